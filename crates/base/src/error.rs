@@ -1,0 +1,97 @@
+//! The one error type.
+
+use std::fmt::{self, Display};
+use std::io;
+use std::path::Path;
+
+/// A result whose error is tensorwood's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for callers that react to the kind rather than show the message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Data, a parameter or a model has a value that cannot be used.
+    Value,
+    /// A value has the wrong type.
+    Type,
+    /// Nothing has the given name.
+    Name,
+    /// Reading or writing a file failed.
+    Io(io::ErrorKind),
+    /// The user stopped the call; see [`crate::interrupt`].
+    Interrupted,
+}
+
+/// An error whose message names the cause and the fix, and reads the same from every language.
+#[derive(Clone)]
+pub struct Error(Box<(ErrorKind, String)>);
+
+impl Error {
+    /// An error of any kind.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new((kind, message.into())))
+    }
+
+    /// A failure to `action` ("read", "write") the file at `path`.
+    pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
+        let message = format!("cannot {action} {}: {cause}", path.display());
+        Self::new(ErrorKind::Io(cause.kind()), message)
+    }
+
+    /// Says where the error happened, as in `model.json: ...`.
+    #[must_use]
+    pub fn context(self, place: impl Display) -> Self {
+        Self::new(self.kind(), format!("{place}: {self}"))
+    }
+
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.0
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.1)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Formats an [`Error`] of kind [`ErrorKind::Value`].
+#[macro_export]
+macro_rules! error {
+    ($($message:tt)+) => { $crate::Error::new($crate::ErrorKind::Value, format!($($message)+)) };
+}
+
+/// Returns an [`error!`].
+#[macro_export]
+macro_rules! bail {
+    ($($message:tt)+) => { return Err($crate::error!($($message)+)) };
+}
+
+/// Returns an [`error!`] unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        if $condition {} else { $crate::bail!($($message)+) }
+    };
+}
+
+/// The end of a message about a misspelt name: ``"; did you mean `x`?"``, or nothing.
+pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    known
+        .into_iter()
+        .map(|other| (strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase()), other))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or_else(String::new, |(_, nearest)| format!("; did you mean `{nearest}`?"))
+}

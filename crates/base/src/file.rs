@@ -1,0 +1,44 @@
+//! Replacing a file without ever leaving half of one.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+/// Gives `path` the contents that `write` produces, all at once or not at all.
+///
+/// The file keeps its permissions, and a symbolic link keeps pointing at it. A device or a pipe
+/// cannot be replaced, so it is written to.
+///
+/// # Errors
+///
+/// If writing fails. The old file is then untouched, and nothing is left beside it.
+pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    write_beside(path, write).map_err(|cause| Error::io("write", path, &cause))
+}
+
+fn write_beside(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let fill = |file: &File| {
+        let mut buffered = BufWriter::new(file);
+        write(&mut buffered).and_then(|()| buffered.flush())
+    };
+    let old = fs::metadata(path).ok();
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return fill(&File::create(path)?);
+    }
+    let target = if old.is_some() { fs::canonicalize(path) } else { std::path::absolute(path) }?;
+    let folder = target.parent().map(PathBuf::from).unwrap_or_default();
+    // Opened like any new file, so that the umask decides its permissions.
+    let new = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+    if let Some(old) = old {
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    fill(new.as_file())?;
+    new.as_file().sync_all()?;
+    new.persist(target)?;
+    Ok(())
+}

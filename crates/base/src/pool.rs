@@ -1,0 +1,174 @@
+//! The process's worker threads.
+//!
+//! A caller works on its own job and waits only for helpers that really joined it. So a worker
+//! that is asleep, or has lost its core to another process, delays nobody.
+
+#![expect(unsafe_code, reason = "workers borrow the caller's closure")]
+
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+
+/// How long a thread spins before it sleeps: long enough to bridge the steps of a boosting round.
+const SPIN: Duration = Duration::from_micros(100);
+
+/// The CPUs that affinity and quota allowed at first use.
+pub(crate) fn usable_cpus() -> usize {
+    static CPUS: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    *CPUS
+}
+
+struct Job {
+    /// Not really `'static`: see [`share`].
+    work: *const (dyn Fn() + Sync),
+    /// Helpers that have joined and not yet finished.
+    helpers: AtomicUsize,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+    caller: Thread,
+}
+
+// SAFETY: the only field that is not `Send` and `Sync` points to a closure that is `Sync`.
+unsafe impl Send for Job {}
+// SAFETY: as above.
+unsafe impl Sync for Job {}
+
+#[derive(Default)]
+struct Board {
+    /// Jobs that want helpers, and how many more.
+    open: Vec<(Arc<Job>, usize)>,
+    workers: usize,
+    asleep: usize,
+}
+
+#[derive(Default)]
+struct Pool {
+    process: u32,
+    board: Mutex<Board>,
+    /// The length of `Board::open`, for spinning on without the lock.
+    open_jobs: AtomicUsize,
+    posted: Condvar,
+}
+
+/// Runs `work` on this thread, and at the same time on up to `threads - 1` workers if they come
+/// before it returns. A panic in any of them continues here.
+pub(crate) fn share(threads: usize, work: &(dyn Fn() + Sync)) {
+    let pool = Pool::current();
+    let job = Arc::new(Job {
+        // SAFETY: this changes only the lifetime. `Pool::serve` says why no use outlives it.
+        work: unsafe {
+            std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(work)
+        },
+        helpers: AtomicUsize::new(0),
+        panic: Mutex::new(None),
+        caller: thread::current(),
+    });
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+        pool.post(&job, threads - 1);
+        work();
+    }));
+    pool.withdraw(&job);
+    while !spin_until(|| job.helpers.load(Ordering::Acquire) == 0) {
+        thread::park();
+    }
+    if let Some(payload) = outcome.err().or_else(|| lock(&job.panic).take()) {
+        panic::resume_unwind(payload);
+    }
+}
+
+impl Pool {
+    /// The child of a `fork` has none of the workers and may find the lock held, so it starts anew.
+    fn current() -> Arc<Self> {
+        static POOL: ArcSwapOption<Pool> = ArcSwapOption::const_empty();
+
+        let process = std::process::id();
+        loop {
+            let known = POOL.load();
+            if let Some(pool) = known.as_ref().filter(|pool| pool.process == process) {
+                return pool.clone();
+            }
+            POOL.compare_and_swap(known, Some(Arc::new(Self { process, ..Self::default() })));
+        }
+    }
+
+    fn post(self: &Arc<Self>, job: &Arc<Job>, helpers: usize) {
+        let mut board = lock(&self.board);
+        while board.workers < helpers {
+            let pool = self.clone();
+            let worker =
+                thread::Builder::new().name("tensorwood".into()).spawn(move || pool.serve());
+            if worker.is_err() {
+                break; // The threads that there are do the work.
+            }
+            board.workers += 1;
+        }
+        board.open.push((job.clone(), helpers));
+        self.open_jobs.store(board.open.len(), Ordering::Relaxed);
+        let to_wake = helpers.min(board.asleep);
+        drop(board);
+        (0..to_wake).for_each(|_| self.posted.notify_one());
+    }
+
+    fn withdraw(&self, job: &Arc<Job>) {
+        let mut board = lock(&self.board);
+        board.open.retain(|(other, _)| !Arc::ptr_eq(other, job));
+        self.open_jobs.store(board.open.len(), Ordering::Relaxed);
+    }
+
+    fn serve(&self) {
+        loop {
+            let Some(job) = self.join() else { continue };
+            // SAFETY: `join` counted this helper, under the lock, while the job was on the board.
+            // `share` takes it off under that lock, then keeps the closure alive until the count
+            // is zero, which it cannot be before the decrement below.
+            let work = unsafe { &*job.work };
+            if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(work)) {
+                *lock(&job.panic) = Some(payload);
+            }
+            if job.helpers.fetch_sub(1, Ordering::Release) == 1 {
+                job.caller.unpark();
+            }
+        }
+    }
+
+    /// Waits for a job. Returns none if another worker was quicker.
+    fn join(&self) -> Option<Arc<Job>> {
+        let saw_one = spin_until(|| self.open_jobs.load(Ordering::Relaxed) > 0);
+        let mut board = lock(&self.board);
+        if !saw_one && board.open.is_empty() {
+            board.asleep += 1;
+            board = self.posted.wait(board).unwrap_or_else(PoisonError::into_inner);
+            board.asleep -= 1;
+        }
+        let (job, wanted) = board.open.first_mut()?;
+        let job = job.clone();
+        job.helpers.fetch_add(1, Ordering::Relaxed);
+        *wanted -= 1;
+        if *wanted == 0 {
+            board.open.remove(0);
+            self.open_jobs.store(board.open.len(), Ordering::Relaxed);
+        }
+        Some(job)
+    }
+}
+
+/// Whether `ready` came true within [`SPIN`].
+fn spin_until(ready: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !ready() {
+        if start.elapsed() > SPIN {
+            return false;
+        }
+        std::hint::spin_loop();
+    }
+    true
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

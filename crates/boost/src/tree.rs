@@ -1,0 +1,48 @@
+//! One decision tree.
+
+/// A tree whose root is node 0. Ids are those of the model file, so pruned nodes may remain in it,
+/// out of the root's reach.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tree {
+    /// The model output that its leaves add to.
+    pub output: usize,
+    /// Its nodes, by id.
+    pub nodes: Vec<Node>,
+}
+
+/// A leaf or a branch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    /// How a branch divides its rows; a leaf has none.
+    pub split: Option<Split>,
+    /// What a leaf adds to the margin, learning rate included. For a branch, its weight before
+    /// the learning rate.
+    pub value: f32,
+    /// The sum of the Hessians of its training rows.
+    pub cover: f32,
+}
+
+/// The question that a branch asks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Split {
+    /// The column that it reads.
+    pub feature: u32,
+    /// Where a value goes.
+    pub condition: Condition,
+    /// Whether a missing value goes left.
+    pub default_left: bool,
+    /// The ids of the left and the right child.
+    pub children: [u32; 2],
+    /// How much it lowered the training loss.
+    pub gain: f32,
+}
+
+/// Where a value that is not missing goes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Condition {
+    /// Left if it is less than this, which is never NaN.
+    Below(f32),
+    /// Right if, with its fraction cut off, it is one of these ascending codes, each below 2²⁴.
+    /// Negative values go left.
+    Among(Box<[u32]>),
+}

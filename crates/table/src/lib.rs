@@ -1,0 +1,1 @@
+//! Borrowed views of users' tables, their categories, and file readers.
