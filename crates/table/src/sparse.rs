@@ -1,0 +1,259 @@
+//! Sparse matrices, held as compressed rows.
+
+use std::ops::Range;
+
+use tensorwood_base::{Result, ensure};
+
+use crate::{DType, Matrix};
+
+/// Compressed rows whose columns ascend without repeats.
+#[derive(Clone, Debug)]
+pub(crate) struct Sparse<'a> {
+    columns: usize,
+    /// Where each row's entries start, and where the last row's end.
+    offsets: Vec<usize>,
+    /// Packed `i32`.
+    indices: Matrix<'a>,
+    /// Packed `f32` or `f64`.
+    values: Matrix<'a>,
+}
+
+impl<'a> Sparse<'a> {
+    pub fn from_csr(
+        [rows, columns]: [usize; 2],
+        offsets: &Matrix,
+        indices: Matrix<'a>,
+        values: Matrix<'a>,
+    ) -> Result<Self> {
+        let offsets = checked_offsets(offsets, rows, &indices, &values)?;
+        let entries = offsets[rows];
+        let indices = checked_indices(indices, entries, columns, "column")?;
+        let sparse = Self { columns, offsets, indices, values };
+        let ascends = |row| sparse.indices()[sparse.span(row)].is_sorted_by(|a, b| a < b);
+        if !(0..rows).all(ascends) {
+            let row_of = owners(&sparse.offsets);
+            return Ok(Self::sorted([rows, columns], &row_of, sparse.indices(), &sparse.values));
+        }
+        Ok(Self { values: packed_floats(sparse.values), ..sparse })
+    }
+
+    pub fn from_csc(
+        shape: [usize; 2],
+        offsets: &Matrix,
+        indices: Matrix,
+        values: &Matrix,
+    ) -> Result<Self> {
+        check_count(shape[1], "column")?;
+        let offsets = checked_offsets(offsets, shape[1], &indices, values)?;
+        let row_of = checked_indices(indices, offsets[shape[1]], shape[0], "row")?;
+        Ok(Self::sorted(shape, &as_i32(&row_of)[..offsets[shape[1]]], &owners(&offsets), values))
+    }
+
+    pub fn from_coo(
+        shape: [usize; 2],
+        rows: Matrix,
+        columns: Matrix,
+        values: &Matrix,
+    ) -> Result<Self> {
+        let entries = values.rows();
+        ensure!(
+            rows.rows() == entries && columns.rows() == entries && values.columns() == 1,
+            "a sparse matrix has {entries} values, {} row indices and {} column indices",
+            rows.rows(),
+            columns.rows()
+        );
+        let rows = checked_indices(rows, entries, shape[0], "row")?;
+        let columns = checked_indices(columns, entries, shape[1], "column")?;
+        Ok(Self::sorted(shape, as_i32(&rows), as_i32(&columns), values))
+    }
+
+    /// Sorts entries by row and column, and sums those that share a place.
+    fn sorted(
+        [rows, columns]: [usize; 2],
+        row_of: &[i32],
+        column_of: &[i32],
+        values: &Matrix,
+    ) -> Self {
+        let mut next = vec![0; rows + 1];
+        row_of.iter().for_each(|&row| next[row as usize + 1] += 1);
+        (0..rows).for_each(|row| next[row + 1] += next[row]);
+        let mut entries = vec![(0, 0.0); row_of.len()];
+        for ((&row, &column), value) in row_of.iter().zip(column_of).zip(values.to_vec::<f64>()) {
+            entries[next[row as usize]] = (column, value);
+            next[row as usize] += 1;
+        }
+        let mut offsets = vec![0];
+        let (mut indices, mut sums) = (Vec::new(), Vec::new());
+        let mut start = 0;
+        for &end in &next[..rows] {
+            entries[start..end].sort_by_key(|entry| entry.0);
+            for place in entries[start..end].chunk_by(|a, b| a.0 == b.0) {
+                let sum: f64 = place.iter().map(|entry| entry.1).sum();
+                indices.push(place[0].0);
+                sums.push(if values.dtype() == DType::Bool { sum.min(1.0) } else { sum });
+            }
+            offsets.push(indices.len());
+            start = end;
+        }
+        let sums = Matrix::from(sums);
+        let values = if values.dtype().fits_f32() { sums.to_f32().into() } else { sums };
+        Self { columns, offsets, indices: indices.into(), values }
+    }
+
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    #[inline]
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.values.dtype()
+    }
+
+    pub fn entries(&self) -> usize {
+        self.offsets[self.rows()]
+    }
+
+    #[inline]
+    fn indices(&self) -> &[i32] {
+        as_i32(&self.indices)
+    }
+
+    #[inline]
+    fn span(&self, row: usize) -> Range<usize> {
+        self.offsets[row]..self.offsets[row + 1]
+    }
+
+    /// Visits the entries that `rows` have in `columns`, as row, column and value.
+    #[inline]
+    pub fn for_each(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        mut visit: impl FnMut(usize, usize, f64),
+    ) {
+        let indices = self.indices();
+        let singles = self.values.as_slice::<f32>();
+        let doubles = self.values.as_slice::<f64>().unwrap_or_default();
+        for row in rows {
+            let mut span = self.span(row);
+            if columns.start > 0 || columns.end < self.columns {
+                let before =
+                    |bound| indices[span.clone()].partition_point(|&i| (i as usize) < bound);
+                span = span.start + before(columns.start)..span.start + before(columns.end);
+            }
+            let places = indices[span.clone()].iter().map(|&column| column as usize);
+            match singles {
+                Some(values) => {
+                    places.zip(&values[span]).for_each(|(i, &v)| visit(row, i, v.into()))
+                }
+                None => places.zip(&doubles[span]).for_each(|(i, &v)| visit(row, i, v)),
+            }
+        }
+    }
+
+    /// An `f32` copy of `rows`.
+    pub fn take_rows(&self, rows: impl Iterator<Item = usize> + Clone) -> Sparse<'static> {
+        let entries = rows.clone().map(|row| self.span(row).len()).sum();
+        let mut offsets = vec![0];
+        let (mut indices, mut values) = (Vec::with_capacity(entries), vec![0f32; entries]);
+        for span in rows.map(|row| self.span(row)) {
+            self.values.read_column(0, span.start, &mut values[indices.len()..][..span.len()]);
+            indices.extend_from_slice(&self.indices()[span]);
+            offsets.push(indices.len());
+        }
+        Sparse { columns: self.columns, offsets, indices: indices.into(), values: values.into() }
+    }
+}
+
+#[inline]
+fn as_i32<'m>(indices: &'m Matrix) -> &'m [i32] {
+    indices.as_slice().expect("indices are packed on the way in")
+}
+
+fn packed_floats(values: Matrix) -> Matrix {
+    if values.as_slice::<f32>().is_some() || values.as_slice::<f64>().is_some() {
+        values
+    } else if values.dtype().fits_f32() {
+        values.to_f32().into()
+    } else {
+        values.to_vec::<f64>().into()
+    }
+}
+
+/// For each entry, the row (or column) whose span holds it.
+fn owners(offsets: &[usize]) -> Vec<i32> {
+    let spans = offsets.windows(2).zip(0..);
+    spans.flat_map(|(span, owner)| std::iter::repeat_n(owner, span[1] - span[0])).collect()
+}
+
+fn check_count(count: usize, axis: &str) -> Result<()> {
+    ensure!(
+        i32::try_from(count).is_ok(),
+        "a sparse matrix has {count} {axis}s, but at most {} are supported",
+        i32::MAX
+    );
+    Ok(())
+}
+
+/// Integers of any type, where `f64` is exact for all that could be valid.
+fn integers(values: &Matrix, what: &str) -> Result<Vec<f64>> {
+    ensure!(
+        values.dtype().is_integer() && values.columns() == 1,
+        "a sparse matrix's {what} must be a vector of integers, not {values:?}"
+    );
+    Ok(values.to_vec())
+}
+
+fn checked_offsets(
+    offsets: &Matrix,
+    count: usize,
+    indices: &Matrix,
+    values: &Matrix,
+) -> Result<Vec<usize>> {
+    check_count(count, "row")?;
+    let offsets = integers(offsets, "offsets (indptr)")?;
+    ensure!(
+        offsets.len() == count + 1,
+        "a sparse matrix of this shape needs {} offsets (indptr), but has {}",
+        count + 1,
+        offsets.len()
+    );
+    let entries = indices.rows().min(values.rows());
+    ensure!(
+        offsets[0] == 0.0
+            && offsets.is_sorted()
+            && offsets[count] <= entries as f64
+            && values.columns() == 1,
+        "a sparse matrix's offsets (indptr) must rise from 0 to at most its {entries} entries"
+    );
+    Ok(offsets.into_iter().map(|offset| offset as usize).collect())
+}
+
+/// `indices` as packed `i32`, of which the first `entries` are below `bound`.
+fn checked_indices<'a>(
+    indices: Matrix<'a>,
+    entries: usize,
+    bound: usize,
+    axis: &str,
+) -> Result<Matrix<'a>> {
+    check_count(bound, axis)?;
+    let indices = match indices.as_slice::<i32>() {
+        Some(_) if indices.columns() == 1 => indices,
+        // The cast saturates, so what is out of range stays so.
+        _ => {
+            Vec::from_iter(integers(&indices, "indices")?.iter().map(|&index| index as i32)).into()
+        }
+    };
+    let worst = as_i32(&indices)[..entries].iter().map(|&index| index as u32).max();
+    ensure!(
+        worst.is_none_or(|worst| (worst as usize) < bound),
+        "a sparse matrix with {bound} {axis}s has an entry in {axis} {}",
+        worst.unwrap_or_default() as i32
+    );
+    Ok(indices)
+}

@@ -1,0 +1,349 @@
+//! A user's data, where it lies.
+
+use std::ops::Range;
+
+use tensorwood_base::{Cpu, Result, bail, ensure, suggestion};
+
+use crate::column::Dictionary;
+use crate::sparse::Sparse;
+use crate::{Column, Element, Matrix};
+
+/// Values that one thread copies at a time.
+const COPY_BLOCK: usize = 1 << 16;
+
+/// Rows and columns in any layout, borrowed or owned. Read it through a [`Schema`](crate::Schema).
+#[derive(Clone, Debug)]
+pub struct Table<'a> {
+    pub(crate) storage: Storage<'a>,
+    names: Option<Vec<String>>,
+    /// Which plain columns hold codes; empty if none does.
+    categorical: Vec<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Storage<'a> {
+    Dense(Matrix<'a>),
+    Frame { rows: usize, columns: Vec<Column<'a>> },
+    Sparse(Sparse<'a>),
+}
+
+impl<'a> Table<'a> {
+    #[inline]
+    fn new(storage: Storage<'a>) -> Self {
+        Self { storage, names: None, categorical: Vec::new() }
+    }
+
+    /// Borrows row-major `values`.
+    ///
+    /// # Errors
+    ///
+    /// If they do not fill whole rows.
+    #[inline]
+    pub fn from_rows<T: Element>(values: &'a [T], columns: usize) -> Result<Self> {
+        Self::folded(values.into(), columns)
+    }
+
+    /// As [`from_rows`](Self::from_rows), keeping `values`.
+    ///
+    /// # Errors
+    ///
+    /// If they do not fill whole rows.
+    pub fn from_vec<T: Element>(values: Vec<T>, columns: usize) -> Result<Self> {
+        Self::folded(values.into(), columns)
+    }
+
+    #[inline]
+    fn folded(values: Matrix<'a>, columns: usize) -> Result<Self> {
+        let count = values.rows();
+        let rows = count.checked_div(columns).unwrap_or(0);
+        ensure!(rows * columns == count, "{count} values do not fill rows of {columns} columns");
+        Ok(Self::from_matrix(values.folded([rows, columns])))
+    }
+
+    /// A dense table of one type.
+    #[inline]
+    pub fn from_matrix(matrix: Matrix<'a>) -> Self {
+        Self::new(Storage::Dense(matrix))
+    }
+
+    /// A frame, whose columns each have their own type.
+    ///
+    /// # Errors
+    ///
+    /// If their lengths differ.
+    pub fn from_columns(columns: Vec<Column<'a>>) -> Result<Self> {
+        let rows = columns.first().map_or(0, Column::rows);
+        if let Some(odd) = columns.iter().position(|column| column.rows() != rows) {
+            bail!("column {odd} has {} rows, but column 0 has {rows}", columns[odd].rows());
+        }
+        Ok(Self::frame(rows, columns))
+    }
+
+    /// A frame that knows its rows even if it has no column.
+    pub(crate) fn frame(rows: usize, columns: Vec<Column<'a>>) -> Self {
+        Self::new(Storage::Frame { rows, columns })
+    }
+
+    /// A sparse table from compressed rows, given as SciPy's `shape`, `indptr`, `indices` and
+    /// `data`. Entries may come in any order, and those that share a place are summed.
+    ///
+    /// # Errors
+    ///
+    /// If an offset or an index is out of range.
+    pub fn from_csr<'o>(
+        shape: [usize; 2],
+        offsets: impl Into<Matrix<'o>>,
+        indices: impl Into<Matrix<'a>>,
+        values: impl Into<Matrix<'a>>,
+    ) -> Result<Self> {
+        let sparse = Sparse::from_csr(shape, &offsets.into(), indices.into(), values.into())?;
+        Ok(Self::new(Storage::Sparse(sparse)))
+    }
+
+    /// As [`from_csr`](Self::from_csr), from a copy of compressed columns.
+    ///
+    /// # Errors
+    ///
+    /// If an offset or an index is out of range.
+    pub fn from_csc<'m>(
+        shape: [usize; 2],
+        offsets: impl Into<Matrix<'m>>,
+        indices: impl Into<Matrix<'m>>,
+        values: impl Into<Matrix<'m>>,
+    ) -> Result<Self> {
+        let sparse = Sparse::from_csc(shape, &offsets.into(), indices.into(), &values.into())?;
+        Ok(Self::new(Storage::Sparse(sparse)))
+    }
+
+    /// As [`from_csr`](Self::from_csr), from a copy of each entry's row, column and value.
+    ///
+    /// # Errors
+    ///
+    /// If the lengths differ, or an index is out of range.
+    pub fn from_coo<'m>(
+        shape: [usize; 2],
+        rows: impl Into<Matrix<'m>>,
+        columns: impl Into<Matrix<'m>>,
+        values: impl Into<Matrix<'m>>,
+    ) -> Result<Self> {
+        let sparse = Sparse::from_coo(shape, rows.into(), columns.into(), &values.into())?;
+        Ok(Self::new(Storage::Sparse(sparse)))
+    }
+
+    /// Names the columns.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one name for each.
+    pub fn with_names(mut self, names: Vec<String>) -> Result<Self> {
+        self.set_names(Some(names))?;
+        Ok(self)
+    }
+
+    /// Replaces or removes the names.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one name for each column.
+    pub fn set_names(&mut self, names: Option<Vec<String>>) -> Result<()> {
+        let (count, columns) = (names.as_ref().map_or(self.columns(), Vec::len), self.columns());
+        ensure!(count == columns, "there are {count} names for {columns} columns");
+        self.names = names;
+        Ok(())
+    }
+
+    /// Says which plain columns hold category codes rather than quantities.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one flag for each column.
+    pub fn with_categorical(self, categorical: Vec<bool>) -> Result<Self> {
+        let (count, columns) = (categorical.len(), self.columns());
+        ensure!(count == columns, "there are {count} feature types for {columns} columns");
+        Ok(Self { categorical, ..self })
+    }
+
+    /// The number of rows.
+    #[inline]
+    pub fn rows(&self) -> usize {
+        match &self.storage {
+            Storage::Dense(matrix) => matrix.rows(),
+            Storage::Frame { rows, .. } => *rows,
+            Storage::Sparse(sparse) => sparse.rows(),
+        }
+    }
+
+    /// The number of columns.
+    #[inline]
+    pub fn columns(&self) -> usize {
+        match &self.storage {
+            Storage::Dense(matrix) => matrix.columns(),
+            Storage::Frame { columns, .. } => columns.len(),
+            Storage::Sparse(sparse) => sparse.columns(),
+        }
+    }
+
+    /// The columns' names, if they have any.
+    #[inline]
+    pub fn names(&self) -> Option<&[String]> {
+        self.names.as_deref()
+    }
+
+    /// Whether entries can be absent.
+    #[inline]
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.storage, Storage::Sparse(_))
+    }
+
+    /// A copy in `f32` that borrows nothing. It keeps sparsity and categories, and a frame's
+    /// columns of large numbers stay exact.
+    ///
+    /// # Errors
+    ///
+    /// If the call is interrupted.
+    pub fn into_owned(self, cpu: Cpu) -> Result<Table<'static>> {
+        let cpu = cpu.for_work(self.rows().saturating_mul(self.columns()));
+        let storage = match self.storage {
+            Storage::Dense(matrix) if matrix.is_row_major() => Storage::Dense(copy(cpu, &matrix)?),
+            Storage::Dense(matrix) => Storage::Dense(copy(cpu, &matrix.transposed())?.transposed()),
+            Storage::Frame { rows, columns } => {
+                let columns = cpu.map(&columns, |column| column.to_owned(cpu.level()))?;
+                Storage::Frame { rows, columns }
+            }
+            Storage::Sparse(sparse) => Storage::Sparse(sparse.take_rows(0..sparse.rows())),
+        };
+        Ok(Table { storage, names: self.names, categorical: self.categorical })
+    }
+
+    /// A copy of the given rows, in the given order.
+    ///
+    /// # Panics
+    ///
+    /// If a row does not exist.
+    pub fn take_rows(&self, rows: &[usize]) -> Table<'static> {
+        assert!(rows.iter().all(|&row| row < self.rows()), "a row is past {}", self.rows());
+        let storage = match &self.storage {
+            Storage::Dense(matrix) => {
+                let width = matrix.columns();
+                let mut values = vec![0f32; rows.len() * width];
+                for (&row, out) in rows.iter().zip(values.chunks_exact_mut(width.max(1))) {
+                    matrix.read_rows(row..row + 1, out);
+                }
+                Storage::Dense(Matrix::from(values).folded([rows.len(), width]))
+            }
+            Storage::Frame { columns, .. } => {
+                let columns = columns.iter().map(|column| column.take_rows(rows)).collect();
+                Storage::Frame { rows: rows.len(), columns }
+            }
+            Storage::Sparse(sparse) => Storage::Sparse(sparse.take_rows(rows.iter().copied())),
+        };
+        Table { storage, names: self.names.clone(), categorical: self.categorical.clone() }
+    }
+
+    /// Takes the column called `name` out of the table.
+    ///
+    /// # Errors
+    ///
+    /// If there is not exactly one such column, or the table is sparse.
+    pub fn remove_column(&mut self, name: &str) -> Result<Column<'a>> {
+        let position = position_of(name, self.names().unwrap_or_default())?;
+        if let Storage::Dense(matrix) = &self.storage {
+            let columns = (0..matrix.columns()).map(|i| Column::new(matrix.column(i))).collect();
+            self.storage = Storage::Frame { rows: matrix.rows(), columns };
+        }
+        let (Storage::Frame { columns, .. }, Some(names)) = (&mut self.storage, &mut self.names)
+        else {
+            bail!("cannot remove column `{name}` from a sparse table");
+        };
+        names.remove(position);
+        if !self.categorical.is_empty() {
+            self.categorical.remove(position);
+        }
+        Ok(columns.remove(position))
+    }
+
+    /// How messages refer to a column.
+    pub(crate) fn describe(&self, column: usize) -> String {
+        match self.names() {
+            Some(names) => format!("column `{}`", names[column]),
+            None => format!("column {column}"),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn holds_codes(&self, column: usize) -> bool {
+        self.categorical.get(column) == Some(&true)
+    }
+
+    #[inline]
+    pub(crate) fn is_frame(&self) -> bool {
+        matches!(self.storage, Storage::Frame { .. })
+    }
+
+    #[inline]
+    pub(crate) fn dictionary(&self, column: usize) -> Option<&Dictionary> {
+        let Storage::Frame { columns, .. } = &self.storage else { return None };
+        columns[column].dictionary()
+    }
+
+    /// One column, unless the table is sparse.
+    pub(crate) fn column(&self, column: usize) -> Option<Column<'a>> {
+        match &self.storage {
+            Storage::Dense(matrix) => Some(Column::new(matrix.column(column))),
+            Storage::Frame { columns, .. } => Some(columns[column].clone()),
+            Storage::Sparse(_) => None,
+        }
+    }
+
+    /// The first row whose stored number in `column` passes `test`, and that number. Null and
+    /// absent entries are NaN.
+    pub(crate) fn find(
+        &self,
+        column: usize,
+        mut test: impl FnMut(f32) -> bool,
+    ) -> Option<(usize, f32)> {
+        let mut block = [0.0; 64];
+        blocks(0..self.rows(), block.len()).find_map(|rows| {
+            let values = &mut block[..rows.len()];
+            match &self.storage {
+                Storage::Dense(matrix) => matrix.read_column(column, rows.start, values),
+                Storage::Frame { columns, .. } => columns[column].read(rows.start, values),
+                Storage::Sparse(sparse) => {
+                    values.fill(f32::NAN);
+                    let store = |row, _, value| values[row - rows.start] = value as f32;
+                    sparse.for_each(rows.clone(), column..column + 1, store);
+                }
+            }
+            rows.zip(values.iter().copied()).find(|&(_, value)| test(value))
+        })
+    }
+}
+
+fn copy(cpu: Cpu, matrix: &Matrix) -> Result<Matrix<'static>> {
+    let (rows, columns) = (matrix.rows(), matrix.columns());
+    let mut values = vec![0f32; rows * columns];
+    let step = (COPY_BLOCK / columns.max(1)).max(1);
+    let parts = blocks(0..rows, step).zip(values.chunks_mut(step * columns.max(1)));
+    cpu.for_each(parts, |(rows, out)| matrix.read_rows(rows, out))?;
+    Ok(Matrix::from(values).folded([rows, columns]))
+}
+
+/// Cuts `range` into pieces of at most `size`.
+#[inline]
+pub(crate) fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
+}
+
+/// Where the one column called `name` is.
+pub(crate) fn position_of(name: &str, names: &[String]) -> Result<usize> {
+    let mut matches = (0..names.len()).filter(|&i| names[i] == name);
+    let Some(position) = matches.next() else {
+        let hint = suggestion(name, names.iter().map(String::as_str));
+        bail!("the data has no column `{name}`{hint}");
+    };
+    ensure!(
+        matches.next().is_none(),
+        "the data has more than one column `{name}`; rename or drop one"
+    );
+    Ok(position)
+}
