@@ -1,9 +1,18 @@
 //! Gradient-boosted trees.
 
 mod gradient;
+mod metric;
+mod model;
+mod objective;
+mod params;
+mod sum;
 mod targets;
 mod tree;
 
 pub use gradient::GradientPair;
+pub use metric::Metric;
+pub use model::{Classes, Model};
+pub use objective::Objective;
+pub use params::{GrowPolicy, Params};
 pub use targets::Targets;
 pub use tree::{Condition, Node, Split, Tree};

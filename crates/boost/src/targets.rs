@@ -1,5 +1,9 @@
 //! What a model is fitted to and judged by.
 
+use tensorwood_base::{Cpu, Result};
+
+use crate::sum::sum_of;
+
 /// The labels and weights of some rows, all finite.
 #[derive(Clone, Copy, Debug)]
 pub struct Targets<'a> {
@@ -9,4 +13,27 @@ pub struct Targets<'a> {
     pub labels: &'a [f32],
     /// A weight for each row: none negative, and not all zero.
     pub weights: Option<&'a [f32]>,
+}
+
+impl<'a> Targets<'a> {
+    /// Each target's labels.
+    pub(crate) fn runs(&self) -> std::slice::ChunksExact<'a, f32> {
+        self.labels.chunks_exact(self.rows.max(1))
+    }
+
+    /// The exact sum of the rows' weights.
+    pub(crate) fn total_weight(&self, cpu: Cpu) -> Result<f64> {
+        self.weights.map_or(Ok(self.rows as f64), |weights| sum_of(cpu, weights, None))
+    }
+
+    /// The row and value of the first label that counts and is not `valid`.
+    pub(crate) fn find_invalid(&self, valid: impl Fn(f32) -> bool) -> Option<(usize, f32)> {
+        // With no early exit, this first pass vectorises.
+        if self.labels.iter().fold(true, |all, &label| all & valid(label)) {
+            return None;
+        }
+        let counts = |row: usize| self.weights.is_none_or(|weights| weights[row] != 0.0);
+        let mut labels = self.runs().flat_map(|labels| labels.iter().copied().enumerate());
+        labels.find(|&(row, label)| !valid(label) && counts(row))
+    }
 }

@@ -1,0 +1,215 @@
+//! Areas under the curves that a falling threshold traces.
+
+use std::iter::zip;
+
+use tensorwood_base::warning::warn;
+use tensorwood_base::{Cpu, Result, dispatch, ensure};
+use tensorwood_expr::math;
+
+use super::Scored;
+use crate::objective::sigmoid;
+use crate::objective::softmax::{self, Softmax};
+
+/// Every thread that sorts reads all the scores, so more than this gain little.
+const MOST_PARTS: usize = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Curve {
+    Roc,
+    PrecisionRecall,
+}
+
+/// The weight of some rows' positive and negative labels, in fixed point so that sums are exact.
+#[derive(Clone, Copy, Default)]
+struct Mass {
+    positive: u64,
+    negative: u64,
+}
+
+impl Scored<'_> {
+    /// The area of each target, or of each class against the rest, averaged as XGBoost does.
+    pub(super) fn area(&self, curve: Curve, is_multiclass: bool) -> Result<f64> {
+        let (cpu, rows) = (self.cpu, self.targets.rows);
+        ensure!(
+            u32::try_from(rows).is_ok(),
+            "`auc` and `aucpr` take fewer than 2³² rows, not {rows}"
+        );
+        let scores = self.predictions(is_multiclass)?;
+        // The power of two that takes the total weight to between 2⁶¹ and 2⁶².
+        let exponent = self.targets.total_weight(cpu)?.to_bits() >> 52;
+        let unit = f64::from_bits((2 * 1023 + 61 - exponent).min(2046) << 52);
+        let (mut sum, mut total) = (0.0, 0.0);
+        for (output, scores) in scores.chunks(rows).enumerate() {
+            let mass = |row: usize| {
+                let label = match is_multiclass {
+                    true => f32::from(self.targets.labels[row] == output as f32),
+                    false => self.targets.labels[output * rows + row],
+                };
+                let weight =
+                    self.targets.weights.map_or(unit, |weights| f64::from(weights[row]) * unit);
+                let positive = weight * f64::from(label);
+                Mass {
+                    positive: positive as i64 as u64,
+                    negative: (weight - positive) as i64 as u64,
+                }
+            };
+            let (area, all) = curve.area(&rank(cpu, scores)?, mass);
+            if all.positive == 0 || all.negative == 0 {
+                warn("`auc` and `aucpr` are NaN unless the data has rows of every class");
+                return Ok(f64::NAN);
+            }
+            let share =
+                if is_multiclass && curve == Curve::Roc { all.positive as f64 } else { 1.0 };
+            sum += area * share;
+            total += share;
+        }
+        Ok(sum / total)
+    }
+
+    fn predictions(&self, is_multiclass: bool) -> Result<Vec<f32>> {
+        let mut scores = self.margins.to_vec();
+        if self.sigmoid {
+            sigmoid(self.cpu.level(), &mut scores);
+        } else if is_multiclass {
+            softmax::for_each_tile(self.cpu, self.targets.rows, &mut scores, |at, classes| {
+                dispatch!(self.cpu.level(), _simd => {
+                    let softmax = Softmax::new(self.margins, self.targets.rows, at);
+                    for (class, scores) in classes.enumerate() {
+                        zip(scores, softmax.of_class(class)).for_each(|(score, p)| *score = p);
+                    }
+                });
+            })?;
+        }
+        Ok(scores)
+    }
+}
+
+impl Curve {
+    /// The area, and the mass of all rows.
+    fn area(self, ranked: &[Vec<Ranked>], mass: impl Fn(usize) -> Mass) -> (f64, Mass) {
+        match self {
+            Self::Roc => {
+                let mut twice = 0_u128;
+                let all = for_each_tie(ranked, mass, |above, tie| {
+                    twice +=
+                        u128::from(tie.negative) * u128::from(2 * above.positive + tie.positive);
+                });
+                (
+                    twice as f64 / (2 * u128::from(all.positive) * u128::from(all.negative)) as f64,
+                    all,
+                )
+            }
+            Self::PrecisionRecall => {
+                let mut area = 0.0;
+                let all = for_each_tie(ranked, mass, |above, tie| {
+                    if tie.positive > 0 {
+                        area += tie.positive as f64 * mean_precision(above, tie);
+                    }
+                });
+                (area / all.positive as f64, all)
+            }
+        }
+    }
+}
+
+/// The mean precision while tied rows join those above them at an even rate (Davis and Goadrich).
+fn mean_precision(above: Mass, tie: Mass) -> f64 {
+    let [size_above, size] = [above, tie].map(|mass| (mass.positive + mass.negative) as f64);
+    let own = tie.positive as f64 / size;
+    if size_above == 0.0 {
+        return own;
+    }
+    let growth = (size / size_above) as f32;
+    own + (above.positive as f64 / size_above - own) * f64::from(math::ln_1p(growth) / growth)
+}
+
+/// Gives `visit` the mass above each group of equal scores, and the group's own. Returns the total.
+fn for_each_tie(
+    ranked: &[Vec<Ranked>],
+    mass: impl Fn(usize) -> Mass,
+    mut visit: impl FnMut(Mass, Mass),
+) -> Mass {
+    let add = |a: Mass, b: Mass| Mass {
+        positive: a.positive + b.positive,
+        negative: a.negative + b.negative,
+    };
+    let (mut above, mut tie, mut key) = (Mass::default(), Mass::default(), 0);
+    for part in ranked {
+        for next in part {
+            if next.key != key {
+                visit(above, tie);
+                (above, tie, key) = (add(above, tie), Mass::default(), next.key);
+            }
+            tie = add(tie, mass(next.row as usize));
+        }
+    }
+    visit(above, tie);
+    add(above, tie)
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(align(8))]
+struct Ranked {
+    key: u32,
+    row: u32,
+}
+
+/// An integer that rises as the score falls.
+fn key_of(score: f32) -> u32 {
+    let bits = (score + 0.0).to_bits(); // The two zeros tie.
+    bits ^ (!(bits as i32 >> 31) as u32 >> 1)
+}
+
+/// The rows from the highest score down, in parts. Each thread picks out and sorts a range of keys.
+fn rank(cpu: Cpu, scores: &[f32]) -> Result<Vec<Vec<Ranked>>> {
+    let cpu = cpu.for_work(scores.len() / 2);
+    let parts = cpu.threads().min(MOST_PARTS);
+    let stride = (scores.len() / (64 * parts)).max(1);
+    let mut sample: Vec<_> = scores.iter().step_by(stride).map(|&score| key_of(score)).collect();
+    sample.sort_unstable();
+    let bound = |part: usize| match part {
+        0 => 0,
+        _ => sample.get(part * sample.len() / parts).map_or(1 << 32, |&key| u64::from(key)),
+    };
+    cpu.map(0..parts, |part| {
+        let (first, span) = (bound(part), bound(part + 1) - bound(part));
+        let is_mine = |key: u32| u64::from(key).wrapping_sub(first) < span;
+        let count = scores.iter().filter(|&&score| is_mine(key_of(score))).count();
+        // Writing every row and keeping some avoids a branch that cannot be predicted.
+        let mut rows = vec![Ranked::default(); count + 1];
+        let mut kept = 0;
+        for (row, &score) in scores.iter().enumerate() {
+            let key = key_of(score);
+            rows[kept] = Ranked { key, row: row as u32 };
+            kept += usize::from(is_mine(key));
+        }
+        rows.pop();
+        radix_sort(rows)
+    })
+}
+
+fn radix_sort(mut rows: Vec<Ranked>) -> Vec<Ranked> {
+    const BITS: usize = 11;
+
+    if rows.len() < 1 << (BITS - 2) {
+        rows.sort_unstable_by_key(|row| row.key);
+        return rows;
+    }
+    let digit = |row: &Ranked, pass: usize| (row.key as usize >> (pass * BITS)) % (1 << BITS);
+    let mut counts = [[0_u32; 1 << BITS]; 3];
+    for row in &rows {
+        counts.iter_mut().enumerate().for_each(|(pass, counts)| counts[digit(row, pass)] += 1);
+    }
+    let mut sorted = vec![Ranked::default(); rows.len()];
+    for (pass, places) in counts.iter_mut().enumerate() {
+        let mut before = 0;
+        places.iter_mut().for_each(|place| (*place, before) = (before, before + *place));
+        for row in &rows {
+            let place = &mut places[digit(row, pass)];
+            sorted[*place as usize] = *row;
+            *place += 1;
+        }
+        std::mem::swap(&mut rows, &mut sorted);
+    }
+    rows
+}

@@ -1,0 +1,71 @@
+//! Metrics that average a loss over rows.
+
+use std::iter::zip;
+use std::ops::Range;
+
+use tensorwood_base::{Result, dispatch};
+use tensorwood_expr::math;
+
+use super::{Scored, surprise};
+use crate::objective::softmax::Softmax;
+use crate::sum::{TILE, weighted_sum};
+
+impl Scored<'_> {
+    /// The weighted mean of `loss(prediction, label)` over rows and targets.
+    pub(super) fn mean(&self, loss: impl Fn(f32, f32) -> f64 + Sync) -> Result<f64> {
+        let mut total = 0.0;
+        for (margins, labels) in zip(self.margins.chunks(self.targets.rows), self.targets.runs()) {
+            total += self.mean_of_terms(2, |at, terms| {
+                let rows = zip(terms, zip(&margins[at.clone()], &labels[at]));
+                dispatch!(self.cpu.level(), _simd => for (term, (&margin, &label)) in rows {
+                    *term = loss(if self.sigmoid { math::sigmoid(margin) } else { margin }, label);
+                });
+            })?;
+        }
+        Ok(total / self.targets.runs().len() as f64)
+    }
+
+    pub(super) fn class_error(&self) -> Result<f64> {
+        let classes = self.margins.chunks(self.targets.rows);
+        self.mean_of_terms(classes.len().div_ceil(4), |at, terms| {
+            dispatch!(self.cpu.level(), _simd => {
+                let (mut greatest, mut likeliest) = ([f32::NEG_INFINITY; TILE], [0.0; TILE]);
+                for (class, margins) in classes.clone().enumerate() {
+                    let best = zip(&mut greatest, &mut likeliest);
+                    for ((greatest, likeliest), &margin) in zip(best, &margins[at.clone()]) {
+                        *likeliest = if margin > *greatest { class as f32 } else { *likeliest };
+                        *greatest = math::max(*greatest, margin);
+                    }
+                }
+                for (term, (class, label)) in zip(terms, zip(&likeliest, &self.targets.labels[at])) {
+                    *term = f64::from(class != label);
+                }
+            });
+        })
+    }
+
+    pub(super) fn class_log_loss(&self) -> Result<f64> {
+        self.mean_of_terms(self.margins.len() / self.targets.rows, |at, terms| {
+            dispatch!(self.cpu.level(), _simd => {
+                let softmax = Softmax::new(self.margins, self.targets.rows, at.clone());
+                let mut chances = [0.0; TILE];
+                for (row, (chance, &label)) in zip(&mut chances, &self.targets.labels[at]).enumerate() {
+                    *chance = softmax.of(row, label as u32);
+                }
+                for (term, &chance) in zip(terms, &chances) {
+                    *term = surprise(chance).into();
+                }
+            });
+        })
+    }
+
+    fn mean_of_terms(
+        &self,
+        nanoseconds: usize,
+        terms: impl Fn(Range<usize>, &mut [f64]) + Sync,
+    ) -> Result<f64> {
+        let sum =
+            weighted_sum(self.cpu, self.targets.rows, self.targets.weights, nanoseconds, terms)?;
+        Ok(sum / self.targets.total_weight(self.cpu)?)
+    }
+}

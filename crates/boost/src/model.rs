@@ -1,0 +1,165 @@
+//! Everything that prediction needs, and that a model file holds.
+
+use std::collections::BTreeMap;
+
+use tensorwood_base::{Result, ensure};
+use tensorwood_table::Schema;
+
+use crate::params::MOST_OUTPUTS;
+use crate::{Condition, Params, Tree};
+
+/// The most columns that a model may have.
+const MOST_COLUMNS: usize = 1 << 28;
+
+/// Category codes stay below this, where `f32` still tells them apart.
+pub(crate) const CODE_LIMIT: u32 = 1 << 24;
+
+/// Boosted trees, with the way to read a table for them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    /// The columns that it was trained on.
+    pub schema: Schema,
+    /// How it was trained, objective included.
+    pub params: Params,
+    /// The number of margins that a row gets.
+    pub outputs: usize,
+    /// Each output's prediction before the first tree. See [`Objective::base_margins`](crate::Objective::base_margins).
+    pub base_score: Vec<f32>,
+    /// The trees, in the order in which their leaves are added.
+    pub trees: Vec<Tree>,
+    /// The number of trees after each round.
+    pub round_ends: Vec<usize>,
+    /// Notes that are saved with it, such as `best_iteration`.
+    pub attributes: BTreeMap<String, String>,
+    /// The name of the column that it predicts.
+    pub label: Option<String>,
+    /// What labels 0, 1, … stand for.
+    pub classes: Option<Classes>,
+    /// XGBoost's word for each column's type (`int`, `float`, `i`, `q`, `c`), or nothing. They are
+    /// only kept for XGBoost: `schema` decides which columns are categorical.
+    pub feature_types: Vec<String>,
+}
+
+/// The values that a classifier's labels stand for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Classes {
+    /// Truth values.
+    Bool(Vec<bool>),
+    /// Whole numbers.
+    Integer(Vec<i64>),
+    /// Other numbers.
+    Float(Vec<f64>),
+    /// Names.
+    Text(Vec<String>),
+}
+
+impl Model {
+    /// A model with no trees yet, and an output for each `base_score`.
+    pub fn new(schema: Schema, params: Params, base_score: Vec<f32>) -> Self {
+        Self {
+            schema,
+            params,
+            outputs: base_score.len(),
+            base_score,
+            trees: Vec::new(),
+            round_ends: Vec::new(),
+            attributes: BTreeMap::new(),
+            label: None,
+            classes: None,
+            feature_types: Vec::new(),
+        }
+    }
+
+    /// Checks all that prediction takes on trust: every length and index is in range, and each
+    /// tree's root leads to each node at most once, and only to finite leaves.
+    ///
+    /// # Errors
+    ///
+    /// Naming the first fault.
+    pub fn validate(&self) -> Result<()> {
+        let (columns, outputs, objective) =
+            (self.schema.columns, self.outputs, self.params.objective);
+        self.params.validate()?;
+        ensure!(
+            columns <= MOST_COLUMNS,
+            "the model has {columns} columns; the limit is {MOST_COLUMNS}"
+        );
+        ensure!(
+            (1..=MOST_OUTPUTS).contains(&outputs),
+            "the model has {outputs} outputs, but needs from 1 to {MOST_OUTPUTS}"
+        );
+        ensure!(
+            !objective.is_multiclass() || self.params.num_class == outputs,
+            "the model has {outputs} outputs, but `num_class` is {}",
+            self.params.num_class
+        );
+        let scores = self.base_score.len();
+        ensure!(scores == outputs, "the model has {outputs} outputs, but {scores} base scores");
+        objective.base_margins(&self.base_score)?;
+        for (what, count) in [
+            ("names", self.schema.names.as_ref().map(Vec::len)),
+            ("kinds", Some(self.schema.kinds.len()).filter(|&count| count > 0)),
+            ("types", Some(self.feature_types.len()).filter(|&count| count > 0)),
+        ] {
+            let count = count.unwrap_or(columns);
+            ensure!(count == columns, "the model has {columns} columns, but {count} column {what}");
+        }
+        ensure!(
+            self.round_ends.is_sorted()
+                && self.round_ends.last().unwrap_or(&0) == &self.trees.len(),
+            "the model's rounds do not divide up its {} trees",
+            self.trees.len()
+        );
+        self.trees.iter().enumerate().try_for_each(|(index, tree)| {
+            self.validate_tree(tree).map_err(|error| error.context(format_args!("tree {index}")))
+        })
+    }
+
+    fn validate_tree(&self, tree: &Tree) -> Result<()> {
+        let (columns, outputs, nodes) = (self.schema.columns, self.outputs, tree.nodes.len());
+        ensure!(
+            tree.output < outputs,
+            "it adds to output {}, but the model has {outputs}",
+            tree.output
+        );
+        ensure!((1..=i32::MAX as usize).contains(&nodes), "it has {nodes} nodes");
+        let mut is_reached = vec![false; nodes];
+        is_reached[0] = true;
+        let mut waiting = vec![0];
+        while let Some(id) = waiting.pop() {
+            let node = &tree.nodes[id];
+            let Some(split) = &node.split else {
+                ensure!(node.value.is_finite(), "leaf {id} holds {}", node.value);
+                continue;
+            };
+            let feature = split.feature as usize;
+            ensure!(
+                feature < columns,
+                "node {id} reads column {feature}, but the model has {columns}"
+            );
+            match &split.condition {
+                Condition::Below(threshold) => {
+                    ensure!(!threshold.is_nan(), "node {id} compares with NaN")
+                }
+                Condition::Among(codes) => ensure!(
+                    codes.is_sorted_by(|a, b| a < b)
+                        && codes.last().is_none_or(|&code| code < CODE_LIMIT),
+                    "the categories of node {id} do not ascend from 0 to below {CODE_LIMIT}"
+                ),
+            }
+            for child in split.children.map(|child| child as usize) {
+                ensure!(
+                    child < nodes,
+                    "node {id} leads to node {child}, but there are {nodes} nodes"
+                );
+                ensure!(
+                    !is_reached[child],
+                    "node {id} leads to node {child}, which is reached already"
+                );
+                is_reached[child] = true;
+                waiting.push(child);
+            }
+        }
+        Ok(())
+    }
+}

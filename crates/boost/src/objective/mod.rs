@@ -1,0 +1,262 @@
+//! The losses that training lowers.
+//!
+//! Margins and gradients are output-major, one run of `rows` values for each output, except in
+//! [`Objective::transform`].
+
+mod elementwise;
+pub(crate) mod intercept;
+pub(crate) mod softmax;
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use tensorwood_base::simd::Level;
+use tensorwood_base::{Cpu, Error, Result, bail, dispatch, ensure, suggestion};
+use tensorwood_expr::math;
+
+use crate::sum::{sum_of, weighted_sum};
+use crate::{GradientPair, Metric, Params, Targets};
+
+/// A loss, and the way from margins to predictions that goes with it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Objective {
+    /// `reg:squarederror`: least squares.
+    #[default]
+    SquaredError,
+    /// `reg:logistic`: the logistic loss, for labels that are proportions.
+    RegLogistic,
+    /// `binary:logistic`: two classes; predicts the probability of class 1.
+    BinaryLogistic,
+    /// `binary:logitraw`: two classes; predicts the margin.
+    BinaryLogitRaw,
+    /// `multi:softmax`: `num_class` classes; predicts the likeliest.
+    Softmax,
+    /// `multi:softprob`: `num_class` classes; predicts the probability of each.
+    Softprob,
+}
+
+const NOT_BUILT: [&str; 14] = [
+    "reg:squaredlogerror",
+    "reg:pseudohubererror",
+    "reg:absoluteerror",
+    "reg:quantileerror",
+    "reg:expectileerror",
+    "reg:gamma",
+    "reg:tweedie",
+    "binary:hinge",
+    "count:poisson",
+    "survival:cox",
+    "survival:aft",
+    "rank:ndcg",
+    "rank:map",
+    "rank:pairwise",
+];
+
+impl Objective {
+    /// Every objective.
+    pub const ALL: [Self; 6] = [
+        Self::SquaredError,
+        Self::RegLogistic,
+        Self::BinaryLogistic,
+        Self::BinaryLogitRaw,
+        Self::Softmax,
+        Self::Softprob,
+    ];
+
+    /// XGBoost's name for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SquaredError => "reg:squarederror",
+            Self::RegLogistic => "reg:logistic",
+            Self::BinaryLogistic => "binary:logistic",
+            Self::BinaryLogitRaw => "binary:logitraw",
+            Self::Softmax => "multi:softmax",
+            Self::Softprob => "multi:softprob",
+        }
+    }
+
+    /// Whether it has one label a row, and an output for each of `num_class` classes.
+    pub fn is_multiclass(self) -> bool {
+        matches!(self, Self::Softmax | Self::Softprob)
+    }
+
+    /// The metric for evaluation sets when `eval_metric` names none.
+    pub fn default_metric(self) -> Metric {
+        match self {
+            Self::SquaredError | Self::RegLogistic => Metric::Rmse,
+            Self::BinaryLogistic | Self::BinaryLogitRaw => Metric::LogLoss,
+            Self::Softmax | Self::Softprob => Metric::MLogLoss,
+        }
+    }
+
+    /// Whether a prediction is the sigmoid of its margin.
+    pub(crate) fn has_sigmoid(self) -> bool {
+        matches!(self, Self::RegLogistic | Self::BinaryLogistic)
+    }
+
+    /// The number of margins that a row gets: one for each class, or else for each target.
+    ///
+    /// # Errors
+    ///
+    /// If `num_class` is needed and unset, or the number of targets does not suit the parameters.
+    pub fn outputs(self, params: &Params, targets: &Targets<'_>) -> Result<usize> {
+        let given = targets.runs().len();
+        if self.is_multiclass() {
+            ensure!(
+                params.num_class > 0,
+                "objective `{self}` needs `num_class`; set it to the number of classes"
+            );
+            ensure!(
+                given <= 1 && params.num_target == 1,
+                "objective `{self}` takes one label a row, not {}; give each row its class's number",
+                given.max(params.num_target)
+            );
+            return Ok(params.num_class);
+        }
+        ensure!(
+            given == 0 || params.num_target == 1 || params.num_target == given,
+            "`num_target` is {}, but the labels have {given} columns; leave it unset",
+            params.num_target
+        );
+        Ok(given.max(params.num_target))
+    }
+
+    /// Checks that there are labels, and that the loss is defined for those whose weight is not zero.
+    ///
+    /// # Errors
+    ///
+    /// If not. The message names the first such row.
+    pub fn check_labels(self, params: &Params, targets: &Targets<'_>) -> Result<()> {
+        ensure!(
+            targets.rows == 0 || !targets.labels.is_empty(),
+            "objective `{self}` needs labels, but the data has none"
+        );
+        let outputs = self.outputs(params, targets)?;
+        if self.is_multiclass() {
+            softmax::check_classes(outputs, targets)
+        } else if self != Self::SquaredError
+            && let Some((row, label)) = targets.find_invalid(|label| (0.0..=1.0).contains(&label))
+        {
+            bail!(
+                "objective `{self}` needs labels from 0 to 1, but row {row} has {label}; recode the \
+                 labels, or use `multi:softprob` for more than two classes"
+            )
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Writes the loss's derivatives at `margins` to `out`. A row of weight zero gets zeros.
+    ///
+    /// # Errors
+    ///
+    /// If there are not as many labels as the margins need, or the call is interrupted.
+    ///
+    /// # Panics
+    ///
+    /// If `margins` and `out` differ in length.
+    pub fn gradients(
+        self,
+        cpu: Cpu,
+        params: &Params,
+        margins: &[f32],
+        targets: &Targets<'_>,
+        out: &mut [GradientPair],
+    ) -> Result<()> {
+        assert_eq!(margins.len(), out.len(), "each margin has a gradient");
+        self.check_shape(margins, targets)?;
+        if margins.is_empty() {
+            Ok(())
+        } else if self.is_multiclass() {
+            softmax::gradients(cpu, margins, targets, out)
+        } else {
+            elementwise::gradients(self, cpu, params, margins, targets, out)
+        }
+    }
+
+    fn check_shape(self, margins: &[f32], targets: &Targets<'_>) -> Result<()> {
+        let needed = if self.is_multiclass() { targets.rows } else { margins.len() };
+        ensure!(
+            targets.labels.len() == needed,
+            "the model needs {} labels a row, but the data has {}",
+            needed / targets.rows.max(1),
+            targets.runs().len()
+        );
+        Ok(())
+    }
+
+    /// The gain that a split must exceed.
+    ///
+    /// It is 10⁻⁶, as in XGBoost. But the gains of squared error scale with the labels' variance,
+    /// so once their standard deviation is below 0.1 it shrinks in step.
+    ///
+    /// # Errors
+    ///
+    /// If the call is interrupted.
+    pub fn min_gain(self, cpu: Cpu, targets: &Targets<'_>) -> Result<f64> {
+        const USUAL: f64 = 1e-6;
+        const SMALL_VARIANCE: f64 = 0.01;
+
+        if self != Self::SquaredError {
+            return Ok(USUAL);
+        }
+        let total = targets.total_weight(cpu)?;
+        targets.runs().try_fold(USUAL, |least, labels| {
+            let mean = f64::from((sum_of(cpu, labels, targets.weights)? / total) as f32);
+            let squares = weighted_sum(cpu, labels.len(), targets.weights, 1, |at, terms| {
+                for (term, &label) in terms.iter_mut().zip(&labels[at]) {
+                    *term = (f64::from(label) - mean) * (f64::from(label) - mean);
+                }
+            })?;
+            let scaled = USUAL * squares / total / SMALL_VARIANCE;
+            Ok(if scaled > 0.0 { least.min(scaled) } else { least })
+        })
+    }
+
+    /// Turns **row-major** margins into predictions, in place, and returns how many a row has.
+    /// `multi:softmax` leaves one a row, packed at the front.
+    pub fn transform(self, level: Level, values: &mut [f32], outputs: usize) -> usize {
+        match self {
+            Self::SquaredError | Self::BinaryLogitRaw => {}
+            Self::RegLogistic | Self::BinaryLogistic => sigmoid(level, values),
+            Self::Softprob => softmax::probabilities(level, values, outputs),
+            Self::Softmax => {
+                softmax::pack_likeliest(values, outputs);
+                return 1;
+            }
+        }
+        outputs
+    }
+}
+
+pub(crate) fn sigmoid(level: Level, values: &mut [f32]) {
+    dispatch!(level, _simd => for value in values {
+        *value = math::sigmoid(*value);
+    });
+}
+
+impl Display for Objective {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Objective {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let names = Self::ALL.map(Self::name);
+        match Self::ALL.into_iter().find(|objective| objective.name() == name) {
+            Some(objective) => Ok(objective),
+            None if name == "reg:linear" => Ok(Self::SquaredError),
+            None if NOT_BUILT.contains(&name) => {
+                bail!("objective `{name}` is not supported yet; there are {}", names.join(", "))
+            }
+            None => match suggestion(name, names).as_str() {
+                "" => bail!("there is no objective `{name}`; there are {}", names.join(", ")),
+                hint => bail!("there is no objective `{name}`{hint}"),
+            },
+        }
+    }
+}

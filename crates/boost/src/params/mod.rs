@@ -1,0 +1,190 @@
+//! Training parameters, under XGBoost's names and with its defaults.
+
+mod table;
+pub(crate) mod text;
+
+use tensorwood_base::warning::warn;
+use tensorwood_base::{Result, ensure, suggestion};
+use tensorwood_table::Unseen;
+
+use self::table::{BUILT, NOT_BUILT};
+use crate::{Metric, Objective};
+
+/// The most outputs that a model may have.
+pub(crate) const MOST_OUTPUTS: usize = 1 << 20;
+
+/// Which leaf a tree splits next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GrowPolicy {
+    /// The shallowest.
+    #[default]
+    Depthwise,
+    /// The one with the greatest gain.
+    Lossguide,
+}
+
+/// How to train. Set the fields, or give names and values as text.
+///
+/// ```
+/// use tensorwood_boost::{Objective, Params};
+///
+/// let mut params = Params { max_depth: 4, ..Params::default() };
+/// params.set_all([("learning_rate", "0.1"), ("num_class", "3")])?;
+/// assert_eq!((params.eta, params.objective), (0.1, Objective::Softmax));
+/// # Ok::<(), tensorwood_base::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Params {
+    /// The loss to lower.
+    pub objective: Objective,
+    /// The number of classes of a multiclass objective.
+    pub num_class: usize,
+    /// The number of outputs when there are no labels to count, as with a custom objective.
+    pub num_target: usize,
+    /// The prediction before the first tree: one value, or one for each output.
+    pub base_score: Option<Vec<f32>>,
+    /// Whether an unset `base_score` is estimated from the labels, rather than 0.5.
+    pub boost_from_average: bool,
+    /// Multiplies the weight of labels that equal 1, except in multiclass objectives.
+    pub scale_pos_weight: f32,
+    /// The metrics for evaluation sets. Early stopping watches the last.
+    pub eval_metric: Vec<Metric>,
+    /// Whether an empty `eval_metric` means none, rather than the objective's own.
+    pub disable_default_eval_metric: bool,
+    /// The slope of the metric `mphe`.
+    pub huber_slope: f32,
+    /// The learning rate, which multiplies every leaf.
+    pub eta: f32,
+    /// The least gain for which a leaf is split.
+    pub gamma: f32,
+    /// The L2 penalty on leaf weights.
+    pub lambda: f32,
+    /// The L1 penalty on leaf weights.
+    pub alpha: f32,
+    /// The least sum of Hessians in a child.
+    pub min_child_weight: f32,
+    /// The greatest size of a leaf weight, before `eta`; 0 is no limit.
+    pub max_delta_step: f32,
+    /// The share of rows that each tree sees.
+    pub subsample: f32,
+    /// The share of columns that each tree sees.
+    pub colsample_bytree: f32,
+    /// The share of its tree's columns that each level sees.
+    pub colsample_bylevel: f32,
+    /// The share of its level's columns that each node sees.
+    pub colsample_bynode: f32,
+    /// The greatest depth of a tree; 0 is no limit.
+    pub max_depth: u32,
+    /// The most leaves in a tree; 0 is no limit.
+    pub max_leaves: u32,
+    /// The most bins for a numeric column.
+    pub max_bin: u32,
+    /// A column with fewer categories than this is split one category against the rest.
+    pub max_cat_to_onehot: u32,
+    /// Limits how many categories a partition split sends to one side.
+    pub max_cat_threshold: u32,
+    /// Which leaf is split next.
+    pub grow_policy: GrowPolicy,
+    /// Decides which rows and columns are sampled.
+    pub seed: u64,
+    /// What prediction does with a category that training never saw.
+    pub unseen_category: Unseen,
+    /// Threads to use; 0 leaves it to the `threads` knob.
+    pub nthread: usize,
+    /// From 0 to 3. At 0, Python and the command line show no warnings.
+    pub verbosity: u32,
+    /// Whether an unknown name gets a warning.
+    pub validate_parameters: bool,
+}
+
+impl Params {
+    /// Sets a parameter from its value as Python's `str` prints it. `eval_metric` adds to its list,
+    /// and `num_class` replaces the default objective with `multi:softmax`. An unknown name only
+    /// gets a warning.
+    ///
+    /// # Errors
+    ///
+    /// If the parameter does not take the value, or the value is not supported yet. Nothing
+    /// changes then.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let value = value.trim();
+        if let Some(parameter) = BUILT.iter().find(|parameter| parameter.names.contains(&name)) {
+            (parameter.parse)(self, name, value)?;
+            if name == "num_class" && self.num_class > 1 && self.objective == Objective::default() {
+                self.objective = Objective::Softmax;
+            }
+        } else if let Some((_, accepted)) = NOT_BUILT.iter().find(|(known, _)| *known == name) {
+            accepted.check(name, value)?;
+        } else if self.validate_parameters && self.verbosity > 0 {
+            let built = BUILT.iter().flat_map(|parameter| parameter.names);
+            let known = built.chain(NOT_BUILT.iter().map(|(name, _)| name));
+            warn(format!(
+                "parameter `{name}` is unknown and has no effect{}",
+                suggestion(name, known.copied())
+            ));
+        }
+        Ok(())
+    }
+
+    /// Sets many parameters, in an order that does not depend on theirs: of two aliases, the
+    /// alphabetically later wins. The metrics that they name replace those set before.
+    ///
+    /// # Errors
+    ///
+    /// As [`set`](Self::set). None of them is set then.
+    pub fn set_all(
+        &mut self,
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<()> {
+        let pairs: Vec<_> = pairs.into_iter().collect();
+        let mut pairs: Vec<_> =
+            pairs.iter().map(|(name, value)| (name.as_ref(), value.as_ref())).collect();
+        // Those that decide about warnings go first.
+        pairs
+            .sort_by_key(|&(name, _)| (!matches!(name, "verbosity" | "validate_parameters"), name));
+        let mut changed = self.clone();
+        if pairs.iter().any(|&(name, _)| name == "eval_metric") {
+            changed.eval_metric.clear();
+        }
+        pairs.into_iter().try_for_each(|(name, value)| changed.set(name, value))?;
+        *self = changed;
+        Ok(())
+    }
+
+    /// Checks each field's range, and that the fields agree with each other.
+    ///
+    /// # Errors
+    ///
+    /// If they do not.
+    pub fn validate(&self) -> Result<()> {
+        let mut scratch = Self::default();
+        for parameter in BUILT {
+            (parameter.parse)(&mut scratch, parameter.names[0], &(parameter.print)(self))?;
+        }
+        ensure!(
+            self.num_class <= 1 || self.objective.is_multiclass(),
+            "objective `{}` does not take `num_class` {}; leave it unset, or use `multi:softprob`",
+            self.objective,
+            self.num_class
+        );
+        self.objective.base_margins(self.base_score.as_deref().unwrap_or_default()).map(drop)
+    }
+
+    /// The metrics for evaluation sets: `eval_metric`, or else the objective's own.
+    pub fn metrics(&self) -> Vec<Metric> {
+        if self.eval_metric.is_empty() && !self.disable_default_eval_metric {
+            return vec![self.objective.default_metric()];
+        }
+        let with_slope = |metric: &Metric| match metric {
+            Metric::Mphe(1.0) => Metric::Mphe(self.huber_slope),
+            other => other.clone(),
+        };
+        self.eval_metric.iter().map(with_slope).collect()
+    }
+
+    /// The name and value of every field that has one, as [`set_all`](Self::set_all) takes them.
+    pub fn pairs(&self) -> Vec<(&'static str, String)> {
+        let pairs = BUILT.iter().map(|parameter| (parameter.names[0], (parameter.print)(self)));
+        pairs.filter(|(_, value)| !value.is_empty()).collect()
+    }
+}

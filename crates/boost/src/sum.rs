@@ -1,0 +1,125 @@
+//! Sums that do not depend on the order of their terms.
+
+use std::iter::zip;
+use std::ops::Range;
+
+use tensorwood_base::simd::Level;
+use tensorwood_base::{Cpu, Result, dispatch};
+
+/// The rows whose terms are made and added together, while they are in the L1 cache.
+pub(crate) const TILE: usize = 512;
+
+/// The rows that a thread takes at a time.
+const BLOCK: usize = 16 * TILE;
+
+const DIGIT_BITS: usize = 32;
+
+/// Enough for every exponent of an `f64`, and for carries.
+const DIGITS: usize = 2048 / DIGIT_BITS + 2;
+
+/// Terms of at least 2⁹⁷⁷ count as infinite. No product of a few `f32`s comes near.
+const HUGE_EXPONENT: u64 = 2000;
+
+/// The sum over `rows` of weight × term, exact until it is read as an `f64`.
+///
+/// `terms` fills in the terms of at most [`TILE`] rows, and takes about `nanoseconds` for each.
+/// A row of weight zero adds nothing, whatever its term.
+pub(crate) fn weighted_sum(
+    cpu: Cpu,
+    rows: usize,
+    weights: Option<&[f32]>,
+    nanoseconds: usize,
+    terms: impl Fn(Range<usize>, &mut [f64]) + Sync,
+) -> Result<f64> {
+    let cpu = cpu.for_work(rows * nanoseconds);
+    let mut sums = vec![ExactSum::ZERO; cpu.threads()];
+    cpu.for_each_with(&mut sums, (0..rows).step_by(BLOCK), |sum, block| {
+        let mut tile = [0.0; TILE];
+        for start in (block..rows.min(block + BLOCK)).step_by(TILE) {
+            let at = start..rows.min(start + TILE);
+            let tile = &mut tile[..at.len()];
+            terms(at.clone(), tile);
+            sum.add(cpu.level(), tile, weights.map(|weights| &weights[at]));
+        }
+    })?;
+    Ok(sums.into_iter().fold(ExactSum::ZERO, ExactSum::merge).value())
+}
+
+/// The exact sum of weight × value.
+pub(crate) fn sum_of(cpu: Cpu, values: &[f32], weights: Option<&[f32]>) -> Result<f64> {
+    weighted_sum(cpu, values.len(), weights, 1, |at, terms| {
+        zip(terms, &values[at]).for_each(|(term, &value)| *term = value.into());
+    })
+}
+
+/// A fixed-point number that spans the range of `f64`.
+#[derive(Clone)]
+struct ExactSum {
+    /// Digit `i` counts units of 2^(32 i − 1075). Carries wait until the value is read.
+    digits: [i128; DIGITS],
+    /// The sum of the infinities and NaNs.
+    not_finite: f64,
+}
+
+impl ExactSum {
+    const ZERO: Self = Self { digits: [0; DIGITS], not_finite: 0.0 };
+
+    /// Slices the top 51 bits off all the terms, as integers on one scale, until nothing is left.
+    /// That usually takes one or two passes, which vectorise.
+    fn add(&mut self, level: Level, terms: &mut [f64], weights: Option<&[f32]>) {
+        dispatch!(level, _simd => {
+            for (term, &weight) in zip(&mut *terms, weights.unwrap_or_default()) {
+                *term = if weight == 0.0 { 0.0 } else { *term * f64::from(weight) };
+            }
+            let mut largest = 0;
+            for term in &*terms {
+                largest = largest.max(term.abs().to_bits() as i64);
+            }
+            if largest as u64 >> 52 >= HUGE_EXPONENT {
+                let huge = terms.iter().filter(|term| term.abs().to_bits() >> 52 >= HUGE_EXPONENT);
+                self.not_finite += huge.map(|term| term * f64::INFINITY).sum::<f64>();
+                return;
+            }
+            while largest != 0 {
+                // Adding this to a term rounds it to the scale, and leaves it in the low bits.
+                let exponent = (largest >> 52) + 2;
+                let rounder = f64::from_bits((exponent << 52 | 1 << 51) as u64);
+                let mut slice = 0_i64;
+                largest = 0;
+                for term in &mut *terms {
+                    let rounded = *term + rounder;
+                    slice += rounded.to_bits() as i64 - rounder.to_bits() as i64;
+                    *term -= rounded - rounder;
+                    largest = largest.max(term.abs().to_bits() as i64);
+                }
+                let exponent = exponent as usize;
+                self.digits[exponent / DIGIT_BITS] += i128::from(slice) << (exponent % DIGIT_BITS);
+            }
+        });
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        zip(&mut self.digits, other.digits).for_each(|(digit, other)| *digit += other);
+        self.not_finite += other.not_finite;
+        self
+    }
+
+    fn value(self) -> f64 {
+        if self.not_finite != 0.0 {
+            return self.not_finite;
+        }
+        // Carrying leaves each digit in −2³¹..2³¹. A number has only one such form.
+        let mut carry = 0;
+        let mut value = 0.0;
+        for (place, digit) in self.digits.into_iter().enumerate() {
+            let kept = (digit + carry) as i32;
+            carry = (digit + carry - i128::from(kept)) >> DIGIT_BITS;
+            if kept != 0 {
+                // The unit itself may be out of range, but its square root is not.
+                let root = f64::from_bits(((place * DIGIT_BITS / 2 + 1023 - 537) as u64) << 52);
+                value += f64::from(kept) * 0.5 * root * root;
+            }
+        }
+        value
+    }
+}
