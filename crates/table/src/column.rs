@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashSet;
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Result, ensure};
+use tensorwood_base::{Error, Result, ensure};
 
 use crate::bytes::Bytes;
 use crate::categories::check_count;
@@ -18,6 +18,8 @@ pub struct Column<'a> {
     /// At least one, all of one type and byte order.
     chunks: Vec<Chunk<'a>>,
     dictionary: Option<Dictionary>,
+    /// Why the user's values could not be read.
+    fault: Option<Error>,
 }
 
 #[derive(Clone, Debug)]
@@ -91,7 +93,7 @@ impl<'a> Column<'a> {
 
     fn with_nulls(values: Matrix<'a>, nulls: Nulls<'a>) -> Self {
         assert_eq!(values.columns(), 1, "a column is one value wide");
-        Self { chunks: vec![Chunk { first_row: 0, values, nulls }], dictionary: None }
+        Self { chunks: vec![Chunk { first_row: 0, values, nulls }], dictionary: None, fault: None }
     }
 
     /// As [`new`](Self::new), missing wherever `mask` is true, as in pandas' nullable types.
@@ -138,6 +140,15 @@ impl<'a> Column<'a> {
     /// A column in which every value is missing.
     pub fn missing(rows: usize) -> Self {
         Self::new(Matrix::missing(rows))
+    }
+
+    /// Stands in for a column of an unsupported type, so that `fault` is raised only if it is used.
+    pub fn unreadable(rows: usize, fault: Error) -> Self {
+        Self { fault: Some(fault), ..Self::missing(rows) }
+    }
+
+    pub(crate) fn fault(&self) -> Option<&Error> {
+        self.fault.as_ref()
     }
 
     /// A column of strings, which become categories in sorted order. `None` is missing.
@@ -313,7 +324,7 @@ impl<'a> Column<'a> {
         }
         let values = Matrix::packed(Bytes::own(bytes), self.dtype(), self.chunks[0].values.order());
         let nulls = if mask.contains(&true) { Nulls::Mask(mask.into()) } else { Nulls::None };
-        Column { dictionary: self.dictionary.clone(), ..Column::with_nulls(values, nulls) }
+        self.lend_meaning(Column::with_nulls(values, nulls))
     }
 
     /// An `f32` copy, unless that would round integers, which may yet be matched with categories.
@@ -324,7 +335,11 @@ impl<'a> Column<'a> {
         if !self.dtype().fits_f32() && values.iter().any(large) {
             return self.take_rows(&Vec::from_iter(0..self.rows()));
         }
-        Column { dictionary: self.dictionary.clone(), ..Column::new(values) }
+        self.lend_meaning(Column::new(values))
+    }
+
+    fn lend_meaning(&self, copy: Column<'static>) -> Column<'static> {
+        Column { dictionary: self.dictionary.clone(), fault: self.fault.clone(), ..copy }
     }
 }
 

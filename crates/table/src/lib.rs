@@ -22,6 +22,8 @@
 //! # Ok::<(), tensorwood_base::Error>(())
 //! ```
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod bytes;
 mod categories;
 mod column;

@@ -55,6 +55,7 @@ impl Source<'_> {
     /// How to read this column as `kind`; `None` if it can be read like a column of numbers.
     pub fn recode(&self, kind: &Kind) -> Result<Option<Recode>> {
         let Self { table, column, .. } = *self;
+        table.check_readable(column)?;
         match (kind, table.dictionary(column)) {
             (Kind::Number | Kind::Codes { count: None }, None) => Ok(None),
             (Kind::Named(known), Some(given)) => self.by_name(known, &given.categories).map(Some),

@@ -93,13 +93,12 @@ impl Schema {
         if let Some(names) = table.names() {
             positions(names, names)?;
         }
-        let columns = 0..table.columns();
-        let categorical = |column| table.holds_codes(column) || table.dictionary(column).is_some();
-        let kinds = if columns.clone().any(categorical) {
-            columns.map(|column| Kind::of(table, column, missing)).collect::<Result<_>>()?
-        } else {
-            Vec::new()
-        };
+        let columns = 0..if table.is_plain() { 0 } else { table.columns() };
+        let mut kinds: Vec<_> =
+            columns.map(|column| Kind::of(table, column, missing)).collect::<Result<_>>()?;
+        if !kinds.iter().any(Kind::is_categorical) {
+            kinds.clear();
+        }
         let names = table.names().map(<[_]>::to_vec);
         Ok(Self { columns: table.columns(), names, kinds, missing, zeros: Zeros::of(table) })
     }
@@ -169,6 +168,7 @@ impl Kind {
     }
 
     fn of(table: &Table, column: usize, missing: f32) -> Result<Self> {
+        table.check_readable(column)?;
         if let Some(dictionary) = table.dictionary(column) {
             return Ok(Self::Named(dictionary.categories.distinct()));
         }

@@ -247,6 +247,7 @@ impl<'a> Table<'a> {
     /// If there is not exactly one such column, or the table is sparse.
     pub fn remove_column(&mut self, name: &str) -> Result<Column<'a>> {
         let position = position_of(name, self.names().unwrap_or_default())?;
+        self.check_readable(position)?;
         if let Storage::Dense(matrix) = &self.storage {
             let columns = (0..matrix.columns()).map(|i| Column::new(matrix.column(i))).collect();
             self.storage = Storage::Frame { rows: matrix.rows(), columns };
@@ -268,6 +269,19 @@ impl<'a> Table<'a> {
             Some(names) => format!("column `{}`", names[column]),
             None => format!("column {column}"),
         }
+    }
+
+    #[inline]
+    pub(crate) fn check_readable(&self, column: usize) -> Result<()> {
+        let Storage::Frame { columns, .. } = &self.storage else { return Ok(()) };
+        columns[column]
+            .fault()
+            .map_or(Ok(()), |fault| Err(fault.clone().context(self.describe(column))))
+    }
+
+    /// Whether every column is sure to hold plain quantities.
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.is_frame() && self.categorical.is_empty()
     }
 
     #[inline]
