@@ -114,6 +114,10 @@ impl Categories {
         } else {
             names.to_vec().into_iter().map(|value| Number::float(value, names.dtype())).collect()
         };
+        Self::named_by(&numbers)
+    }
+
+    pub(crate) fn named_by(numbers: &[Number]) -> Self {
         match numbers.iter().map(|number| number.whole()).collect() {
             Some(integers) => Self::from_integers(integers),
             None => Self::from_strings(numbers.iter().map(Number::to_string)),

@@ -8,7 +8,7 @@ use tensorwood_base::simd::Level;
 use tensorwood_base::{Error, Result, ensure};
 
 use crate::bytes::Bytes;
-use crate::categories::check_count;
+use crate::categories::{Number, check_count};
 use crate::dtype::Decoded;
 use crate::{Categories, DType, Interner, Matrix};
 
@@ -179,6 +179,35 @@ impl<'a> Column<'a> {
         let categories = categories.into();
         check_count(categories.len())?;
         Ok(Self { dictionary: Some(Dictionary { categories, interned: false }), ..self })
+    }
+
+    /// A copy in which each distinct number is a category, in ascending order. A categorical column
+    /// stays as it is.
+    ///
+    /// # Errors
+    ///
+    /// If there are more than [`MAX_CATEGORIES`](crate::MAX_CATEGORIES) distinct numbers.
+    pub fn into_categorical(self) -> Result<Self> {
+        fn encode<T: Copy + PartialOrd>(values: &[Option<T>]) -> (Vec<i32>, Vec<T>) {
+            let mut names: Vec<T> = values.iter().flatten().copied().collect();
+            names.sort_unstable_by(|a, b| a.partial_cmp(b).expect("NaN is left out"));
+            names.dedup();
+            let code = |value| names.partition_point(|&name| name < value) as i32;
+            (values.iter().map(|value| value.map_or(-1, code)).collect(), names)
+        }
+        if self.dictionary.is_some() || self.fault.is_some() {
+            return Ok(self);
+        }
+        let (codes, names): (_, Vec<_>) = if let Some(integers) = self.to_integers() {
+            let (codes, names) = encode(&integers);
+            (codes, names.into_iter().map(Number::Integer).collect())
+        } else {
+            let present = |value: f64| (!value.is_nan()).then_some(value);
+            let (codes, names) = encode(&Vec::from_iter(self.to_f64().into_iter().map(present)));
+            (codes, names.into_iter().map(|name| Number::float(name, self.dtype())).collect())
+        };
+        check_count(names.len())?;
+        Ok(Self::interned(codes, Categories::named_by(&names)))
     }
 
     /// Joins `parts` end to end. Only parts with differing categories are copied.

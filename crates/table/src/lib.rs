@@ -28,6 +28,8 @@ mod bytes;
 mod categories;
 mod column;
 mod dtype;
+#[cfg(feature = "files")]
+pub mod files;
 mod matrix;
 mod precision;
 mod recode;

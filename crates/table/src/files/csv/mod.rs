@@ -1,0 +1,224 @@
+//! Delimited text, as people and spreadsheets save it.
+
+mod cell;
+mod kind;
+mod layout;
+mod records;
+
+use std::ops::Range;
+
+use csv::StringRecord;
+use tensorwood_base::{Cpu, Result, ensure};
+
+use self::cell::{Cell, tidy};
+use self::layout::Layout;
+use self::records::Records;
+use super::request::{Expect, Wanted};
+use super::{Data, Request};
+use crate::{Column, Interner};
+
+pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
+    let layout = Layout::of(text, request)?;
+    let plan = match &layout.header {
+        Some(header) => request.plan(header)?,
+        None => request.plan_by_position(layout.width.end)?,
+    };
+    let chunks = records::chunks(text, layout.start, layout.delimiter)?;
+    let file = File { text, layout, chunks, keep_empty_rows: request.keep_empty_rows };
+
+    let guesses: Vec<_> =
+        plan.columns.iter().map(|wanted| (wanted.field, file.starts_as_text(wanted))).collect();
+    let (counts, mut columns) = file.parse(cpu, &guesses)?;
+    // A column whose first word comes late is read again, as text.
+    let late: Vec<_> = (0..columns.len()).filter(|&k| columns[k].is_none()).collect();
+    if !late.is_empty() {
+        let (_, again) =
+            file.parse(cpu, &Vec::from_iter(late.iter().map(|&k| (guesses[k].0, true))))?;
+        late.into_iter().zip(again).for_each(|(k, column)| columns[k] = column);
+    }
+
+    let place = |row| format!("line {}", file.line_of(row, &counts));
+    let settle = |(column, wanted): (Option<Column<'static>>, _)| {
+        kind::settle(
+            column.expect("any column reads as text"),
+            wanted,
+            &file.layout.spelling,
+            place,
+        )
+    };
+    let columns = cpu
+        .map(columns.into_iter().zip(&plan.columns), settle)?
+        .into_iter()
+        .collect::<Result<_>>()?;
+    plan.finish(counts.iter().sum(), columns, place)
+}
+
+struct File<'a> {
+    text: &'a str,
+    layout: Layout<'a>,
+    chunks: Vec<Range<usize>>,
+    keep_empty_rows: bool,
+}
+
+impl<'a> File<'a> {
+    fn starts_as_text(&self, wanted: &Wanted) -> bool {
+        let is_word = |cell: &String| self.layout.spelling.cell(cell) == Cell::Word;
+        let mut cells = self
+            .layout
+            .sample
+            .iter()
+            .filter(|row| Some(*row) != self.layout.header.as_ref())
+            .filter_map(|row| row.get(wanted.field));
+        matches!(wanted.expect, Expect::Categories(_)) || cells.any(is_word)
+    }
+
+    /// Reads each field as text if it is flagged so, and otherwise as values, giving `None` if it
+    /// holds anything else. Also counts each chunk's rows.
+    fn parse(
+        &self,
+        cpu: Cpu,
+        fields: &[(usize, bool)],
+    ) -> Result<(Vec<usize>, Vec<Option<Column<'static>>>)> {
+        let mut counts = Vec::new();
+        let mut parts: Vec<Vec<Part>> = fields.iter().map(|_| Vec::new()).collect();
+        for chunk in cpu.map(&self.chunks, |span| self.parse_chunk(span, fields))? {
+            let (count, chunk) = chunk?;
+            counts.push(count);
+            parts.iter_mut().zip(chunk).for_each(|(parts, part)| parts.push(part));
+        }
+        Ok((counts, cpu.map(parts, Part::join)?.into_iter().collect::<Result<_>>()?))
+    }
+
+    fn parse_chunk(
+        &self,
+        span: &Range<usize>,
+        fields: &[(usize, bool)],
+    ) -> Result<(usize, Vec<Part>)> {
+        let mut parts: Vec<_> = fields.iter().map(|&(_, as_text)| Part::new(as_text)).collect();
+        let mut records = self.records(span);
+        let mut count = 0;
+        while self.next_row(&mut records) {
+            let (record, width) = (&records.record, &self.layout.width);
+            ensure!(
+                record.len() >= width.start
+                    && (record.len() <= width.end || record.iter().skip(width.end).all(is_blank)),
+                "line {} has {} where the table has {} columns; if a cell holds `{}`, put it in quotes",
+                records.line(),
+                if record.len() == 1 { "1 cell".into() } else { format!("{} cells", record.len()) },
+                width.start,
+                self.layout.delimiter.escape_ascii()
+            );
+            for (part, &(field, _)) in parts.iter_mut().zip(fields) {
+                part.push(tidy(&record[field]), &self.layout.spelling);
+            }
+            count += 1;
+        }
+        for part in &mut parts {
+            if let Part::Values { values, .. } = part {
+                values.shrink_to_fit();
+            }
+        }
+        Ok((count, parts))
+    }
+
+    fn records(&self, span: &Range<usize>) -> Records<'a> {
+        Records::new(self.text, span.clone(), self.layout.delimiter)
+    }
+
+    /// Moves past blank lines, and the headers of files that were joined end to end.
+    #[inline]
+    fn next_row(&self, records: &mut Records) -> bool {
+        let is_row = |record: &StringRecord| match &self.layout.header {
+            _ if record.iter().all(is_blank) => {
+                self.keep_empty_rows && record.len() >= self.layout.width.start
+            }
+            // In one column, or among numbers, a row may equal the header by chance.
+            Some(header) if header.len() > 1 && record.iter().map(tidy).eq(header) => {
+                header.iter().all(|name| self.layout.spelling.cell(name) != Cell::Word)
+            }
+            _ => true,
+        };
+        while records.advance() {
+            if is_row(&records.record) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn line_of(&self, mut row: usize, counts: &[usize]) -> usize {
+        let mut chunk = 0;
+        while row >= counts[chunk] {
+            (row, chunk) = (row - counts[chunk], chunk + 1);
+        }
+        let mut records = self.records(&self.chunks[chunk]);
+        for _ in 0..=row {
+            self.next_row(&mut records);
+        }
+        records.line()
+    }
+}
+
+#[inline]
+fn is_blank(cell: &str) -> bool {
+    tidy(cell).is_empty()
+}
+
+/// One chunk of one column.
+enum Part {
+    Values { values: Vec<f64>, seen: u8 },
+    Text(Interner),
+}
+
+/// The sorts of cell that a [`Part`] has seen.
+const NUMBERS: u8 = 1;
+const BOOLS: u8 = 2;
+const TIMES: u8 = 4;
+const WORDS: u8 = 8;
+
+impl Part {
+    fn new(as_text: bool) -> Self {
+        if as_text {
+            Self::Text(Interner::default())
+        } else {
+            Self::Values { values: Vec::new(), seen: 0 }
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, text: &str, spelling: &cell::Spelling) {
+        match self {
+            Self::Text(interner) => interner.push(Some(text)),
+            Self::Values { seen, .. } if *seen & WORDS != 0 => {}
+            Self::Values { values, seen } => {
+                let (value, sort) = match spelling.cell(text) {
+                    Cell::Missing => (f64::NAN, 0),
+                    Cell::Number(value) => (value, NUMBERS),
+                    Cell::Bool(value) => (value.into(), BOOLS),
+                    Cell::Time(seconds) => (seconds, TIMES),
+                    Cell::AmbiguousNumber | Cell::AmbiguousDate | Cell::Word => (f64::NAN, WORDS),
+                };
+                values.push(value);
+                *seen |= sort;
+            }
+        }
+    }
+
+    /// `None` if the parts were read as values, and those do not belong in one column.
+    fn join(parts: Vec<Self>) -> Result<Option<Column<'static>>> {
+        let seen = |part: &Self| if let Self::Values { seen, .. } = part { *seen } else { 0 };
+        let seen = parts.iter().fold(0, |all, part| all | seen(part));
+        if seen & WORDS != 0 || seen & TIMES != 0 && seen != TIMES {
+            return Ok(None);
+        }
+        let column = |part| match part {
+            Self::Text(interner) => interner.finish(),
+            Self::Values { values, .. } if seen == BOOLS => {
+                let flags = |test: fn(&f64) -> bool| Vec::from_iter(values.iter().map(test));
+                Column::masked(flags(|&value| value == 1.0), flags(|value| value.is_nan()))
+            }
+            Self::Values { values, .. } => Ok(Column::new(values)),
+        };
+        Column::concat(parts.into_iter().map(column).collect::<Result<_>>()?).map(Some)
+    }
+}

@@ -1,0 +1,206 @@
+//! Which of a file's columns to read, and as what.
+
+use hashbrown::HashMap;
+use tensorwood_base::warning::warn;
+use tensorwood_base::{Result, bail, ensure};
+
+use super::Data;
+use crate::table::position_of;
+use crate::{Categories, Column, Kind, Schema, Table};
+
+/// What to read from a file. The default reads every column and infers its kind.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request<'a> {
+    /// A trained model's schema. It decides each column's kind, and others are not parsed.
+    pub schema: Option<&'a Schema>,
+    /// The column of labels.
+    pub label: Option<&'a str>,
+    /// The column of weights.
+    pub weights: Option<&'a str>,
+    /// Columns to leave out.
+    pub ignore: &'a [String],
+    /// Columns, the label among them, that hold categories even if these look like numbers.
+    pub categorical: &'a [String],
+    /// More words that mean missing. In columns of text they replace the usual ones, such as `NA`.
+    pub missing: &'a [String],
+    /// The decimal mark of a CSV file, where its numbers leave that open.
+    pub decimal: Option<DecimalMark>,
+    /// Whether a line of nothing but delimiters is a row of missing values, or is skipped.
+    pub keep_empty_rows: bool,
+}
+
+/// What separates a number's whole part from its fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DecimalMark {
+    /// As in `1,234.5`.
+    Point,
+    /// As in `1.234,5`.
+    Comma,
+}
+
+/// What a column must hold.
+#[derive(Clone, Copy)]
+pub(super) enum Expect<'a> {
+    Anything,
+    Numbers,
+    /// With the ones that a model knows, if there is a model.
+    Categories(Option<&'a Categories>),
+}
+
+pub(super) struct Wanted<'a> {
+    /// Its place among the file's columns.
+    pub field: usize,
+    pub name: String,
+    pub expect: Expect<'a>,
+}
+
+/// The columns to read: features, then the label, then the weights.
+pub(super) struct Plan<'a> {
+    pub columns: Vec<Wanted<'a>>,
+    has_names: bool,
+    has_label: bool,
+    has_weights: bool,
+}
+
+impl<'a> Request<'a> {
+    /// The names that the file's header is sure to hold.
+    pub(super) fn names(&self) -> impl Iterator<Item = &'a str> {
+        let features = self.schema.and_then(|schema| schema.names.as_deref()).unwrap_or_default();
+        features.iter().map(String::as_str).chain(self.label).chain(self.weights)
+    }
+
+    /// Chooses among a file's columns. One whose name is empty is never a feature.
+    pub(super) fn plan(&self, header: &[String]) -> Result<Plan<'a>> {
+        let mut fields = HashMap::new();
+        for (field, name) in header.iter().enumerate() {
+            fields.entry(name.as_str()).and_modify(|place| *place = None).or_insert(Some(field));
+        }
+        // A CSV header's names are trimmed, but a model from a frame may keep the padding.
+        let find = |name: &str| match fields.get(name).or_else(|| fields.get(name.trim())) {
+            Some(&Some(field)) => Ok(field),
+            _ => position_of(name, header),
+        };
+        let wanted =
+            |name: &str, expect| Ok(Wanted { field: find(name)?, name: name.into(), expect });
+        let declared = |name: &str| match self.categorical.iter().any(|other| other == name) {
+            true => Expect::Categories(None),
+            false => Expect::Anything,
+        };
+        let label: Option<Result<_>> = self.label.map(|name| wanted(name, declared(name)));
+        let weights = self.weights.map(|name| wanted(name, Expect::Numbers));
+        let extras: Vec<_> = label.into_iter().chain(weights).collect::<Result<_>>()?;
+        let is_feature = |&field: &usize| {
+            !header[field].is_empty()
+                && !self.ignore.contains(&header[field])
+                && extras.iter().all(|extra| extra.field != field)
+        };
+        let features = (0..header.len()).filter(is_feature);
+        let mut columns: Vec<_> = match self.schema {
+            Some(schema @ Schema { names: Some(names), .. }) => {
+                let column =
+                    |(column, name): (_, &String)| wanted(name, Expect::of(schema.kind(column)));
+                names.iter().enumerate().map(column).collect::<Result<_>>()?
+            }
+            Some(schema) => {
+                by_position(schema, features.map(|field| (field, header[field].clone())))?
+            }
+            None => {
+                for name in self.ignore.iter().chain(self.categorical) {
+                    fields.get(name.as_str()).map_or_else(|| find(name).map(drop), |_| Ok(()))?;
+                }
+                let column = |field: usize| wanted(&header[field], declared(&header[field]));
+                features.map(column).collect::<Result<_>>()?
+            }
+        };
+        if self.schema.is_none() && header.first().is_some_and(String::is_empty) {
+            warn("the first column has no name, so it is taken for row labels and left out");
+        }
+        columns.extend(extras);
+        Ok(Plan {
+            columns,
+            has_names: true,
+            has_label: self.label.is_some(),
+            has_weights: self.weights.is_some(),
+        })
+    }
+
+    /// Reads all of a file's columns, which have no names.
+    pub(super) fn plan_by_position(&self, width: usize) -> Result<Plan<'a>> {
+        if let Some(name) = self.label.or(self.weights) {
+            bail!(
+                "there is no header in which to find `{name}`; add a first line that names the columns"
+            );
+        }
+        let fields = (0..width).map(|field| (field, (field + 1).to_string()));
+        let columns = match self.schema {
+            Some(schema) => by_position(schema, fields)?,
+            None => fields
+                .map(|(field, name)| Wanted { field, name, expect: Expect::Anything })
+                .collect(),
+        };
+        Ok(Plan { columns, has_names: false, has_label: false, has_weights: false })
+    }
+}
+
+fn by_position(
+    schema: &Schema,
+    fields: impl Iterator<Item = (usize, String)>,
+) -> Result<Vec<Wanted<'_>>> {
+    let wanted =
+        |(column, (field, name))| Wanted { field, name, expect: Expect::of(schema.kind(column)) };
+    let columns: Vec<_> = fields.enumerate().map(wanted).collect();
+    ensure!(
+        columns.len() == schema.columns,
+        "the model expects {} columns and the file has {}, with no names to match them by",
+        schema.columns,
+        columns.len()
+    );
+    Ok(columns)
+}
+
+impl<'a> Expect<'a> {
+    fn of(kind: &'a Kind) -> Self {
+        match kind {
+            Kind::Named(categories) => Self::Categories(Some(categories)),
+            Kind::Number | Kind::Codes { .. } => Self::Numbers,
+        }
+    }
+}
+
+impl Plan<'_> {
+    /// Assembles the `columns` that were read. `place` says where in the file a row is.
+    pub fn finish(
+        self,
+        rows: usize,
+        mut columns: Vec<Column<'static>>,
+        place: impl Fn(usize) -> String,
+    ) -> Result<Data> {
+        let mut names: Vec<_> = self.columns.into_iter().map(|wanted| wanted.name).collect();
+        let mut complete = |wanted: bool, what: &str| {
+            let Some((column, name)) = wanted.then(|| columns.pop().zip(names.pop())).flatten()
+            else {
+                return Ok(None);
+            };
+            if let Some(fault) = column.fault() {
+                return Err(fault.clone().context(format!("column `{name}`")));
+            }
+            let gap = match column.categories() {
+                Some(_) => column.codes().position(|code| code.is_none()),
+                None => column.to_f32().into_iter().position(f32::is_nan),
+            };
+            if let Some(row) = gap {
+                bail!(
+                    "{}, column `{name}`: the {what} is missing; fill it in or remove the row",
+                    place(row)
+                );
+            }
+            Ok(Some(column))
+        };
+        let weights = complete(self.has_weights, "weight")?;
+        ensure!(weights.as_ref().and_then(Column::categories).is_none(), "weights must be numbers");
+        let label = complete(self.has_label, "label")?;
+        let mut table = Table::frame(rows, columns);
+        table.set_names(self.has_names.then_some(names))?;
+        Ok(Data { table, label, weights: weights.map(|weights| weights.to_f32()) })
+    }
+}
