@@ -375,6 +375,7 @@ impl<'a> Column<'a> {
 /// `value` as one of `count` codes.
 #[inline(always)]
 pub(crate) fn as_code(value: f32, count: usize) -> Option<usize> {
-    let code = value as u32;
-    (code as f32 == value && (code as usize) < count).then_some(code as usize)
+    // Adding 2^52 leaves a whole number in the low bits, without the branches of a saturating cast.
+    let code = (f64::from(value) + (1u64 << 52) as f64).to_bits() as u32;
+    ((code as f32 == value) & ((code as usize) < count)).then_some(code as usize)
 }

@@ -9,6 +9,7 @@ use tensorwood_base::{Result, dispatch, ensure, error};
 
 use crate::bytes::Bytes;
 use crate::dtype::{ByteOrder, DType, Decoded, Element, Packed, Strided};
+use crate::table::blocks;
 use crate::transpose::{self, transpose};
 
 /// Shorter runs are not worth choosing vector code for.
@@ -232,8 +233,7 @@ impl<'a> Matrix<'a> {
         let packed =
             self.strides[0] == self.dtype.size() as isize && self.order == ByteOrder::NATIVE;
         if packed && out.len() >= SHORT_RUN {
-            let run = Packed(&self.bytes[self.at(first_row, column)..]);
-            dispatch!(level, _simd => self.dtype.decode(run, out));
+            self.read_packed(level, self.at(first_row, column), out);
         } else {
             self.read_column(column, first_row, out);
         }
@@ -262,6 +262,9 @@ impl<'a> Matrix<'a> {
             DType::F64 if transposable => {
                 transpose::<f64>(level, first(), pitch, shape, out, stride)
             }
+            _ if transposable && shape.iter().all(|&count| count >= SHORT_RUN) => {
+                self.convert_and_transpose(level, columns, rows, out, stride);
+            }
             _ => {
                 for (k, column) in columns.enumerate() {
                     let out = &mut out[k * stride..][..rows.len()];
@@ -269,6 +272,36 @@ impl<'a> Matrix<'a> {
                 }
             }
         }
+    }
+
+    /// Converts pieces of rows, whose values are adjacent, into a tile that is then transposed.
+    #[inline(never)]
+    fn convert_and_transpose(
+        &self,
+        level: Level,
+        columns: Range<usize>,
+        rows: Range<usize>,
+        out: &mut [f32],
+        stride: usize,
+    ) {
+        const WIDTH: usize = 128;
+        let mut tile = [[0f32; WIDTH]; 16];
+        for part in blocks(rows.clone(), tile.len()) {
+            for piece in blocks(columns.clone(), WIDTH) {
+                for (row, line) in part.clone().zip(&mut tile) {
+                    self.read_packed(level, self.at(row, piece.start), &mut line[..piece.len()]);
+                }
+                let out =
+                    &mut out[(piece.start - columns.start) * stride + part.start - rows.start..];
+                let (source, pitch) = (bytemuck::cast_slice(&tile), size_of_val(&tile[0]));
+                transpose::<f32>(level, source, pitch, [part.len(), piece.len()], out, stride);
+            }
+        }
+    }
+
+    fn read_packed(&self, level: Level, start: usize, out: &mut [f32]) {
+        let run = Packed(&self.bytes[start..]);
+        dispatch!(level, _simd => self.dtype.decode(run, out));
     }
 }
 

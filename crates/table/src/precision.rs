@@ -71,7 +71,7 @@ impl Table<'_> {
 fn merges(mut sample: Vec<f64>) -> bool {
     sample.retain(|value| value.is_finite());
     sample.sort_unstable_by(f64::total_cmp);
-    sample.dedup_by(|a, b| (*a - *b).abs() <= a.abs() * 1e-14);
+    sample.dedup_by(|a, b| (*a - *b).abs() <= a.abs() * 1e-12);
     let distinct = sample.len();
     sample.dedup_by_key(|value| *value as f32);
     distinct > 1 && sample.len() * 2 <= distinct

@@ -6,7 +6,7 @@ use tensorwood_base::{Error, Result, bail, ensure, error};
 
 use crate::categories::Number;
 use crate::column::{Dictionary, as_code};
-use crate::view::Blanks;
+use crate::view::{Blanks, missing_if};
 use crate::{Categories, Column, Kind, Table, Unseen};
 
 /// Up to this many rows, it is quicker to check codes at once than to clean them as they are read.
@@ -16,7 +16,7 @@ const FEW_ROWS: usize = 64;
 pub(crate) enum Recode {
     /// Codes below `count` stay, unless they are among `blanks`.
     Keep { count: usize, blanks: Blanks },
-    /// The model's code for each of the column's.
+    /// The model's code for each of the column's, and then NaN.
     ByCode(Vec<f32>),
     /// The model's code for each row.
     ByRow(Vec<f32>),
@@ -26,17 +26,19 @@ impl Recode {
     #[inline(always)]
     pub fn apply(&self, first_row: usize, values: &mut [f32]) {
         match self {
-            Self::Keep { count, blanks } => {
-                let count = *count as f32;
-                for value in values {
-                    let valid = (*value >= 0.0) & (*value < count) & (value.trunc() == *value);
-                    *value = if valid { blanks.clean(*value) } else { f32::NAN };
+            &Self::Keep { count, blanks } => {
+                for value in values.iter_mut() {
+                    let is_code = (value.abs().floor() == *value) & (*value < count as f32);
+                    *value = missing_if(!is_code, *value);
                 }
+                blanks.apply(values);
             }
             Self::ByCode(codes) => {
-                for value in values {
-                    *value = as_code(*value, codes.len()).map_or(f32::NAN, |code| codes[code]);
-                }
+                // The last entry takes all that is no code, so that nothing branches.
+                let last = codes.len() - 1;
+                values
+                    .iter_mut()
+                    .for_each(|value| *value = codes[as_code(*value, last).unwrap_or(last)]);
             }
             Self::ByRow(codes) => values.copy_from_slice(&codes[first_row..][..values.len()]),
         }
@@ -86,11 +88,12 @@ impl Source<'_> {
             });
             return self.refuse_named(unseen, given).map(|()| Recode::ByRow(codes));
         }
-        let codes: Vec<f32> = given.iter().map(recode).collect();
+        let mut codes: Vec<f32> = given.iter().map(recode).collect();
         if self.unseen == Unseen::Error && codes.iter().any(|code| code.is_nan()) {
             let is_unseen = |value| as_code(value, codes.len()).is_some_and(|i| codes[i].is_nan());
             self.refuse_named(self.table.find(self.column, is_unseen), given)?;
         }
+        codes.push(f32::NAN);
         Ok(Recode::ByCode(codes))
     }
 

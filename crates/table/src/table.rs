@@ -300,8 +300,12 @@ impl<'a> Table<'a> {
         columns[column].dictionary()
     }
 
-    /// One column, unless the table is sparse.
-    pub(crate) fn column(&self, column: usize) -> Option<Column<'a>> {
+    /// One column, sharing the table's memory. A sparse table has none to give.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such column.
+    pub fn column(&self, column: usize) -> Option<Column<'a>> {
         match &self.storage {
             Storage::Dense(matrix) => Some(Column::new(matrix.column(column))),
             Storage::Frame { columns, .. } => Some(columns[column].clone()),

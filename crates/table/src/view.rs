@@ -32,15 +32,21 @@ impl Blanks {
 
     #[inline(always)]
     pub fn clean(self, value: f32) -> f32 {
-        if (value == self.0[0]) | (value == self.0[1]) { f32::NAN } else { value }
+        missing_if((value == self.0[0]) | (value == self.0[1]), value)
     }
 
     #[inline(always)]
-    fn apply(self, values: &mut [f32]) {
+    pub fn apply(self, values: &mut [f32]) {
         if self.any() {
             values.iter_mut().for_each(|value| *value = self.clean(*value));
         }
     }
+}
+
+/// An `if` here would become a conditional store, which keeps loops from being vectorised.
+#[inline(always)]
+pub(crate) fn missing_if(condition: bool, value: f32) -> f32 {
+    f32::from_bits(value.to_bits() | (u32::from(condition) * f32::NAN.to_bits()))
 }
 
 /// A [`Table`] as a [`Schema`]'s columns: matched by name, recoded by category, all `f32`, with

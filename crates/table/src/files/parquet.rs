@@ -1,6 +1,7 @@
 //! Parquet files.
 
 use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, new_empty_array};
@@ -21,13 +22,21 @@ const BATCH_ROWS: usize = 1 << 16;
 const PANDAS_INDEX: &str = "__index_level_";
 
 pub(super) fn read(bytes: Vec<u8>, request: &Request, cpu: Cpu) -> Result<Data> {
-    let bytes = Bytes::from(bytes);
+    // The decoder asserts, rather than fails, on some kinds of damage.
+    catch_unwind(AssertUnwindSafe(|| decode(bytes.into(), request, cpu)))
+        .unwrap_or_else(|_| Err(damaged("it is damaged")))
+}
+
+fn decode(bytes: Bytes, request: &Request, cpu: Cpu) -> Result<Data> {
     let metadata = ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new()).map_err(damaged)?;
     let fields = metadata.schema().fields();
     let name =
         |name: &String| if name.starts_with(PANDAS_INDEX) { String::new() } else { name.clone() };
     let plan = request.plan(&Vec::from_iter(fields.iter().map(|field| name(field.name()))))?;
-    let rows = usize::try_from(metadata.metadata().file_metadata().num_rows()).map_err(damaged)?;
+    let mut groups = metadata.metadata().row_groups().iter();
+    let rows =
+        groups.try_fold(0usize, |rows, group| rows.checked_add(group.num_rows().try_into().ok()?));
+    let rows = rows.ok_or_else(|| damaged("its count of rows is damaged"))?;
 
     let read_column = |wanted: &Wanted| {
         let reader =

@@ -1,0 +1,180 @@
+//! Delimited text, as people save it.
+
+use std::fmt::Write;
+
+use tensorwood_base::Result;
+use tensorwood_table::files::{self, Data, DecimalMark, Request};
+use tensorwood_table::{Categories, Category, Column, DType, Reading, Schema};
+
+use crate::{NAN, assert_refused, cells, cpu, frame, own_values, seen};
+
+fn parse(text: &str, request: &Request) -> Result<Data> {
+    files::parse(text.into(), request, cpu())
+}
+
+/// A column of `cells`, beside another so that the delimiter shows.
+fn column(delimiter: char, cells: &[&str], request: &Request) -> Result<Column<'static>> {
+    let rows = String::from_iter(cells.iter().map(|cell| format!("\"{cell}\"{delimiter}a\n")));
+    Ok(parse(&format!("x{delimiter}other\n{rows}"), request)?.table.column(0).unwrap())
+}
+
+#[test]
+fn every_way_of_saving_gives_the_same_table() {
+    let read = |text| parse(text, &Request::default()).unwrap().table;
+    let clean = read("size,kind,ok\n1.5,a b,true\n,c,false\n-2000,,true\n");
+    assert_eq!(own_values(&clean), cells(&[1.5, 0.0, 1.0, NAN, 1.0, 0.0, -2000.0, NAN, 1.0]));
+    for text in [
+        "\u{feff}size,kind,ok\r\n1.5,a b,TRUE\r\nNA,c,False\r\n-2e3,NULL,true",
+        "size,kind,ok\r1.5,a b,true\r?,c,false\r-2000,N/A,true\r",
+        "size;kind;ok\n1,5;a b;true\n;c;false\n-2.000,0;;true\n",
+        "sep=;\nsize;kind;ok\n1.5;a b;true\n;c;false\n-2000;;true\n",
+        "size\tkind\tok\n1.5\ta b\ttrue\n\tc\tfalse\n-2000\t\ttrue\n",
+        "size|kind|ok\n1.5|a b|true\n|c|false\n-2000||true\n",
+        "\"size\",\"kind\",\"ok\"\n\"1.5\",\"a b\",\"true\"\n\"\",\"c\",false\n\"-2,000\",\"\",true\n",
+        " size , kind , ok \n 1.5 , \"a b\", true\n , c\u{a0}, false\n\u{2212}2000, , true\n",
+        "Survey, 2024\n\nsize,kind,ok\n1.5,a b,true\n\n,,\n,c,false\n(2000),,true\n,,\n",
+        "Survey,,,\n,,,\nsize,kind,ok,\n$1.50,a b,true,\n,c,false,\n-2 000,,true,\n",
+        ",size,kind,ok\n0,150%,a b,true\n1,,c,false\n,size,kind,ok\n2,-2000,,true\n",
+    ] {
+        let table = read(text);
+        assert_eq!(Schema::of(&table, NAN).unwrap(), Schema::of(&clean, NAN).unwrap(), "{text:?}");
+        assert_eq!(own_values(&table), own_values(&clean), "{text:?}");
+    }
+}
+
+#[test]
+fn utf16_is_read_and_other_encodings_are_named() {
+    let utf16 = Vec::from_iter("\u{feff}a\té\n1\t2\n".encode_utf16().flat_map(u16::to_le_bytes));
+    assert_eq!(
+        files::parse(utf16, &Request::default(), cpu()).unwrap().table.names().unwrap(),
+        ["a", "é"]
+    );
+    assert_refused(
+        files::parse(b"a,b\n1,caf\xe9\n".into(), &Request::default(), cpu()),
+        "line 2 is not UTF-8",
+    );
+}
+
+#[test]
+fn dates_are_seconds_since_1970() {
+    let dates = [
+        "1970-01-02",
+        "1970/1/2",
+        "2 Jan 1970",
+        "January 2, 1970",
+        "1970-01-02 00:00",
+        "1970-01-02T01:30:00+01:30",
+        "1970-01-02T00:00:00.000Z",
+    ];
+    assert_eq!(column(',', &dates, &Request::default()).unwrap().to_f64(), [86_400.0; 7]);
+}
+
+#[test]
+fn ambiguity_is_refused_with_its_place() {
+    let read = |delimiter, cells: &[&str]| column(delimiter, cells, &Request::default());
+    assert_refused(
+        read(',', &["1", "2", "tree", "4"]),
+        "line 4, column `x`: `tree` is not a number",
+    );
+    assert_refused(
+        read(',', &["unknown", "unknown", "unknown", "1.5", "2.5"]),
+        "line 2, column `x`",
+    );
+    assert_refused(read(',', &["1", "2024-01-02", "3"]), "line 3, column `x`");
+    assert_refused(read(',', &["2024-01-02", "2024-13-02"]), "is not a date");
+    assert_refused(read(',', &["01/02/2024"]), "its day or its month");
+    assert_refused(read(',', &["1.5", "2.5", "3,5"]), "`3,5` is not a number");
+    assert_refused(read(',', &["1,234"]), "decimal mark");
+    assert_refused(read(';', &["1.234"]), "decimal mark");
+    let comma = Request { decimal: Some(DecimalMark::Comma), ..Request::default() };
+    assert_eq!(column(';', &["1.234", "1,234"], &comma).unwrap().to_f64(), [1234.0, 1.234]);
+}
+
+#[test]
+fn damage_is_refused_with_its_place() {
+    let read = |text| parse(text, &Request { label: Some("y"), ..Request::default() });
+    assert_refused(read("x,y\n\"a\nb\",1\r\n\r\nc,2,3\nd,4\n"), "line 5 has 3 cells");
+    assert_refused(read("x,y\na,1\nb\n"), "line 3 has 1 cell");
+    assert_refused(read("x,y\na,1\n\"b,2\nc,3\n"), "line 3: a quote");
+    assert_refused(read("x,y\n\"a,1\n\"b,2\nc,3\n"), "line 2: a quote");
+    assert_refused(read("x,y\na,1\n\nb,NA\n"), "line 4, column `y`: the label is missing");
+    assert_refused(read("x,x,y\n1,2,3\n"), "more than one column `x`");
+    assert_refused(read("x,Y\n1,2\n"), "did you mean `Y`");
+    assert_refused(read("1,2\n3,4\n"), "no header");
+    assert_refused(read(" \n"), "empty");
+}
+
+#[test]
+fn the_request_settles_a_column() {
+    let (x, unknown) = (["x".to_owned()], ["unknown".to_owned()]);
+    let categorical = Request { categorical: &x, ..Request::default() };
+    let names = |column: Column| {
+        Vec::from_iter(column.categories().unwrap().iter().map(|name| name.to_string()))
+    };
+    assert_eq!(names(column(',', &["7", "007", "5+"], &categorical).unwrap()), ["007", "5+", "7"]);
+    assert_eq!(names(column(',', &["10", "NA", "9"], &categorical).unwrap()), ["9", "10"]);
+    let marked = Request { missing: &unknown, ..Request::default() };
+    assert_eq!(
+        cells(&column(',', &["1", "unknown"], &marked).unwrap().to_f32()),
+        [Some(1.0), None]
+    );
+    assert_eq!(names(column(',', &["EU", "NA", "unknown"], &marked).unwrap()), ["EU", "NA"]);
+    assert_eq!(column(',', &["True", ""], &Request::default()).unwrap().dtype(), DType::Bool);
+    assert_refused(
+        column(',', &["1"], &Request { ignore: &unknown, ..Request::default() }),
+        "no column `unknown`",
+    );
+}
+
+#[test]
+fn a_model_decides_the_kinds() {
+    let codes = Column::new(vec![0])
+        .with_categories(Categories::from_strings(["7", "007", "NA", " b"]))
+        .unwrap();
+    let schema = Schema::of(&frame([("code", codes), (" x", Column::new(vec![1]))]), NAN).unwrap();
+    let request = Request { schema: Some(&schema), keep_empty_rows: true, ..Request::default() };
+    let read = |text| seen(&schema, &parse(text, &request)?.table, Reading::default());
+    let expected = [1.0, 1.0, 2.0, 2.0, NAN, NAN, 3.0, NAN];
+    assert_eq!(
+        read("x,junk,code\n1,1,007\n2,01/02/03,NA\n,,\n\n,x,b\n").unwrap(),
+        cells(&expected)
+    );
+    assert_eq!(read("007,1\n").unwrap(), cells(&[1.0, 1.0]));
+    assert_eq!(read("x,code\n").unwrap(), []);
+    assert_refused(read("x,code\nten,7\n"), "line 2, column ` x`: `ten` is not a number");
+    assert_refused(read("x,kode\n1,7\n"), "no column `code`");
+}
+
+#[test]
+fn a_model_without_names_loses_no_row_to_a_header() {
+    let schema = Schema::numbers(3);
+    let request = Request { schema: Some(&schema), ..Request::default() };
+    for text in [",,3\n4,5,6\n", "a,b,c\n,,3\n4,5,6\n", "0,1,2\n,,3\n4,5,6\n"] {
+        assert_eq!(
+            own_values(&parse(text, &request).unwrap().table),
+            cells(&[NAN, NAN, 3.0, 4.0, 5.0, 6.0])
+        );
+    }
+}
+
+#[test]
+fn a_file_of_many_chunks() {
+    const ROWS: usize = 5000;
+    let padding = "\n,\"\"".repeat(250);
+    let mut text = String::from("n,height,late,note\n");
+    for row in 0..ROWS {
+        let late = if row < 4000 { "" } else { "word" };
+        writeln!(text, "{row},5'{}\",{late},\"{padding}\"", row / 1000).unwrap();
+    }
+    let table = parse(&text, &Request::default()).unwrap().table;
+    let [n, height, late] = [0, 1, 2].map(|position| table.column(position).unwrap());
+    assert!(n.to_f64().into_iter().eq((0..ROWS).map(|row| row as f64)));
+    assert!(height.codes().eq((0..ROWS).map(|row| Some(row / 1000))));
+    assert_eq!(height.categories().unwrap().get(4), Some(Category::Text("5'4\"")));
+    assert!(late.codes().eq((0..ROWS).map(|row| (row >= 4000).then_some(0))));
+    text.push_str("oops,a,b,c\n");
+    assert_refused(
+        parse(&text, &Request::default()),
+        &format!("line {}, column `n`", ROWS * 251 + 2),
+    );
+}

@@ -1,0 +1,117 @@
+//! Parquet, LIBSVM and gzip.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float64Array, Int32Array, RecordBatch, StringArray};
+use flate2::write::GzEncoder;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use proptest::prelude::*;
+use tensorwood_base::Result;
+use tensorwood_table::files::{self, Data, Request};
+
+use crate::{NAN, assert_refused, cells, cpu, own_values, seeded};
+
+fn parse(bytes: impl Into<Vec<u8>>) -> Result<Data> {
+    files::parse(bytes.into(), &Request::default(), cpu())
+}
+
+fn parquet(compression: Compression) -> Vec<u8> {
+    let batch = RecordBatch::try_from_iter([
+        ("x", Arc::new(Float64Array::from(vec![Some(1.5), None, Some(3.0)])) as ArrayRef),
+        ("y", Arc::new(StringArray::from(vec!["b", "a", "b"]))),
+        ("zip", Arc::new(Int32Array::from(vec![900, 100, 900]))),
+        ("__index_level_0__", Arc::new(Int32Array::from(vec![7, 8, 9]))),
+    ])
+    .unwrap();
+    let properties = WriterProperties::builder().set_compression(compression).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+    for part in [batch.slice(0, 2), batch.slice(2, 1)] {
+        writer.write(&part).unwrap();
+        writer.flush().unwrap();
+    }
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn parquet_in_each_codec() {
+    use Compression::*;
+    let request = Request { label: Some("y"), categorical: &["zip".into()], ..Request::default() };
+    for codec in [
+        UNCOMPRESSED,
+        SNAPPY,
+        LZ4_RAW,
+        GZIP(<_>::default()),
+        ZSTD(<_>::default()),
+        BROTLI(<_>::default()),
+    ] {
+        let data = files::parse(parquet(codec), &request, cpu()).unwrap();
+        assert_eq!(own_values(&data.table), cells(&[1.5, 1.0, NAN, 0.0, 3.0, 1.0]));
+        assert!(data.label.unwrap().codes().eq([1, 0, 1].map(Some)));
+    }
+}
+
+#[test]
+fn damaged_parquet_never_panics() {
+    let whole = parquet(Compression::UNCOMPRESSED);
+    assert_refused(parse(&whole[..whole.len() - 9]), "Parquet");
+    let damage = |(at, flip): (usize, u8)| {
+        let mut bytes = whole.clone();
+        bytes[at] ^= flip;
+        parse(bytes)
+    };
+    let flips = (4..whole.len()).flat_map(|at| [(at, 0x01), (at, 0xff)]);
+    assert!(flips.map(damage).filter(Result::is_err).count() > 100);
+}
+
+#[test]
+fn libsvm() {
+    let data = parse("# made by hand\n0\n+1 qid:3 2:0.5 0:-1e1 # note\r\n\n-1\t1:0\n").unwrap();
+    assert_eq!(own_values(&data.table), cells(&[NAN, NAN, NAN, -10.0, NAN, 0.5, NAN, 0.0, NAN]));
+    assert_eq!(data.label.unwrap().to_f32(), [0.0, 1.0, -1.0]);
+    assert_eq!(parse("1:0.5 0:1\n0:2 0:3\n").unwrap().weights.unwrap(), [0.5, 2.0]);
+    assert_refused(parse("1 0:1\n0 1:x\n"), "line 2: expected `index:value`, but found `1:x`");
+    assert_refused(parse("1 0:1 2000000000:1\n"), "an index from 0");
+    assert_refused(parse("1,2 0:1\n"), "a numeric label");
+    assert_refused(parse("1 0:1\n0:1 1:1\n"), "must start with its label");
+}
+
+#[test]
+fn gzip_in_several_members() {
+    let member = |text: &str| {
+        let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    let bytes = [member("a,b\n1,2\n"), member("3,4\n")].concat();
+    assert_eq!(own_values(&parse(&bytes[..]).unwrap().table), cells(&[1.0, 2.0, 3.0, 4.0]));
+    assert_refused(parse(&bytes[..bytes.len() - 3]), "damaged");
+}
+
+#[test]
+fn errors_name_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("table.csv");
+    assert_refused(files::read(&path, &Request::default(), cpu()), "table.csv");
+    std::fs::write(&path, "a,b\n1,2\n3,4\n5\n").unwrap();
+    assert_refused(files::read(&path, &Request::default(), cpu()), "table.csv: line 4");
+}
+
+proptest! {
+    #![proptest_config(seeded(5000))]
+
+    #[test]
+    fn any_text_gives_a_whole_table_or_an_error(
+        pieces in prop::collection::vec(prop::sample::select(&[",", ",", ";", "\n", "\n", "\r", "\"", " ", "1", "0", ".", ":", "-", "y", "é", "NA", "\u{feff}", "2024-01-02"][..]), 0..24),
+        label: bool,
+    ) {
+        let request = Request { label: label.then_some("y"), keep_empty_rows: !label, ..Request::default() };
+        let (outcome, _) = tensorwood_base::warning::capture(|| files::parse(pieces.concat().into(), &request, cpu()));
+        if let Some(Data { table, label, .. }) = outcome.ok().filter(|data| data.table.columns() < 1000) {
+            prop_assert_eq!(own_values(&table).len(), table.rows() * table.columns());
+            prop_assert!(label.is_none_or(|label| label.rows() == table.rows()));
+        }
+    }
+}
