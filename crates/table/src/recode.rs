@@ -34,11 +34,13 @@ impl Recode {
                 blanks.apply(values);
             }
             Self::ByCode(codes) => {
-                // The last entry takes all that is no code, so that nothing branches.
+                // The last entry takes all that is no code. Places are found in a loop of their own,
+                // which vectorises, and wait in `values` as bits.
                 let last = codes.len() - 1;
-                values
-                    .iter_mut()
-                    .for_each(|value| *value = codes[as_code(*value, last).unwrap_or(last)]);
+                for value in values.iter_mut() {
+                    *value = f32::from_bits(as_code(*value, last).unwrap_or(last) as u32);
+                }
+                values.iter_mut().for_each(|value| *value = codes[value.to_bits() as usize]);
             }
             Self::ByRow(codes) => values.copy_from_slice(&codes[first_row..][..values.len()]),
         }

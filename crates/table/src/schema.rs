@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
 use tensorwood_base::{Result, bail, ensure};
 
 use crate::column::as_code;
-use crate::table::{Storage, position_of};
+use crate::table::{Storage, places, position_of};
 use crate::{Categories, MAX_CATEGORIES, Table, View};
 
 /// What a model remembers of its training table, and so how it reads any other.
@@ -140,12 +139,9 @@ impl Schema {
 
 /// Where each of `wanted` is among `names`.
 fn positions(wanted: &[String], names: &[String]) -> Result<Vec<u32>> {
-    let mut places = HashMap::with_capacity(names.len());
-    for (name, position) in names.iter().zip(0..) {
-        places.entry(name).and_modify(|place| *place = None).or_insert(Some(position));
-    }
+    let places = places(names.iter());
     let place = |name: &String| match places.get(name) {
-        Some(&Some(position)) => Ok(position),
+        Some(&Some(position)) => Ok(position as u32),
         _ => position_of(name, names).map(|position| position as u32),
     };
     wanted.iter().map(place).collect()

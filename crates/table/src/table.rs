@@ -1,7 +1,9 @@
 //! A user's data, where it lies.
 
+use std::hash::Hash;
 use std::ops::Range;
 
+use hashbrown::HashMap;
 use tensorwood_base::{Cpu, Result, bail, ensure, suggestion};
 
 use crate::column::Dictionary;
@@ -350,6 +352,15 @@ fn copy(cpu: Cpu, matrix: &Matrix) -> Result<Matrix<'static>> {
 #[inline]
 pub(crate) fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
     range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
+}
+
+/// Where each of `names` is; `None` for one that is repeated.
+pub(crate) fn places<K: Hash + Eq>(names: impl Iterator<Item = K>) -> HashMap<K, Option<usize>> {
+    let mut places = HashMap::with_capacity(names.size_hint().0);
+    for (position, name) in names.enumerate() {
+        places.entry(name).and_modify(|place| *place = None).or_insert(Some(position));
+    }
+    places
 }
 
 /// Where the one column called `name` is.

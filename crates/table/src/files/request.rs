@@ -1,11 +1,12 @@
 //! Which of a file's columns to read, and as what.
 
-use hashbrown::HashMap;
+use hashbrown::HashSet;
 use tensorwood_base::warning::warn;
 use tensorwood_base::{Result, bail, ensure};
+use unicode_normalization::UnicodeNormalization;
 
 use super::Data;
-use crate::table::position_of;
+use crate::table::{places, position_of};
 use crate::{Categories, Column, Kind, Schema, Table};
 
 /// What to read from a file. The default reads every column and infers its kind.
@@ -71,28 +72,45 @@ impl<'a> Request<'a> {
 
     /// Chooses among a file's columns. One whose name is empty is never a feature.
     pub(super) fn plan(&self, header: &[String]) -> Result<Plan<'a>> {
-        let mut fields = HashMap::new();
-        for (field, name) in header.iter().enumerate() {
-            fields.entry(name.as_str()).and_modify(|place| *place = None).or_insert(Some(field));
-        }
-        // A CSV header's names are trimmed, but a model from a frame may keep the padding.
-        let find = |name: &str| match fields.get(name).or_else(|| fields.get(name.trim())) {
-            Some(&Some(field)) => Ok(field),
-            _ => position_of(name, header),
+        let exact = places(header.iter().map(String::as_str));
+        // A name may differ in padding or letter case, if no other could be meant.
+        let requested: HashSet<_> = self.names().collect();
+        let spare = |name: &String| {
+            if requested.contains(name.as_str()) { String::new() } else { loose(name) }
         };
+        let similar = places(header.iter().map(spare));
+        let rivals = places(requested.iter().map(|name| loose(name)));
+        let find = |name: &str| {
+            let alike = || {
+                Some(loose(name)).filter(|key| !key.is_empty() && rivals.get(key) != Some(&None))
+            };
+            match exact.get(name).or_else(|| similar.get(&alike()?)) {
+                Some(&Some(field)) => Ok(field),
+                _ => position_of(name, header),
+            }
+        };
+        // With a model, a column to ignore need not be there.
+        let listed = |names: &[String]| -> Result<Vec<usize>> {
+            let fields = names.iter().filter(|name| exact.get(name.as_str()) != Some(&None));
+            fields
+                .map(|name| find(name))
+                .filter(|field| field.is_ok() || self.schema.is_none())
+                .collect()
+        };
+        let (ignored, categorical) = (listed(self.ignore)?, listed(self.categorical)?);
         let wanted =
             |name: &str, expect| Ok(Wanted { field: find(name)?, name: name.into(), expect });
-        let declared = |name: &str| match self.categorical.iter().any(|other| other == name) {
-            true => Expect::Categories(None),
-            false => Expect::Anything,
+        let inferred = |name: &str| {
+            let is_declared = categorical.contains(&find(name)?);
+            wanted(name, if is_declared { Expect::Categories(None) } else { Expect::Anything })
         };
-        let label: Option<Result<_>> = self.label.map(|name| wanted(name, declared(name)));
         let weights = self.weights.map(|name| wanted(name, Expect::Numbers));
-        let extras: Vec<_> = label.into_iter().chain(weights).collect::<Result<_>>()?;
-        let is_feature = |&field: &usize| {
-            !header[field].is_empty()
-                && !self.ignore.contains(&header[field])
-                && extras.iter().all(|extra| extra.field != field)
+        let extras: Vec<_> =
+            self.label.map(inferred).into_iter().chain(weights).collect::<Result<_>>()?;
+        let is_feature = |field: &usize| {
+            let name = &header[*field];
+            !(name.is_empty() || self.ignore.contains(name) || ignored.contains(field))
+                && extras.iter().all(|extra| extra.field != *field)
         };
         let features = (0..header.len()).filter(is_feature);
         let mut columns: Vec<_> = match self.schema {
@@ -104,13 +122,7 @@ impl<'a> Request<'a> {
             Some(schema) => {
                 by_position(schema, features.map(|field| (field, header[field].clone())))?
             }
-            None => {
-                for name in self.ignore.iter().chain(self.categorical) {
-                    fields.get(name.as_str()).map_or_else(|| find(name).map(drop), |_| Ok(()))?;
-                }
-                let column = |field: usize| wanted(&header[field], declared(&header[field]));
-                features.map(column).collect::<Result<_>>()?
-            }
+            None => features.map(|field| inferred(&header[field])).collect::<Result<_>>()?,
         };
         if self.schema.is_none() && header.first().is_some_and(String::is_empty) {
             warn("the first column has no name, so it is taken for row labels and left out");
@@ -140,6 +152,11 @@ impl<'a> Request<'a> {
         };
         Ok(Plan { columns, has_names: false, has_label: false, has_weights: false })
     }
+}
+
+/// A name without the differences that saving and typing bring.
+pub(super) fn loose(name: &str) -> String {
+    name.trim().nfc().flat_map(char::to_lowercase).collect()
 }
 
 fn by_position(

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use tensorwood_base::Result;
+use tensorwood_base::warning::capture;
 use tensorwood_table::files::{self, Data, DecimalMark, Request};
 use tensorwood_table::{Categories, Category, Column, DType, Reading, Schema};
 
@@ -99,7 +100,7 @@ fn damage_is_refused_with_its_place() {
     assert_refused(read("x,y\n\"a,1\n\"b,2\nc,3\n"), "line 2: a quote");
     assert_refused(read("x,y\na,1\n\nb,NA\n"), "line 4, column `y`: the label is missing");
     assert_refused(read("x,x,y\n1,2,3\n"), "more than one column `x`");
-    assert_refused(read("x,Y\n1,2\n"), "did you mean `Y`");
+    assert_refused(read("x,y_\n1,2\n"), "did you mean `y_`");
     assert_refused(read("1,2\n3,4\n"), "no header");
     assert_refused(read(" \n"), "empty");
 }
@@ -124,6 +125,31 @@ fn the_request_settles_a_column() {
         column(',', &["1"], &Request { ignore: &unknown, ..Request::default() }),
         "no column `unknown`",
     );
+}
+
+#[test]
+fn likely_slips_get_a_warning() {
+    let read = |cells: &[&str]| capture(|| column(',', cells, &Request::default()).unwrap());
+    assert!(
+        read(&["Dream", "dream.", "Dream"]).1[0]
+            .starts_with("line 3, column `x`: `dream.` and `Dream`")
+    );
+    assert!(read(&["north", "south", "Total"]).1[0].contains("row of totals"));
+    let (column, warnings) = read(&["Zu\u{308}rich", "total", "Zürich"]);
+    assert!(column.codes().eq([0, 1, 0].map(Some)) && warnings.is_empty());
+}
+
+#[test]
+fn a_header_may_differ_in_case_unless_that_is_ambiguous() {
+    let read = |names: [&str; 2], text| {
+        let schema = Schema { names: Some(names.map(String::from).to_vec()), ..Schema::numbers(2) };
+        let data = parse(text, &Request { schema: Some(&schema), ..Request::default() })?;
+        seen(&schema, &data.table, Reading::default())
+    };
+    assert_eq!(read(["a", "b"], "B,A\n2,1\n").unwrap(), cells(&[1.0, 2.0]));
+    assert_refused(read(["ab", "AB"], "ab,c\n1,2\n"), "no column `AB`");
+    assert_refused(read(["ab", "AB"], "Ab,c\n1,2\n"), "no column `ab`");
+    assert_refused(read(["ab", "c"], "Ab,AB,c\n1,2,3\n"), "no column `ab`");
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! Deciding whether a column that was read as text really holds categories.
 
+use std::borrow::Cow;
+
 use hashbrown::HashMap;
 use tensorwood_base::{Result, bail};
+use unicode_normalization::UnicodeNormalization;
 
 use super::cell::{Cell, Spelling};
 use crate::files::excerpt;
@@ -45,32 +48,81 @@ pub fn settle(
     };
 
     // A model from a frame may know a category with its padding, or one called `NA`.
-    let padded = known
-        .and_then(Categories::strings)
-        .into_iter()
-        .flatten()
-        .filter(|name| name.trim() != *name);
-    let padded: HashMap<_, _> = padded.map(|name| (name.trim(), name)).collect();
-    let is_known = |text| known.is_some_and(|known| known.code_of(Category::Text(text)).is_some());
-    let mut names = Vec::new();
-    let mut recoded = Vec::with_capacity(texts.len());
-    for text in texts {
-        let name = if is_known(text) { text } else { padded.get(text).copied().unwrap_or(text) };
-        let is_present = !spelling.is_missing_text(text) || !text.is_empty() && is_known(name);
-        recoded.push(if is_present { names.len() as i32 } else { -1 });
-        names.extend(is_present.then_some(name));
-    }
-    let codes: Vec<_> = codes.into_iter().map(|code| recoded[code]).collect();
-    let integer = |name: &&str| name.parse::<i64>().ok().filter(|value| value.to_string() == *name);
-    match names.iter().map(integer).collect::<Option<Vec<_>>>() {
-        Some(integers) if known.is_none() => {
-            let value = |&code: &i32| integers.get(code as usize).copied().unwrap_or(0);
-            let values = Vec::from_iter(codes.iter().map(value));
-            Column::masked(values, Vec::from_iter(codes.iter().map(|&code| code < 0)))?
-                .into_categorical()
+    let untidy = known.and_then(Categories::strings).into_iter().flatten();
+    let untidy =
+        untidy.map(|name| (composed(name.trim()), name)).filter(|(tidy, name)| tidy != name);
+    let untidy: HashMap<_, _> = untidy.collect();
+    let is_known =
+        |text: &str| known.is_some_and(|known| known.code_of(Category::Text(text)).is_some());
+    let name = |text| {
+        let tidy = composed(text);
+        let name = match untidy.get(&tidy) {
+            _ if is_known(text) => text.into(),
+            Some(&name) => name.into(),
+            None => tidy,
+        };
+        (!spelling.is_missing_text(text) || !text.is_empty() && is_known(&name)).then_some(name)
+    };
+    let names: Vec<_> = texts.into_iter().map(name).collect();
+    let integer = |name: &str| name.parse::<i64>().ok().filter(|value| value.to_string() == name);
+    let distinct = if known.is_none() && names.iter().flatten().all(|name| integer(name).is_some())
+    {
+        let values =
+            Vec::from_iter(names.iter().map(|name| name.as_deref().and_then(integer).unwrap_or(0)));
+        Column::masked(values, Vec::from_iter(names.iter().map(Option::is_none)))?
+            .into_categorical()?
+    } else {
+        Column::from_strings(names)?
+    };
+    let recoded: Vec<_> =
+        distinct.codes().map(|code| code.map_or(-1, |code| code as i32)).collect();
+    let categories = distinct.categories().expect("both branches give categories");
+    Ok(Column::interned(
+        codes.into_iter().map(|code| recoded[code]).collect(),
+        Categories::clone(categories),
+    ))
+}
+
+/// Accents are saved as part of their letters or after them, and look the same either way.
+fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { text.nfc().collect::<String>().into() }
+}
+
+/// A row whose category looks like a slip, and why. It is kept all the same, since it may be meant.
+pub fn suspect(column: &Column) -> Option<(usize, String)> {
+    const MOST_COMPARED: usize = 10_000;
+    let names: Vec<_> =
+        column.categories().filter(|names| names.len() <= MOST_COMPARED)?.strings()?.collect();
+    let rows = |code| {
+        column
+            .codes()
+            .enumerate()
+            .filter(move |&(_, other)| other == Some(code))
+            .map(|(row, _)| row)
+    };
+    let mut plain_forms = HashMap::new();
+    for (code, name) in names.iter().enumerate() {
+        let plain: String =
+            name.trim_end_matches('.').nfkc().flat_map(char::to_lowercase).collect();
+        if ["total", "totals", "grand total", "sum"].contains(&plain.as_str())
+            && rows(code).eq([column.rows() - 1])
+        {
+            return Some((
+                column.rows() - 1,
+                format!("{} looks like a row of totals; if so, remove it", excerpt(name)),
+            ));
         }
-        _ => Ok(Column::interned(codes, Categories::from_strings(names))),
+        if let Some(other) = plain_forms.insert(plain, code) {
+            let mut pair = [code, other];
+            pair.sort_by_cached_key(|&code| rows(code).count());
+            let [rare, usual] = pair.map(|code| excerpt(names[code]));
+            let why = format!(
+                "{rare} and {usual} count as different categories; if they are one, spell them alike"
+            );
+            return Some((rows(pair[0]).next()?, why));
+        }
     }
+    None
 }
 
 /// The first row that spoils a column of values, and how. `None` if the column is plainly text.

@@ -7,6 +7,7 @@ use tensorwood_base::{Result, bail};
 
 use super::cell::{Cell, Spelling, decimal_mark, tidy};
 use super::records::Records;
+use crate::files::request::loose;
 use crate::files::{DecimalMark, Request};
 
 /// Where two fit equally well the later wins, since a comma is the likeliest to be part of a cell.
@@ -41,9 +42,9 @@ impl Line {
 
 impl<'a> Layout<'a> {
     pub fn of(text: &str, request: &Request<'a>) -> Result<Self> {
-        let names: HashSet<_> = request.names().map(str::trim).collect();
+        let names: HashSet<_> = request.names().map(loose).collect();
         let known =
-            |line: &Line| line.cells.iter().filter(|cell| names.contains(cell.as_str())).count();
+            |line: &Line| line.cells.iter().filter(|cell| names.contains(&loose(cell))).count();
         let candidates = DELIMITERS.map(|delimiter| (delimiter, first_lines(text, delimiter)));
         let fit = |(delimiter, lines): &(u8, Vec<Line>)| {
             let (width, count) = usual_width(lines);

@@ -8,13 +8,14 @@ mod records;
 use std::ops::Range;
 
 use csv::StringRecord;
+use tensorwood_base::warning::warn;
 use tensorwood_base::{Cpu, Result, ensure};
 
 use self::cell::{Cell, tidy};
 use self::layout::Layout;
 use self::records::Records;
 use super::request::{Expect, Wanted};
-use super::{Data, Request};
+use super::{Data, Request, excerpt};
 use crate::{Column, Interner};
 
 pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
@@ -46,10 +47,13 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
             place,
         )
     };
-    let columns = cpu
-        .map(columns.into_iter().zip(&plan.columns), settle)?
-        .into_iter()
-        .collect::<Result<_>>()?;
+    let columns = cpu.map(columns.into_iter().zip(&plan.columns), settle)?;
+    let columns: Vec<_> = columns.into_iter().collect::<Result<_>>()?;
+    for (column, wanted) in columns.iter().zip(&plan.columns).filter(|_| request.schema.is_none()) {
+        if let Some((row, why)) = kind::suspect(column) {
+            warn(format!("{}, column {}: {why}", place(row), excerpt(&wanted.name)));
+        }
+    }
     plan.finish(counts.iter().sum(), columns, place)
 }
 
