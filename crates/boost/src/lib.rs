@@ -1,5 +1,6 @@
 //! Gradient-boosted trees.
 
+mod format;
 mod gradient;
 mod metric;
 mod model;
@@ -9,6 +10,7 @@ mod sum;
 mod targets;
 mod tree;
 
+pub use format::Format;
 pub use gradient::GradientPair;
 pub use metric::Metric;
 pub use model::{Classes, Model};

@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 
 use tensorwood_base::{Result, ensure};
-use tensorwood_table::Schema;
+use tensorwood_table::{MAX_CATEGORIES, Schema};
 
+use crate::format::extras::ATTRIBUTE;
 use crate::params::MOST_OUTPUTS;
 use crate::{Condition, Params, Tree};
 
 /// The most columns that a model may have.
 const MOST_COLUMNS: usize = 1 << 28;
-
-/// Category codes stay below this, where `f32` still tells them apart.
-pub(crate) const CODE_LIMIT: u32 = 1 << 24;
 
 /// Boosted trees, with the way to read a table for them.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,8 +68,8 @@ impl Model {
         }
     }
 
-    /// Checks all that prediction takes on trust: every length and index is in range, and each
-    /// tree's root leads to each node at most once, and only to finite leaves.
+    /// Checks all that prediction takes on trust: every length and index is in range, every leaf
+    /// is finite, and each tree's root leads to each node at most once.
     ///
     /// # Errors
     ///
@@ -80,6 +78,10 @@ impl Model {
         let (columns, outputs, objective) =
             (self.schema.columns, self.outputs, self.params.objective);
         self.params.validate()?;
+        ensure!(
+            !self.attributes.contains_key(ATTRIBUTE),
+            "the attribute `{ATTRIBUTE}` is reserved; choose another name"
+        );
         ensure!(
             columns <= MOST_COLUMNS,
             "the model has {columns} columns; the limit is {MOST_COLUMNS}"
@@ -123,11 +125,10 @@ impl Model {
             tree.output
         );
         ensure!((1..=i32::MAX as usize).contains(&nodes), "it has {nodes} nodes");
+        // If no node has two parents and the root has none, no path from the root can loop.
         let mut is_reached = vec![false; nodes];
         is_reached[0] = true;
-        let mut waiting = vec![0];
-        while let Some(id) = waiting.pop() {
-            let node = &tree.nodes[id];
+        for (id, node) in tree.nodes.iter().enumerate() {
             let Some(split) = &node.split else {
                 ensure!(node.value.is_finite(), "leaf {id} holds {}", node.value);
                 continue;
@@ -143,8 +144,8 @@ impl Model {
                 }
                 Condition::Among(codes) => ensure!(
                     codes.is_sorted_by(|a, b| a < b)
-                        && codes.last().is_none_or(|&code| code < CODE_LIMIT),
-                    "the categories of node {id} do not ascend from 0 to below {CODE_LIMIT}"
+                        && codes.last().is_none_or(|&code| (code as usize) < MAX_CATEGORIES),
+                    "the categories of node {id} do not ascend from 0 to below {MAX_CATEGORIES}"
                 ),
             }
             for child in split.children.map(|child| child as usize) {
@@ -157,7 +158,6 @@ impl Model {
                     "node {id} leads to node {child}, which is reached already"
                 );
                 is_reached[child] = true;
-                waiting.push(child);
             }
         }
         Ok(())

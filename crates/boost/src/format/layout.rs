@@ -1,0 +1,164 @@
+//! Where each part of a model goes in XGBoost's document.
+
+use std::iter::{once, zip};
+
+use tensorwood_base::{Cpu, Result, bail, ensure};
+use tensorwood_table::Schema;
+
+use super::value::{Field, Value};
+use super::{categories, extras, json, trees};
+use crate::objective::intercept::broadcast;
+use crate::params::{MOST_OUTPUTS, text};
+use crate::{Model, Params, Tree};
+
+/// The XGBoost whose layout is written.
+const VERSION: [usize; 3] = [3, 4, 1];
+
+pub(super) fn write(model: &Model) -> Value<'_> {
+    let Model { schema, params, .. } = model;
+    let attributes = model.attributes.iter().map(|(key, value)| (key.as_str(), Value::text(value)));
+    let extras = extras::write(model).map(|text| (extras::ATTRIBUTE, Value::text(text)));
+    let (classes, targets, block, name, value) = if params.objective.is_multiclass() {
+        (model.outputs, 1, "softmax_multiclass_param", "num_class", Value::text(model.outputs))
+    } else {
+        (
+            0,
+            model.outputs,
+            "reg_loss_param",
+            "scale_pos_weight",
+            Value::text(params.scale_pos_weight),
+        )
+    };
+    let base_score = json::to_string(&Value::numbers(model.base_score.iter().copied()));
+    let is_estimated = params.boost_from_average && params.base_score.is_none();
+    let sizes = Value::object([
+        ("base_score", Value::text(base_score)),
+        ("boost_from_average", Value::text(u8::from(is_estimated))),
+        ("num_class", Value::text(classes)),
+        ("num_feature", Value::text(schema.columns)),
+        ("num_target", Value::text(targets)),
+    ]);
+    let objective =
+        [("name", Value::text(params.objective)), (block, Value::object([(name, value)]))];
+    let learner = Value::object([
+        ("attributes", Value::object(attributes.chain(extras))),
+        ("feature_names", Value::texts(schema.names.iter().flatten())),
+        ("feature_types", categories::write_types(schema, &model.feature_types)),
+        (
+            "gradient_booster",
+            Value::object([("model", write_forest(model)), ("name", Value::text("gbtree"))]),
+        ),
+        ("learner_model_param", sizes),
+        ("objective", Value::object(objective)),
+    ]);
+    Value::object([("learner", learner), ("version", Value::counts(VERSION))])
+}
+
+fn write_forest(model: &Model) -> Value<'_> {
+    let count = model.trees.len();
+    let in_first = model.round_ends.first().copied().unwrap_or(0);
+    let is_even = zip(1.., &model.round_ends).all(|(rounds, &end)| end == rounds * in_first);
+    let parallel = in_first.checked_div(model.outputs).filter(|_| is_even).unwrap_or(1).max(1);
+    let sizes = [("num_parallel_tree", Value::text(parallel)), ("num_trees", Value::text(count))];
+    let tree = move |id: usize| trees::write(&model.trees[id], id, model.schema.columns);
+    Value::object([
+        ("cats", categories::write_names(&model.schema)),
+        ("gbtree_model_param", Value::object(sizes)),
+        ("iteration_indptr", Value::counts(once(0).chain(model.round_ends.iter().copied()))),
+        ("tree_info", Value::counts(model.trees.iter().map(|tree| tree.output))),
+        ("trees", Value::Lazy(count, Box::new(tree))),
+    ])
+}
+
+/// The model that a document describes, not yet validated.
+pub(super) fn read(document: Field<'_>) -> Result<Model> {
+    // XGBoost's snapshots wrap the model together with its configuration.
+    let learner = document.find("Model").unwrap_or(document).get("learner")?;
+    let booster = learner.get("gradient_booster")?;
+    let forest = match booster.get("name")?.text()? {
+        "gbtree" => booster.get("model")?,
+        "dart" => booster.get("gbtree")?.get("model")?,
+        other => bail!("booster `{}` is not supported yet; only trees are", other.escape_debug()),
+    };
+    let sizes = learner.get("learner_model_param")?;
+    let (params, base_score) = read_objective(learner.get("objective")?, sizes)?;
+
+    let texts = |key| learner.find(key).map_or(Ok(Vec::new()), Field::texts);
+    let feature_types = texts("feature_types")?;
+    let schema = Schema {
+        names: Some(texts("feature_names")?).filter(|names| !names.is_empty()),
+        kinds: categories::read(&feature_types, forest.find("cats"))?,
+        ..Schema::numbers(sizes.get("num_feature")?.parse()?)
+    };
+    let mut model = Model { feature_types, ..Model::new(schema, params, base_score) };
+
+    // The weights of dropout moved into the forest in XGBoost 3.4.
+    let weights = booster.find("weight_drop").or(forest.find("weight_drop"));
+    model.trees = read_trees(forest, &weights.map_or(Ok(Vec::new()), Field::floats)?)?;
+    model.round_ends = read_rounds(forest, model.trees.len(), model.outputs)?;
+
+    for (key, value) in learner.get("attributes")?.entries()? {
+        model.attributes.insert(key.into(), value.text()?.into());
+    }
+    if let Some(text) = model.attributes.remove(extras::ATTRIBUTE) {
+        let place = format_args!("attribute `{}`", extras::ATTRIBUTE);
+        extras::read(&text, &mut model).map_err(|error| error.context(place))?;
+    }
+    Ok(model)
+}
+
+/// The parameters that XGBoost stores, and a base score for each output.
+fn read_objective(objective: Field<'_>, sizes: Field<'_>) -> Result<(Params, Vec<f32>)> {
+    let mut params =
+        Params { objective: objective.get("name")?.text()?.parse()?, ..Params::default() };
+    let classes: usize = sizes.get("num_class")?.parse()?;
+    let outputs = classes.max(sizes.parse_or("num_target", 1)?);
+    ensure!(
+        outputs <= MOST_OUTPUTS,
+        "the model has {outputs} outputs; the limit is {MOST_OUTPUTS}"
+    );
+    if params.objective.is_multiclass() {
+        params.num_class = classes;
+    }
+    if let Some(block) = objective.find("reg_loss_param") {
+        params.scale_pos_weight = block.parse_or("scale_pos_weight", 1.0)?;
+    }
+    params.boost_from_average = sizes.parse_or("boost_from_average", 1)? != 0;
+    let field = sizes.get("base_score")?;
+    let scores: Result<Vec<f32>, _> = text::items(field.text()?).map(str::parse).collect();
+    Ok((params, broadcast(&scores.map_err(|_| field.is_not("made of numbers"))?, outputs)?))
+}
+
+fn read_trees(forest: Field<'_>, weights: &[f32]) -> Result<Vec<Tree>> {
+    let count: usize = forest.get("gbtree_model_param")?.get("num_trees")?.parse()?;
+    let trees = forest.get("trees")?.items()?;
+    let outputs: Vec<usize> = forest.get("tree_info")?.integers_as()?;
+    ensure!(
+        trees.len() == count && outputs.len() == count && weights.len() <= count,
+        "the model's `num_trees` is {count}, but it has {} trees, {} `tree_info` and {} `weight_drop`",
+        trees.len(),
+        outputs.len(),
+        weights.len()
+    );
+    let read = |(id, tree): (usize, Field<'_>)| {
+        let tree = trees::read(tree, outputs[id], weights.get(id).copied().unwrap_or(1.0));
+        tree.map_err(|error| error.context(format_args!("tree {id}")))
+    };
+    Cpu::new(0)?.for_work(count * 1000).map(trees.enumerate(), read)?.into_iter().collect()
+}
+
+fn read_rounds(forest: Field<'_>, trees: usize, outputs: usize) -> Result<Vec<usize>> {
+    ensure!(
+        trees == 0 || trees >= outputs,
+        "the model has {outputs} outputs, but only {trees} trees"
+    );
+    if let Some(field) = forest.find("iteration_indptr") {
+        let [0, ends @ ..] = &field.integers_as::<usize>()?[..] else {
+            return Err(field.is_not("a list that starts at 0"));
+        };
+        return Ok(ends.to_vec());
+    }
+    let parallel: usize = forest.get("gbtree_model_param")?.parse_or("num_parallel_tree", 1)?;
+    let in_each = parallel.saturating_mul(outputs).max(1);
+    Ok((in_each..=trees).step_by(in_each).collect())
+}

@@ -1,0 +1,99 @@
+//! Model files: XGBoost's layout, in JSON or UBJSON.
+//!
+//! The two encodings convert between bytes and a [`Value`](value::Value). The other modules map
+//! that to and from a [`Model`], whichever encoding it has.
+
+mod categories;
+pub(crate) mod extras;
+mod json;
+mod layout;
+mod trees;
+mod ubjson;
+mod value;
+
+use std::fs;
+use std::path::Path;
+
+use tensorwood_base::{Error, Result, bail, file};
+
+use self::value::Field;
+use crate::Model;
+
+/// How a model file is encoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Text.
+    Json,
+    /// Universal Binary JSON, which is smaller and faster.
+    Ubjson,
+}
+
+impl Format {
+    /// JSON if the name ends in `.json`, and otherwise UBJSON.
+    pub fn of_path(path: impl AsRef<Path>) -> Self {
+        let extension = path.as_ref().extension().unwrap_or_default();
+        if extension.eq_ignore_ascii_case("json") { Self::Json } else { Self::Ubjson }
+    }
+}
+
+impl Model {
+    /// The contents of a model file, which XGBoost reads too.
+    pub fn to_bytes(&self, format: Format) -> Vec<u8> {
+        let nodes: usize = self.trees.iter().map(|tree| tree.nodes.len()).sum();
+        let (encode, bytes_a_node): (fn(&_, &mut _), _) = match format {
+            Format::Json => (json::write, 64),
+            Format::Ubjson => (ubjson::write, 36),
+        };
+        let mut bytes = Vec::with_capacity(nodes * bytes_a_node + self.trees.len() * 700);
+        encode(&layout::write(self), &mut bytes);
+        bytes
+    }
+
+    /// Reads a model file's contents, in either format, from tensorwood or XGBoost.
+    ///
+    /// # Errors
+    ///
+    /// If they are not a [valid](Self::validate) model, or it needs what is not supported yet.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        // Some editors begin text with a byte order mark.
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let document = match bytes.trim_ascii_start() {
+            [b'{', b'L' | b'l' | b'I' | b'i' | b'U' | b'#', ..] => ubjson::read(bytes)?,
+            [b'{', ..] => json::read(bytes)?,
+            [] => bail!("the model is empty"),
+            [0x80, 2..=5, ..] => bail!(
+                "this is a Python pickle, not a model file; unpickle it, then call `save_model`"
+            ),
+            _ => bail!(
+                "this is not a JSON or UBJSON model; if it is in XGBoost's old binary format, load \
+                 it in XGBoost 3.0 or earlier and save it under a name that ends in `.json`"
+            ),
+        };
+        let model = layout::read(Field::root(&document))?;
+        model.validate()?;
+        Ok(model)
+    }
+
+    /// Writes a model file in the format that [its name](Format::of_path) implies.
+    ///
+    /// # Errors
+    ///
+    /// If the model is not [valid](Self::validate), or writing fails. A file that was there is then
+    /// untouched.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.validate()?;
+        let bytes = self.to_bytes(Format::of_path(&path));
+        file::replace(path.as_ref(), |file| file.write_all(&bytes))
+    }
+
+    /// Reads a model file, whatever its name.
+    ///
+    /// # Errors
+    ///
+    /// If reading fails, or as [`from_bytes`](Self::from_bytes). The message names the file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let bytes = fs::read(path).map_err(|cause| Error::io("read", path, &cause))?;
+        Self::from_bytes(&bytes).map_err(|error| error.context(path.display()))
+    }
+}

@@ -1,0 +1,182 @@
+//! One tree, as an array for each property of its nodes.
+
+use tensorwood_base::{Result, ensure, error};
+
+use super::value::{Field, Value};
+use crate::{Condition, Node, Split, Tree};
+
+/// The children of a leaf.
+const NO_CHILD: i32 = -1;
+
+/// The parent of the root, and the column of a pruned node.
+const NONE: i32 = i32::MAX;
+
+pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
+    let count = tree.nodes.len();
+    let floats = || vec![0.0_f32; count];
+    let (mut conditions, mut gains) = (floats(), floats());
+    let (mut lefts, mut rights) = (vec![NO_CHILD; count], vec![NO_CHILD; count]);
+    let (mut parents, mut features) = (vec![NONE; count], vec![0; count]);
+    let (mut default_lefts, mut is_categorical) = (vec![0_u8; count], vec![0_u8; count]);
+    let mut sets = Sets::default();
+    for (id, node) in tree.nodes.iter().enumerate() {
+        let Some(split) = &node.split else {
+            conditions[id] = node.value;
+            continue;
+        };
+        match &split.condition {
+            Condition::Below(threshold) => conditions[id] = *threshold,
+            // XGBoost refuses an empty set, which sends every code left.
+            Condition::Among(codes) if codes.is_empty() => conditions[id] = f32::INFINITY,
+            Condition::Among(codes) => {
+                is_categorical[id] = 1;
+                sets.push(id, codes);
+            }
+        }
+        [lefts[id], rights[id]] = split.children.map(|child| child as i32);
+        (features[id], gains[id]) = (split.feature as i32, split.gain);
+        default_lefts[id] = split.default_left.into();
+        for child in split.children {
+            parents.get_mut(child as usize).into_iter().for_each(|parent| *parent = id as i32);
+        }
+    }
+    let mut pruned = 0;
+    for id in 1..count {
+        if parents[id] == NONE && lefts[id] == NO_CHILD {
+            (features[id], default_lefts[id]) = (NONE, 1);
+            pruned += 1;
+        }
+        // XGBoost follows the parent of every node but the root.
+        parents[id] %= NONE;
+    }
+    let sizes = [
+        ("num_deleted", pruned),
+        ("num_feature", columns),
+        ("num_nodes", count),
+        ("size_leaf_vector", 1),
+    ];
+    Value::object([
+        ("base_weights", Value::numbers(tree.nodes.iter().map(|node| node.value))),
+        ("categories", Value::numbers(sets.codes)),
+        ("categories_nodes", Value::numbers(sets.nodes)),
+        ("categories_segments", Value::numbers(sets.starts)),
+        ("categories_sizes", Value::numbers(sets.sizes)),
+        ("default_left", Value::numbers(default_lefts)),
+        ("id", Value::Integer(id as i64)),
+        ("left_children", Value::numbers(lefts)),
+        ("loss_changes", Value::numbers(gains)),
+        ("parents", Value::numbers(parents)),
+        ("right_children", Value::numbers(rights)),
+        ("split_conditions", Value::numbers(conditions)),
+        ("split_indices", Value::numbers(features)),
+        ("split_type", Value::numbers(is_categorical)),
+        ("sum_hessian", Value::numbers(tree.nodes.iter().map(|node| node.cover))),
+        ("tree_param", Value::object(sizes.map(|(key, size)| (key, Value::text(size))))),
+    ])
+}
+
+/// Every leaf is multiplied by `weight`, which rounds just as XGBoost's dropout does.
+pub(super) fn read(tree: Field<'_>, output: usize, weight: f32) -> Result<Tree> {
+    let sizes = tree.get("tree_param")?;
+    ensure!(
+        sizes.parse_or("size_leaf_vector", 1_usize)? <= 1,
+        "vector leaves are not supported yet; train with `multi_strategy=one_output_per_tree`"
+    );
+    let count: usize = sizes.get("num_nodes")?.parse()?;
+    let floats = |key| per_node(tree, key, count, Field::floats);
+    let integers = |key| per_node(tree, key, count, Field::integers);
+    let (conditions, weights) = (floats("split_conditions")?, floats("base_weights")?);
+    let (gains, covers) = (floats("loss_changes")?, floats("sum_hessian")?);
+    let (lefts, rights) = (integers("left_children")?, integers("right_children")?);
+    let (features, default_lefts) = (integers("split_indices")?, integers("default_left")?);
+    let (is_categorical, sets) = match tree.find("split_type") {
+        Some(_) => (integers("split_type")?, Sets::read(tree)?),
+        None => (vec![0; count], Sets::default()),
+    };
+    let mut nodes = Vec::with_capacity(count);
+    for id in 0..count {
+        let cover = covers[id];
+        if lefts[id] == NO_CHILD.into() {
+            let is_pruned = features[id] == NONE.into() && !conditions[id].is_finite();
+            let value = if is_pruned { 0.0 } else { conditions[id] * weight };
+            nodes.push(Node { split: None, value, cover });
+            continue;
+        }
+        let index = |value: i64| {
+            u32::try_from(value).map_err(|_| error!("node {id} holds the index {value}"))
+        };
+        let condition = match is_categorical[id] {
+            // Nothing is less than NaN, nor than −∞.
+            0 => Condition::Below(conditions[id].max(f32::NEG_INFINITY)),
+            _ => Condition::Among(
+                sets.get(id).ok_or_else(|| error!("node {id} lacks its categories"))?,
+            ),
+        };
+        let split = Split {
+            feature: index(features[id])?,
+            condition,
+            default_left: default_lefts[id] != 0,
+            children: [index(lefts[id])?, index(rights[id])?],
+            gain: gains[id],
+        };
+        nodes.push(Node { split: Some(split), value: weights[id], cover });
+    }
+    Ok(Tree { output, nodes })
+}
+
+fn per_node<'a, T>(
+    tree: Field<'a>,
+    key: &str,
+    count: usize,
+    read: fn(Field<'a>) -> Result<Vec<T>>,
+) -> Result<Vec<T>> {
+    let values = read(tree.get(key)?)?;
+    ensure!(values.len() == count, "it has {count} nodes, but {} `{key}`", values.len());
+    Ok(values)
+}
+
+/// The codes that each categorical split sends right.
+#[derive(Default)]
+struct Sets {
+    /// Ascending ids, each with a start and a size in `codes`.
+    nodes: Vec<i32>,
+    starts: Vec<i64>,
+    sizes: Vec<i64>,
+    codes: Vec<i32>,
+}
+
+impl Sets {
+    fn push(&mut self, node: usize, codes: &[u32]) {
+        self.nodes.push(node as i32);
+        self.starts.push(self.codes.len() as i64);
+        self.sizes.push(codes.len() as i64);
+        self.codes.extend(codes.iter().map(|&code| code as i32));
+    }
+
+    fn read(tree: Field<'_>) -> Result<Self> {
+        let sets = Self {
+            nodes: tree.get("categories_nodes")?.integers_as()?,
+            starts: tree.get("categories_segments")?.integers()?,
+            sizes: tree.get("categories_sizes")?.integers()?,
+            codes: tree.get("categories")?.integers_as()?,
+        };
+        // Sets that overlapped could take far more memory than the file.
+        let claimed: u128 = sets.sizes.iter().map(|size| u128::from(size.unsigned_abs())).sum();
+        ensure!(
+            claimed <= sets.codes.len() as u128,
+            "its splits claim more categories than it lists"
+        );
+        Ok(sets)
+    }
+
+    fn get(&self, node: usize) -> Option<Box<[u32]>> {
+        let at = self.nodes.binary_search(&node.try_into().ok()?).ok()?;
+        let [start, size] =
+            [&self.starts, &self.sizes].map(|list| usize::try_from(*list.get(at)?).ok());
+        let mut codes: Vec<_> =
+            self.codes.get(start?..)?.get(..size?)?.iter().map(|&code| code as u32).collect();
+        codes.sort_unstable();
+        codes.dedup();
+        Some(codes.into())
+    }
+}
