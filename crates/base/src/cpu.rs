@@ -6,8 +6,9 @@ use crate::knobs::{self, Value};
 use crate::simd::Level;
 use crate::{Result, interrupt, pool};
 
-/// Waking a worker takes about this many nanoseconds, so less work than this is not shared.
-const WORTH_A_THREAD: usize = 25_000;
+/// The nanoseconds of work that pay for a worker that is asleep, and for one that is spinning.
+const WORTH_WAKING: usize = 25_000;
+const WORTH_SHARING: usize = 5_000;
 
 /// Threads that a call may ask for on any machine, however few its CPUs.
 const ALWAYS_ALLOWED: usize = 16;
@@ -17,6 +18,7 @@ const ALWAYS_ALLOWED: usize = 16;
 pub struct Cpu {
     threads: usize,
     level: Level,
+    least_work: usize,
 }
 
 impl Cpu {
@@ -36,7 +38,7 @@ impl Cpu {
             (0, knob) => knob as usize,
             (asked, _) => asked.min(pool::usable_cpus().max(ALWAYS_ALLOWED)),
         };
-        Ok(Self { threads, level: Level::best(&simd) })
+        Ok(Self { threads, level: Level::best(&simd), least_work: WORTH_WAKING })
     }
 
     /// The most threads that work at once, the caller's included.
@@ -52,7 +54,14 @@ impl Cpu {
     /// Keeps only as many threads as pay for a job that takes one about `nanoseconds`.
     #[must_use]
     pub fn for_work(self, nanoseconds: usize) -> Self {
-        Self { threads: (nanoseconds / WORTH_A_THREAD).clamp(1, self.threads), ..self }
+        Self { threads: (nanoseconds / self.least_work).clamp(1, self.threads), ..self }
+    }
+
+    /// For a call that makes many jobs in quick succession. Workers stay awake between them, so
+    /// [`for_work`](Self::for_work) shares smaller ones.
+    #[must_use]
+    pub fn for_many_jobs(self) -> Self {
+        Self { least_work: WORTH_SHARING, ..self }
     }
 
     /// Runs `work` on every item. Threads take items in order as they come free.

@@ -1,20 +1,36 @@
 //! Gradient-boosted trees.
 
+mod bin;
+mod dataset;
 mod format;
 mod gradient;
+mod grow;
+mod learner;
 mod metric;
 mod model;
 mod objective;
 mod params;
+mod predict;
+mod random;
+mod rank;
 mod sum;
 mod targets;
 mod tree;
 
+pub use dataset::{Dataset, DatasetBuilder};
 pub use format::Format;
 pub use gradient::GradientPair;
+pub use learner::{EarlyStopping, Learner, PredictOptions, Prediction, Score, Training};
 pub use metric::Metric;
 pub use model::{Classes, Model};
 pub use objective::Objective;
 pub use params::{GrowPolicy, Params};
 pub use targets::Targets;
 pub use tree::{Condition, Node, Split, Tree};
+
+/// Settings for a property test that gives the same cases on every run.
+#[cfg(test)]
+fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+}

@@ -46,3 +46,27 @@ pub enum Condition {
     /// Negative values go left.
     Among(Box<[u32]>),
 }
+
+impl Tree {
+    /// The splits that rows can reach, parents first.
+    pub fn splits(&self) -> impl Iterator<Item = &Split> {
+        let mut stack = vec![0];
+        std::iter::from_fn(move || {
+            let split = std::iter::from_fn(|| stack.pop())
+                .find_map(|id| self.nodes[id as usize].split.as_ref())?;
+            stack.extend(split.children);
+            Some(split)
+        })
+    }
+
+    /// The most splits on the way to a leaf.
+    pub fn depth(&self) -> usize {
+        let (mut stack, mut deepest) = (vec![(0, 0)], 0);
+        while let Some((id, depth)) = stack.pop() {
+            deepest = deepest.max(depth);
+            let children = self.nodes[id as usize].split.iter().flat_map(|split| split.children);
+            stack.extend(children.map(|child| (child, depth + 1)));
+        }
+        deepest
+    }
+}

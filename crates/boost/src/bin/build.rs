@@ -1,0 +1,247 @@
+//! Binning a table: one pass to learn about each column, and one to encode it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use fearless_simd::Simd;
+use tensorwood_base::simd::Level;
+use tensorwood_base::{Cpu, Result, dispatch, ensure, interrupt};
+use tensorwood_table::{MAX_CATEGORIES, Schema, View};
+
+use super::sketch::{Sampling, Sketch};
+use super::{Bin, Bins, Column, Cuts, Packed, with_packed};
+use crate::rank::{RUN, Ranker};
+
+/// A task reads this many columns, a cache line of a row-major table, and this many rows at once.
+const TILE: (usize, usize) = (16, 1024);
+/// Columns of a tile start this far apart, which keeps them in different cache sets.
+const STRIDE: usize = TILE.1 + 16;
+/// A sparse column with more than one row in this many is stored densely.
+const DENSE_FROM_ONE_IN: usize = 4;
+
+/// Where a table's cuts come from.
+#[derive(Clone, Copy)]
+pub(crate) enum CutSource<'a> {
+    /// Its own values: a bin for each if there are at most `max_bin`, or else weighted quantiles.
+    Values { max_bin: u32, weights: Option<&'a [f32]> },
+    /// Another table.
+    Given(&'a Arc<[Cuts]>),
+}
+
+impl Bins {
+    pub fn new(cpu: Cpu, view: &View, schema: &Schema, source: CutSource) -> Result<Self> {
+        let rows = view.rows();
+        ensure!(u32::try_from(rows).is_ok(), "a table may have {} rows, not {rows}", u32::MAX);
+        let (sampling, weighty_rows, given) = match source {
+            CutSource::Values { max_bin, weights } => {
+                let weighty = weights.map_or(rows, |all| all.iter().filter(|&&w| w > 0.0).count());
+                (Some(Sampling::new(rows, weights, max_bin)), weighty, None)
+            }
+            CutSource::Given(cuts) => (None, rows, Some(cuts)),
+        };
+        let cpu = cpu.for_work(rows * view.columns() * 5);
+        let job = Job { view, schema, sampling, weighty_rows, given, level: cpu.level() };
+        let binned = if view.is_sparse() { job.bin_sparse(cpu) } else { job.bin_dense(cpu) }?;
+        let (cuts, columns): (Vec<_>, _) = binned.into_iter().unzip();
+        Ok(Self { rows, cuts: given.cloned().unwrap_or_else(|| cuts.into()), columns })
+    }
+}
+
+struct Job<'a> {
+    view: &'a View<'a>,
+    schema: &'a Schema,
+    sampling: Option<Sampling<'a>>,
+    weighty_rows: usize,
+    given: Option<&'a Arc<[Cuts]>>,
+    level: Level,
+}
+
+impl Job<'_> {
+    fn bin_dense(&self, cpu: Cpu) -> Result<Vec<(Cuts, Column)>> {
+        let features: Vec<u32> = (0..self.view.columns() as u32).collect();
+        let tasks = features.len().div_ceil(TILE.0).next_multiple_of(cpu.threads());
+        let groups = features.chunks(features.len().div_ceil(tasks.max(1)).max(1));
+        let binned = cpu.map(groups, |group| self.bin_group(group))?;
+        Ok(binned.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    fn bin_group(&self, features: &[u32]) -> Result<Vec<(Cuts, Column)>> {
+        let rows = self.view.rows();
+        let mut surveys: Vec<_> = features.iter().map(|&f| self.survey(f as usize, rows)).collect();
+        self.for_each_tile(features, |k, rows, values| surveys[k].add(self.level, rows, values))?;
+        let encoders = surveys.into_iter().map(|survey| self.encoder(survey, rows));
+        let mut encoders = encoders.collect::<Result<Vec<_>>>()?;
+        self.for_each_tile(features, |k, rows, values| {
+            encoders[k].put(self.level, rows.start, values)
+        })?;
+        Ok(encoders.into_iter().map(|encoder| (encoder.cuts, encoder.column)).collect())
+    }
+
+    fn for_each_tile(
+        &self,
+        features: &[u32],
+        mut visit: impl FnMut(usize, Range<usize>, &[f32]),
+    ) -> Result<()> {
+        let mut tile = vec![0.0; features.len() * STRIDE];
+        for start in (0..self.view.rows()).step_by(TILE.1) {
+            let rows = start..self.view.rows().min(start + TILE.1);
+            self.view.read_columns(self.level, features, rows.clone(), &mut tile, STRIDE);
+            for (k, values) in tile.chunks(STRIDE).enumerate() {
+                visit(k, rows.clone(), &values[..rows.len()]);
+            }
+            interrupt::poll()?;
+        }
+        Ok(())
+    }
+
+    fn bin_sparse(&self, cpu: Cpu) -> Result<Vec<(Cuts, Column)>> {
+        let rows = self.view.rows();
+        let bin = |(feature, (present, values)): (usize, (Vec<u32>, Vec<f32>))| {
+            let mut survey = self.survey(feature, values.len());
+            survey.add(self.level, present.iter().map(|&row| row as usize), &values);
+            let (values, present) = if values.len() * DENSE_FROM_ONE_IN > rows {
+                let mut dense = vec![f32::NAN; rows];
+                present.iter().zip(values).for_each(|(&row, value)| dense[row as usize] = value);
+                (dense, None)
+            } else {
+                (values, Some(present))
+            };
+            let mut encoder = self.encoder(survey, values.len())?;
+            encoder.put(self.level, 0, &values);
+            Ok((encoder.cuts, Column { present, ..encoder.column }))
+        };
+        cpu.map(self.sparse_columns(cpu)?.into_iter().enumerate(), bin)?.into_iter().collect()
+    }
+
+    /// The rows and values of each column's entries.
+    fn sparse_columns(&self, cpu: Cpu) -> Result<Vec<(Vec<u32>, Vec<f32>)>> {
+        let view = self.view;
+        let mut counts = vec![0_usize; view.columns()];
+        (0..view.rows()).for_each(|row| view.for_each_entry(row, |f, _| counts[f as usize] += 1));
+        let mut columns: Vec<_> =
+            counts.iter().map(|&n| (Vec::with_capacity(n), Vec::with_capacity(n))).collect();
+        // Each thread reads everything and fills its own columns, since the writes are the cost.
+        let share = counts.iter().sum::<usize>() / cpu.threads() + 1;
+        let (mut rest, mut first, mut shares) = (&mut columns[..], 0, Vec::new());
+        while !rest.is_empty() {
+            let mut taken = 0;
+            let mut len = 0;
+            while len < rest.len() && taken < share {
+                taken += counts[first + len];
+                len += 1;
+            }
+            shares.push((first, rest.split_off_mut(..len).unwrap_or_default()));
+            first += len;
+        }
+        cpu.for_each(shares, |(first, columns)| {
+            for row in 0..view.rows() {
+                view.for_each_entry(row, |feature, value| {
+                    let ours = columns.get_mut((feature as usize).wrapping_sub(first));
+                    if let Some((rows, values)) = ours {
+                        rows.push(row as u32);
+                        values.push(value);
+                    }
+                });
+            }
+        })?;
+        Ok(columns)
+    }
+
+    fn survey(&self, feature: usize, values: usize) -> Survey<'_> {
+        let is_categorical = self.schema.kind(feature).is_categorical();
+        let sketch = self.sampling.as_ref().map(|all| Sketch::new(all, is_categorical, values));
+        Survey { feature, sketch, present: 0, codes: is_categorical.then_some((0.0, 0.0)) }
+    }
+
+    fn encoder(&self, survey: Survey, len: usize) -> Result<Encoder> {
+        let (cuts, is_lossless) = match (survey.sketch, self.given) {
+            (Some(sketch), _) => sketch.finish(self.weighty_rows),
+            (None, given) => {
+                (given.expect("cuts are sketched or given")[survey.feature].clone(), false)
+            }
+        };
+        let (least, greatest) = survey.codes.unwrap_or_default();
+        ensure!(
+            least >= 0.0 && greatest < MAX_CATEGORIES as f32,
+            "column {} holds category codes, which must be from 0 to {}, but it has {}",
+            survey.feature,
+            MAX_CATEGORIES - 1,
+            if least < 0.0 { least } else { greatest },
+        );
+        let (values, ranker) = match &cuts {
+            Cuts::Numbers(lowest) => {
+                (lowest.len().max(1) as u32, Some(Ranker::new(lowest.get(1..).unwrap_or_default())))
+            }
+            Cuts::Categories { count } => ((greatest as u32 + 1).max(*count), None),
+        };
+        let has_missing = survey.present < self.view.rows();
+        let height = values + u32::from(has_missing);
+        let bins = Packed::zeros(height, len);
+        let column = Column { bins, present: None, height, has_missing, is_lossless };
+        Ok(Encoder { cuts, ranker, column })
+    }
+}
+
+/// What the first pass learns of a column.
+struct Survey<'a> {
+    feature: usize,
+    sketch: Option<Sketch<'a>>,
+    /// Values that are not missing.
+    present: usize,
+    /// For categories, the least and the greatest code.
+    codes: Option<(f32, f32)>,
+}
+
+impl Survey<'_> {
+    fn add(&mut self, level: Level, rows: impl Iterator<Item = usize> + Clone, values: &[f32]) {
+        dispatch!(level, _simd => {
+            self.present += values.iter().filter(|value| !value.is_nan()).count();
+            if let Some(sketch) = &mut self.sketch {
+                sketch.add(rows, values);
+            }
+        });
+        if let Some(codes) = &mut self.codes {
+            *codes =
+                values.iter().fold(*codes, |(low, high), &code| (low.min(code), high.max(code)));
+        }
+    }
+}
+
+/// Fills a column in the second pass.
+struct Encoder {
+    cuts: Cuts,
+    /// None for categories, whose codes are their bins.
+    ranker: Option<Ranker>,
+    column: Column,
+}
+
+impl Encoder {
+    fn put(&mut self, level: Level, start: usize, values: &[f32]) {
+        let (ranker, first) = (self.ranker.as_ref(), u32::from(self.column.has_missing));
+        with_packed!(&mut self.column.bins, bins => {
+            let bins = &mut bins[start..][..values.len()];
+            dispatch!(level, simd => encode(simd, ranker, first, values, bins));
+        });
+    }
+}
+
+#[inline(always)]
+fn encode<S: Simd, B: Bin>(
+    simd: S,
+    ranker: Option<&Ranker>,
+    first: u32,
+    values: &[f32],
+    bins: &mut [B],
+) {
+    for (values, bins) in values.chunks(RUN).zip(bins.chunks_mut(RUN)) {
+        let mut run = [0.0; RUN];
+        run[..values.len()].copy_from_slice(values);
+        let ranks = match ranker {
+            Some(ranker) => ranker.rank(simd, &run),
+            None => run.map(|code| code as u32),
+        };
+        for ((bin, rank), value) in bins.iter_mut().zip(ranks).zip(run) {
+            *bin = B::narrow(if value.is_nan() { 0 } else { first + rank });
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! One column of bins, stored as narrowly as it can be.
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+
+/// An unsigned integer that holds a bin's number.
+pub(crate) trait Bin: Pod + Default + Eq + Send + Sync {
+    fn index(self) -> usize;
+    /// `bin` must fit.
+    fn narrow(bin: u32) -> Self;
+}
+
+macro_rules! impl_bin {
+    ($($width:ty),+) => {$(
+        impl Bin for $width {
+            #[inline(always)]
+            fn index(self) -> usize {
+                self as usize
+            }
+            #[inline(always)]
+            fn narrow(bin: u32) -> Self {
+                bin as Self
+            }
+        }
+    )+};
+}
+impl_bin!(u8, u16, u32);
+
+/// Bins of one, two or four bytes.
+#[derive(Debug)]
+pub(crate) enum Packed {
+    U8(Vec<u8>),
+    U16(Vec<u16>),
+    U32(Vec<u32>),
+}
+
+/// Evaluates an expression with `$bins` bound to the vector inside a [`Packed`].
+macro_rules! with_packed {
+    ($packed:expr, $bins:ident => $work:expr) => {
+        match $packed {
+            $crate::bin::Packed::U8($bins) => $work,
+            $crate::bin::Packed::U16($bins) => $work,
+            $crate::bin::Packed::U32($bins) => $work,
+        }
+    };
+}
+pub(crate) use with_packed;
+
+impl Packed {
+    /// The bytes that it takes to tell `height` bins apart.
+    pub fn width(height: u32) -> usize {
+        match height {
+            ..=0x100 => 1,
+            0x101..=0x1_0000 => 2,
+            _ => 4,
+        }
+    }
+
+    pub fn zeros(height: u32, len: usize) -> Self {
+        match Self::width(height) {
+            1 => Self::U8(vec![0; len]),
+            2 => Self::U16(vec![0; len]),
+            _ => Self::U32(vec![0; len]),
+        }
+    }
+}
+
+/// The bin of each row in one column.
+#[derive(Debug)]
+pub(crate) struct Column {
+    /// Each is below `height`.
+    pub bins: Packed,
+    /// For a sparse column, the ascending rows that `bins` belong to. The others are missing.
+    pub present: Option<Vec<u32>>,
+    /// The number of bins, that of missing values included. At least 1.
+    pub height: u32,
+    /// Whether bin 0 holds missing values, which moves every other bin up by one.
+    pub has_missing: bool,
+    /// Whether every value is the lowest of its bin, so that binning lost nothing.
+    pub is_lossless: bool,
+}
+
+impl Column {
+    /// The positions in `bins` that belong to `rows`.
+    pub fn positions(&self, rows: &Range<usize>) -> Range<usize> {
+        let Some(present) = &self.present else { return rows.clone() };
+        let position = |row| present.partition_point(|&other| (other as usize) < row);
+        position(rows.start)..position(rows.end)
+    }
+
+    /// Visits each of `rows` whose bin is stored, with its offset from the first of them.
+    #[inline]
+    pub fn for_each_stored(&self, rows: &Range<usize>, mut visit: impl FnMut(usize, usize)) {
+        let positions = self.positions(rows);
+        with_packed!(&self.bins, bins => {
+            let bins = bins[positions.clone()].iter().map(|bin| bin.index());
+            match &self.present {
+                None => bins.enumerate().for_each(|(offset, bin)| visit(offset, bin)),
+                Some(present) => present[positions]
+                    .iter()
+                    .zip(bins)
+                    .for_each(|(&row, bin)| visit(row as usize - rows.start, bin)),
+            }
+        });
+    }
+
+    /// The bin that holds most rows, if one does, and how many rows are in other bins.
+    pub fn commonest(&self, rows: usize) -> (u32, usize) {
+        if let Some(present) = &self.present {
+            return (0, present.len());
+        }
+        with_packed!(&self.bins, bins => {
+            // Boyer and Moore's majority vote, over a sample.
+            let vote = |(leader, lead), &bin| match lead {
+                0 => (bin, 1),
+                _ if bin == leader => (leader, lead + 1),
+                _ => (leader, lead - 1),
+            };
+            let (leader, _) = bins.iter().step_by(rows / 256 + 1).fold((0, 0), vote);
+            let others = |run: &[_]| run.iter().map(|&bin| u8::from(bin != leader)).sum::<u8>();
+            (leader.index() as u32, bins.chunks(128).map(|run| usize::from(others(run))).sum())
+        })
+    }
+}

@@ -1,0 +1,385 @@
+//! A table with its labels, weights and base margins.
+
+mod builder;
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+
+pub use builder::DatasetBuilder;
+pub(crate) use builder::check_base_margin;
+use tensorwood_base::{Cpu, Result, bail, ensure};
+use tensorwood_table::{Kind, Reading, Schema, Table, View};
+
+use crate::bin::{Bins, CutSource, Cuts};
+use crate::grow::Layout;
+use crate::{Condition, Model, Targets, Tree};
+
+/// Bins are decoded for prediction about this many at a time.
+const DECODED_TOGETHER: usize = 1 << 22;
+
+/// Rows to train on, evaluate or predict. It borrows nothing: like XGBoost's `DMatrix` it owns its
+/// values, or like `QuantileDMatrix` only their bins.
+///
+/// ```
+/// use tensorwood_boost::Dataset;
+/// use tensorwood_table::Table;
+///
+/// let table = Table::from_rows(&[1.0, 10.0, 2.0, f32::NAN, 3.0, 30.0], 2)?;
+/// let data = Dataset::builder(&table).labels(vec![0.0, 1.0, 1.0]).build_binned(256)?;
+/// assert_eq!((data.rows(), data.columns()), (3, 2));
+/// # Ok::<(), tensorwood_base::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Dataset {
+    rows: usize,
+    schema: Schema,
+    content: Content,
+    labels: Option<Vec<f32>>,
+    weights: Option<Arc<Vec<f32>>>,
+    base_margin: Option<Vec<f32>>,
+    /// Replaced by every change, so that nothing cached for the old contents is found again.
+    identity: Arc<()>,
+}
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a dataset has only one")]
+enum Content {
+    Values {
+        table: Table<'static>,
+        /// What the last model trained on, and how it read the table. A search over other
+        /// parameters then bins once.
+        last_binned: Mutex<Option<(Schema, Arc<Binned>)>>,
+    },
+    Bins(Arc<Binned>),
+}
+
+/// Bins, and their layout for training if that has been needed.
+#[derive(Debug)]
+pub(crate) struct Binned {
+    pub bins: Arc<Bins>,
+    max_bin: u32,
+    layout: OnceLock<Arc<Layout>>,
+}
+
+impl Binned {
+    fn new(bins: Bins, max_bin: u32) -> Arc<Self> {
+        Arc::new(Self { bins: Arc::new(bins), max_bin, layout: OnceLock::new() })
+    }
+
+    pub fn layout(&self, cpu: Cpu) -> Result<Arc<Layout>> {
+        if let Some(layout) = self.layout.get() {
+            return Ok(layout.clone());
+        }
+        let layout = Arc::new(Layout::new(cpu, &self.bins)?);
+        Ok(self.layout.get_or_init(|| layout).clone())
+    }
+}
+
+/// Stands for a dataset as it was at one time, without keeping it alive.
+#[derive(Clone, Debug)]
+pub(crate) struct Identity(Weak<()>);
+
+impl Identity {
+    pub fn is(&self, data: &Dataset) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&data.identity)
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
+
+impl Dataset {
+    /// Starts a dataset of the rows of `table`.
+    pub fn builder<'t>(table: &'t Table<'t>) -> DatasetBuilder<'t> {
+        DatasetBuilder::new(table)
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of columns.
+    pub fn columns(&self) -> usize {
+        self.schema.columns
+    }
+
+    /// The names and kinds of the columns.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The labels, as [`DatasetBuilder::labels`] takes them.
+    pub fn labels(&self) -> Option<&[f32]> {
+        self.labels.as_deref()
+    }
+
+    /// The weight of each row.
+    pub fn weights(&self) -> Option<&[f32]> {
+        self.weights.as_deref().map(Vec::as_slice)
+    }
+
+    /// The base margins, row after row.
+    pub fn base_margin(&self) -> Option<&[f32]> {
+        self.base_margin.as_deref()
+    }
+
+    /// The limit that it was binned with; none if it holds values.
+    pub fn max_bin(&self) -> Option<u32> {
+        match &self.content {
+            Content::Values { .. } => None,
+            Content::Bins(binned) => Some(binned.max_bin),
+        }
+    }
+
+    /// Replaces the labels.
+    ///
+    /// # Errors
+    ///
+    /// If they do not fill the rows, or one is not finite. Nothing changes then.
+    pub fn set_labels(&mut self, labels: Option<Vec<f32>>) -> Result<()> {
+        builder::check_labels(self.rows, labels.as_deref())?;
+        (self.labels, self.identity) = (labels, Arc::default());
+        Ok(())
+    }
+
+    /// Replaces the weights. A binned dataset keeps its cuts.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one for each row, one is negative or not finite, or all are zero.
+    pub fn set_weights(&mut self, weights: Option<Vec<f32>>) -> Result<()> {
+        builder::check_weights(self.rows, weights.as_deref())?;
+        self.weights = weights.map(Arc::new);
+        self.forget_bins();
+        Ok(())
+    }
+
+    /// Replaces the base margins.
+    ///
+    /// # Errors
+    ///
+    /// If they do not fill the rows, or one is not finite.
+    pub fn set_base_margin(&mut self, base_margin: Option<Vec<f32>>) -> Result<()> {
+        check_base_margin(self.rows, base_margin.as_deref())?;
+        (self.base_margin, self.identity) = (base_margin, Arc::default());
+        Ok(())
+    }
+
+    /// Replaces the names of the columns.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one for each column, or two are the same.
+    pub fn set_names(&mut self, names: Option<Vec<String>>) -> Result<()> {
+        rename(&mut self.schema, names)?;
+        if let Content::Values { table, .. } = &mut self.content {
+            table.set_names(self.schema.names.clone())?;
+        }
+        self.forget_bins();
+        Ok(())
+    }
+
+    /// Says which plain columns hold category codes.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one flag for each column, a flagged column holds something else, or the
+    /// change comes too late because the dataset is binned.
+    pub fn set_categorical(&mut self, categorical: Vec<bool>) -> Result<()> {
+        let Content::Values { table, .. } = &mut self.content else {
+            let kinds = (0..self.columns()).map(|column| self.schema.kind(column));
+            ensure!(
+                kinds.map(Kind::is_categorical).eq(categorical),
+                "a binned matrix cannot change which columns are categorical; say so when it is made"
+            );
+            return Ok(());
+        };
+        let flagged = table.clone().with_categorical(categorical)?;
+        self.schema = Schema::of(&flagged, self.schema.missing)?;
+        *table = flagged;
+        self.forget_bins();
+        Ok(())
+    }
+
+    fn forget_bins(&mut self) {
+        self.identity = Arc::default();
+        if let Content::Values { last_binned, .. } = &mut self.content {
+            *last_binned = Mutex::default();
+        }
+    }
+
+    /// Its values. A binned dataset gives each bin's lowest, which fall in the same bins again.
+    ///
+    /// # Errors
+    ///
+    /// If a binned sparse dataset is too large to be a table.
+    pub fn to_table(&self) -> Result<Table<'static>> {
+        match &self.content {
+            Content::Values { table, .. } => Ok(table.clone()),
+            Content::Bins(binned) => binned.bins.decode(&self.schema, &(0..self.rows)),
+        }
+    }
+
+    /// A dataset of the given rows, in the given order.
+    ///
+    /// # Errors
+    ///
+    /// If a row does not exist, or none of them has weight.
+    pub fn take_rows(&self, rows: &[usize]) -> Result<Self> {
+        if let Some(row) = rows.iter().find(|&&row| row >= self.rows) {
+            bail!("there is no row {row} among {}", self.rows);
+        }
+        let table = self.to_table()?.take_rows(rows);
+        let builder = Self::builder(&table).missing(self.schema.missing);
+        let mut taken = builder.build_binned_like(self)?;
+        let runs = |all: &[f32]| {
+            all.chunks(self.rows.max(1)).flat_map(|run| rows.iter().map(|&row| run[row])).collect()
+        };
+        let by_row = |all: &[f32]| {
+            let width = all.len() / self.rows.max(1);
+            rows.iter().flat_map(|&row| &all[row * width..][..width]).copied().collect()
+        };
+        taken.set_labels(self.labels().map(runs))?;
+        taken.set_weights(self.weights().map(runs))?;
+        taken.set_base_margin(self.base_margin().map(by_row))?;
+        Ok(taken)
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        Identity(Arc::downgrade(&self.identity))
+    }
+
+    pub(crate) fn targets(&self) -> Targets<'_> {
+        Targets {
+            rows: self.rows,
+            labels: self.labels().unwrap_or_default(),
+            weights: self.weights(),
+        }
+    }
+
+    pub(crate) fn shared_weights(&self) -> Option<Arc<Vec<f32>>> {
+        self.weights.clone()
+    }
+
+    /// How `model` reads this dataset's table. The dataset's own marker outranks the model's.
+    pub(crate) fn reading(&self, model: &Model) -> Reading {
+        let missing = (!self.schema.missing.is_nan()).then_some(self.schema.missing);
+        Reading { missing, unseen: model.params.unseen_category, match_names: true }
+    }
+
+    /// The bins that `model` trains on.
+    pub(crate) fn training_bins(&self, cpu: Cpu, model: &Model) -> Result<Arc<Binned>> {
+        let (schema, max_bin) = (&model.schema, model.params.max_bin);
+        let bin = |table: &Table| {
+            let source = CutSource::Values { max_bin, weights: self.weights() };
+            Ok(Binned::new(
+                Bins::new(cpu, &schema.view(table, self.reading(model))?, schema, source)?,
+                max_bin,
+            ))
+        };
+        match &self.content {
+            Content::Bins(binned) => {
+                ensure!(
+                    binned.max_bin == max_bin,
+                    "the data was binned with `max_bin` {}, but the parameter is {max_bin}; give both the same",
+                    binned.max_bin
+                );
+                if self.schema == *schema { Ok(binned.clone()) } else { bin(&self.to_table()?) }
+            }
+            Content::Values { table, last_binned } => {
+                let lock = || last_binned.lock().unwrap_or_else(PoisonError::into_inner);
+                let last = lock()
+                    .take()
+                    .filter(|(read_as, binned)| read_as == schema && binned.max_bin == max_bin);
+                let binned = last.map_or_else(|| bin(table), |(_, binned)| Ok(binned))?;
+                *lock() = Some((schema.clone(), binned.clone()));
+                Ok(binned)
+            }
+        }
+    }
+
+    /// Its rows in the bins of `cuts`; none if it was binned some other way.
+    pub(crate) fn bins_like(
+        &self,
+        cpu: Cpu,
+        model: &Model,
+        cuts: &Arc<[Cuts]>,
+    ) -> Result<Option<Arc<Bins>>> {
+        match &self.content {
+            Content::Bins(binned) => {
+                let is_alike = self.schema == model.schema && binned.bins.cuts == *cuts;
+                Ok(is_alike.then(|| binned.bins.clone()))
+            }
+            Content::Values { table, .. } => {
+                let view = model.schema.view(table, self.reading(model))?;
+                Ok(Some(Arc::new(Bins::new(cpu, &view, &model.schema, CutSource::Given(cuts))?)))
+            }
+        }
+    }
+
+    /// Visits its rows as `schema` reads them, in one or more runs.
+    pub(crate) fn for_each_view(
+        &self,
+        schema: &Schema,
+        reading: Reading,
+        mut visit: impl FnMut(Range<usize>, &View) -> Result<()>,
+    ) -> Result<()> {
+        let bins = match &self.content {
+            Content::Values { table, .. } => {
+                return visit(0..self.rows, &schema.view(table, reading)?);
+            }
+            Content::Bins(binned) => &binned.bins,
+        };
+        let step = (DECODED_TOGETHER / bins.stored_per_row()).max(1);
+        (0..self.rows.max(1)).step_by(step).try_for_each(|start| {
+            let rows = start..self.rows.min(start + step);
+            visit(rows.clone(), &schema.view(&bins.decode(&self.schema, &rows)?, reading)?)
+        })
+    }
+
+    /// Checks that binning has not lost which side of a split in `trees` a row is on.
+    pub(crate) fn check_resolves(
+        &self,
+        schema: &Schema,
+        reading: Reading,
+        trees: &[Tree],
+    ) -> Result<()> {
+        let Content::Bins(binned) = &self.content else { return Ok(()) };
+        let names = schema.names.as_ref().zip(self.schema.names.as_ref());
+        let names = names.filter(|(theirs, ours)| reading.match_names && theirs != ours);
+        for split in trees.iter().flat_map(Tree::splits) {
+            let feature = split.feature as usize;
+            let column = names.map_or(Some(feature), |(theirs, ours)| {
+                ours.iter().position(|name| *name == theirs[feature])
+            });
+            if let (Condition::Below(threshold), Some(column)) = (&split.condition, column) {
+                ensure!(
+                    column >= self.columns() || binned.bins.resolves(column, *threshold),
+                    "the model splits column {column} at {threshold}, which is inside one of this \
+                     matrix's bins; use a `DMatrix`, or bin it like the training matrix with `ref`"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gives the columns of `schema` new names.
+pub(crate) fn rename(schema: &mut Schema, names: Option<Vec<String>>) -> Result<()> {
+    if let Some(names) = &names {
+        ensure!(
+            names.len() == schema.columns,
+            "there are {} names for {} columns",
+            names.len(),
+            schema.columns
+        );
+        let mut seen = std::collections::HashSet::new();
+        if let Some(name) = names.iter().find(|&name| !seen.insert(name)) {
+            bail!("more than one column is called `{name}`; give each its own name");
+        }
+    }
+    schema.names = names;
+    Ok(())
+}

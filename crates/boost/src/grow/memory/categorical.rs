@@ -1,0 +1,106 @@
+//! Finding the best split of a categorical column.
+//!
+//! The chosen categories go right, and they are always the short list: one category, or the few
+//! with the lowest or the highest weights.
+
+use fearless_simd::prelude::*;
+
+use super::super::Sum;
+use super::super::gain::Sums;
+use super::search::Search;
+use crate::Condition;
+use crate::rank::sort_key;
+
+/// Room for ordering categories by weight.
+#[derive(Default)]
+pub(super) struct Ordering {
+    weights: Vec<u32>,
+    /// A weight above its code.
+    extremes: Vec<u64>,
+    /// The right side of each split to be scored.
+    rights: Vec<Sum>,
+}
+
+/// Offers `search` the best splits of a column whose categories have the sums `cells`.
+#[inline(always)]
+pub(super) fn search<S: Simd>(
+    simd: S,
+    search: &mut Search,
+    feature: u32,
+    cells: &[Sum],
+    room: &mut Ordering,
+) {
+    let (total, regulariser) = (search.total, search.rules.regulariser);
+    if cells.len() < search.rules.max_cat_to_onehot {
+        let missing = total - cells.iter().copied().sum();
+        room.rights.clear();
+        room.rights.extend(cells.iter().flat_map(|&cell| [cell, cell + missing]));
+        let (score, at) = best_of(simd, search, &room.rights);
+        let codes = || Condition::Among([at as u32 / 2].into());
+        return search.offer(score, feature, || (codes(), at % 2 == 0, total - room.rights[at]));
+    }
+
+    room.weights.resize(cells.len(), 0);
+    for (key, &cell) in room.weights.iter_mut().zip(cells) {
+        *key = sort_key(regulariser.weight(cell) as f32);
+    }
+    let most = cells.len().min(search.rules.max_cat_threshold).saturating_sub(1);
+    // Flipping every bit reverses the order.
+    for flip in [0, u64::MAX] {
+        let code = |key: &u64| (key ^ flip) as u32;
+        let keys = room
+            .weights
+            .iter()
+            .zip(0..)
+            .map(|(&weight, code)| (u64::from(weight) << 32 | code) ^ flip);
+        least(keys, most, &mut room.extremes);
+        room.rights.clear();
+        room.rights.extend(room.extremes.iter().scan(Sum::default(), |right, key| {
+            *right += cells[code(key) as usize];
+            Some(*right)
+        }));
+        let (score, at) = best_of(simd, search, &room.rights);
+        search.offer(score, feature, || {
+            let mut codes: Box<[u32]> = room.extremes[..=at].iter().map(code).collect();
+            codes.sort_unstable();
+            (Condition::Among(codes), true, total - room.rights[at])
+        });
+    }
+}
+
+/// Fills `found` with the `count` least keys, ascending.
+#[inline(always)]
+fn least(keys: impl Iterator<Item = u64>, count: usize, found: &mut Vec<u64>) {
+    found.clear();
+    let mut limit = u64::MAX;
+    for key in keys {
+        if key < limit {
+            found.push(key);
+            if found.len() > 2 * count {
+                limit = *found.select_nth_unstable(count).1;
+                found.truncate(count);
+            }
+        }
+    }
+    found.sort_unstable();
+    found.truncate(count);
+}
+
+/// The best score of the splits with these right sides, and the first that has it.
+#[inline(always)]
+fn best_of<S: Simd>(simd: S, search: &Search, rights: &[Sum]) -> (f64, usize) {
+    let total = Sums::new(simd, [search.total; 4]);
+    let mut best = (0.0, 0);
+    for (run, sums) in rights.chunks(4).enumerate() {
+        let mut padded = [Sum::default(); 4];
+        padded[..sums.len()].copy_from_slice(sums);
+        let right = Sums::new(simd, padded);
+        let scores = search.rules.regulariser.split_scores(simd, total.minus(right), right);
+        for (lane, score) in scores.to_array().into_iter().enumerate() {
+            if score > best.0 {
+                best = (score, 4 * run + lane);
+            }
+        }
+    }
+    best
+}

@@ -1,0 +1,204 @@
+//! Growing one tree.
+//!
+//! The grower decides which nodes to split and in what order. A [`Source`] holds the rows: it finds
+//! the best split of each node in a batch, and divides rows between children.
+
+mod gain;
+mod memory;
+mod sample;
+mod sum;
+
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
+
+pub(crate) use gain::Regulariser;
+pub(crate) use memory::{Layout, MemorySource, Routes};
+use sample::{FeatureSet, RowSample};
+pub(crate) use sum::{Sum, make_summable};
+use tensorwood_base::Result;
+
+use crate::random::Stream;
+use crate::{Condition, GrowPolicy, Node, Params, Split, Tree};
+
+/// Rows with gradients, which a tree is grown on.
+pub(crate) trait Source {
+    fn features(&self) -> usize;
+
+    /// Puts the sampled rows in the root of a new tree, and returns their sum.
+    fn start(&mut self, rows: Option<RowSample>, features: &FeatureSet) -> Result<Sum>;
+
+    /// Divides the rows of each of `parents` between its children.
+    fn partition(&mut self, tree: &Tree, parents: &[u32]) -> Result<()>;
+
+    /// The best split of each node, if it has one that is allowed. Siblings are adjacent.
+    fn search(&mut self, rules: &Rules, nodes: &[Query]) -> Result<Vec<Option<Candidate>>>;
+}
+
+/// What makes a split good, and what makes it allowed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Rules {
+    pub regulariser: Regulariser,
+    /// A split gains more than this.
+    pub min_gain: f64,
+    pub max_cat_to_onehot: usize,
+    pub max_cat_threshold: usize,
+}
+
+impl Rules {
+    /// `noise` is the gain below which a split is put down to rounding.
+    pub fn new(params: &Params, noise: f64) -> Self {
+        Self {
+            regulariser: Regulariser::new(params),
+            min_gain: noise.max(f64::from(params.gamma).next_down()),
+            max_cat_to_onehot: params.max_cat_to_onehot as usize,
+            max_cat_threshold: params.max_cat_threshold as usize,
+        }
+    }
+}
+
+/// A node whose best split is wanted.
+#[derive(Clone, Debug)]
+pub(crate) struct Query {
+    pub node: u32,
+    /// None for the root.
+    pub family: Option<Family>,
+    pub sum: Sum,
+    pub features: FeatureSet,
+    /// Whether its children might be asked about in turn.
+    pub may_have_grandchildren: bool,
+    depth: u32,
+}
+
+/// A node's parent and sibling.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Family {
+    pub parent: u32,
+    pub sibling: u32,
+    pub sibling_sum: Sum,
+}
+
+/// A way to split a node.
+#[derive(Clone, Debug)]
+pub(crate) struct Candidate {
+    pub gain: f64,
+    pub feature: u32,
+    pub condition: Condition,
+    pub default_left: bool,
+    pub left: Sum,
+}
+
+impl Candidate {
+    /// Ties go to the lower feature, so the winner does not depend on the order of the search.
+    fn is_beaten_by(best: Option<&Self>, gain: f64, feature: u32) -> bool {
+        best.is_none_or(|best| gain > best.gain || (gain == best.gain && feature < best.feature))
+    }
+}
+
+/// A leaf that is waiting to be split. The greatest is next.
+struct Waiting {
+    priority: f64,
+    query: Query,
+    best: Candidate,
+}
+
+impl Ord for Waiting {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.priority.total_cmp(&other.priority).then(other.query.node.cmp(&self.query.node))
+    }
+}
+
+impl PartialOrd for Waiting {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Waiting {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Waiting {}
+
+/// Grows the model's tree number `index`, for `output`.
+pub(crate) fn grow(
+    source: &mut impl Source,
+    params: &Params,
+    rules: &Rules,
+    index: usize,
+    output: usize,
+) -> Result<Tree> {
+    let [by_row, by_tree, by_level, by_node] =
+        [0, 1, 2, 3].map(|purpose| Stream::new(params.seed).fork(index as u64).fork(purpose));
+    let features = FeatureSet::all(source.features()).sample(params.colsample_bytree, by_tree);
+    let unlimited_if_zero = |limit| if limit == 0 { u32::MAX } else { limit };
+    let max_depth = unlimited_if_zero(params.max_depth);
+    let mut splits_left = unlimited_if_zero(params.max_leaves) - 1;
+    let is_depthwise = params.grow_policy == GrowPolicy::Depthwise;
+
+    let leaf = |sum: Sum| Node {
+        split: None,
+        value: rules.regulariser.weight(sum) as f32,
+        cover: saturate(sum.hessian),
+    };
+    let mut levels: Vec<FeatureSet> = Vec::new();
+    let mut ask = |node: u32, family, sum, depth: u32| {
+        (depth < max_depth && rules.regulariser.can_split(sum)).then(|| {
+            if levels.len() == depth as usize {
+                levels.push(features.sample(params.colsample_bylevel, by_level.fork(depth.into())));
+            }
+            let level = &levels[depth as usize];
+            let features = level.sample(params.colsample_bynode, by_node.fork(node.into()));
+            Query {
+                node,
+                family,
+                sum,
+                features,
+                may_have_grandchildren: depth + 1 < max_depth,
+                depth,
+            }
+        })
+    };
+
+    let total = source.start(RowSample::new(params.subsample, by_row), &features)?;
+    let mut tree = Tree { output, nodes: vec![leaf(total)] };
+    let mut queries = Vec::from_iter(ask(0, None, total, 0));
+    let mut waiting = BinaryHeap::new();
+    while splits_left > 0 && !(queries.is_empty() && waiting.is_empty()) {
+        if !queries.is_empty() {
+            let mut parents: Vec<u32> =
+                queries.iter().filter_map(|q| Some(q.family?.parent)).collect();
+            parents.dedup();
+            source.partition(&tree, &parents)?;
+            let found = source.search(rules, &queries)?;
+            waiting.extend(queries.drain(..).zip(found).filter_map(|(query, best)| {
+                let best = best?;
+                Some(Waiting { priority: if is_depthwise { 0.0 } else { best.gain }, query, best })
+            }));
+        }
+        let batch = if is_depthwise { splits_left as usize } else { 1 };
+        for Waiting { query, best, .. } in std::iter::from_fn(|| waiting.pop()).take(batch) {
+            let children = [0, 1].map(|side| tree.nodes.len() as u32 + side);
+            for (side, sum) in [best.left, query.sum - best.left].into_iter().enumerate() {
+                tree.nodes.push(leaf(sum));
+                let (sibling, sibling_sum) = (children[1 - side], query.sum - sum);
+                let family = Some(Family { parent: query.node, sibling, sibling_sum });
+                queries.extend(ask(children[side], family, sum, query.depth + 1));
+            }
+            let Candidate { gain, feature, condition, default_left, .. } = best;
+            let split = Split { feature, condition, default_left, children, gain: saturate(gain) };
+            tree.nodes[query.node as usize].split = Some(split);
+            splits_left -= 1;
+        }
+    }
+    let leaves = tree.nodes.iter_mut().filter(|node| node.split.is_none());
+    leaves.for_each(|leaf| leaf.value *= params.eta);
+    tree.nodes.shrink_to_fit();
+    Ok(tree)
+}
+
+/// Statistics are stored as `f32`, which huge labels can overflow.
+fn saturate(statistic: f64) -> f32 {
+    (statistic as f32).clamp(f32::MIN, f32::MAX)
+}

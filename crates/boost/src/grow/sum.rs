@@ -1,0 +1,207 @@
+//! Sums of gradients that do not depend on order.
+//!
+//! Each round, gradients are rounded to whole multiples of a power of two, the quantum, chosen so
+//! that all their magnitudes together come to less than 2⁵³ quanta. Every partial sum is then an
+//! integer that an `f64` holds exactly. So sums are the same in any order, and subtracting one
+//! histogram from another loses nothing.
+
+use std::ops::{Add, AddAssign, Sub, SubAssign};
+
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
+use tensorwood_base::{Cpu, Result, dispatch};
+
+use crate::GradientPair;
+
+/// The gradients and the Hessians of some rows, added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(16))]
+pub(crate) struct Sum {
+    pub gradient: f64,
+    pub hessian: f64,
+}
+
+impl Sum {
+    pub const ZERO: Self = Self { gradient: 0.0, hessian: 0.0 };
+
+    /// The total of `sums`, which may be added in any order, and so several at a time.
+    #[inline(always)]
+    pub fn of(sums: &[Self]) -> Self {
+        let (runs, rest) = sums.as_chunks::<8>();
+        let rest = rest.iter().copied().sum();
+        if runs.is_empty() {
+            return rest;
+        }
+        let mut lanes = [Self::default(); 8];
+        for run in runs {
+            lanes.iter_mut().zip(run).for_each(|(lane, &sum)| *lane += sum);
+        }
+        lanes.into_iter().fold(rest, Add::add)
+    }
+}
+
+impl From<GradientPair> for Sum {
+    #[inline(always)]
+    fn from(pair: GradientPair) -> Self {
+        Self { gradient: pair.gradient.into(), hessian: pair.hessian.into() }
+    }
+}
+
+impl Add for Sum {
+    type Output = Self;
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self { gradient: self.gradient + other.gradient, hessian: self.hessian + other.hessian }
+    }
+}
+
+impl Sub for Sum {
+    type Output = Self;
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self { gradient: self.gradient - other.gradient, hessian: self.hessian - other.hessian }
+    }
+}
+
+impl AddAssign for Sum {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl SubAssign for Sum {
+    #[inline(always)]
+    fn sub_assign(&mut self, other: Self) {
+        *self = *self - other;
+    }
+}
+
+impl std::iter::Sum for Sum {
+    #[inline(always)]
+    fn sum<I: Iterator<Item = Self>>(sums: I) -> Self {
+        sums.fold(Self::default(), Add::add)
+    }
+}
+
+/// Rows in one task.
+const CHUNK: usize = 1 << 14;
+/// Kernels see pairs as this many numbers at once: gradients in even lanes, Hessians in odd.
+const LANES: usize = 16;
+
+/// Rounds `pairs` so that every sum of them is exact. A positive Hessian stays positive.
+///
+/// Returns false, and changes nothing, if one is not finite.
+pub(crate) fn make_summable(cpu: Cpu, pairs: &mut [GradientPair]) -> Result<bool> {
+    let cpu = cpu.for_work(pairs.len());
+    let numbers: &mut [f32] = bytemuck::cast_slice_mut(pairs);
+    let magnitude = |_, x: f32| u64::from(x.abs().to_bits());
+    let greatest = reduce(cpu, numbers, magnitude, u64::max)?;
+    if greatest.iter().any(|&bits| bits >= f32::INFINITY.to_bits().into()) {
+        return Ok(false);
+    }
+    // The total is bounded in integers, as one in floating point would depend on order. A unit is
+    // at least 2⁻³⁰ of the greatest magnitude.
+    let units = greatest.map(|bits| ((bits >> 23) as i32 - 126 - 30).max(-126));
+    let scales: [f32; LANES] = std::array::from_fn(|lane| power_of_two(-units[lane % 2]));
+    let in_units = |lane: usize, x: f32| whole_number((x.abs() * scales[lane]).ceil());
+    let totals = reduce(cpu, numbers, in_units, u64::wrapping_add)?;
+    let quantum =
+        |lane: usize| units[lane % 2] + (64 - totals[lane % 2].leading_zeros() as i32) - 52;
+    // Adding 2²³ quanta to a smaller `f32` drops its bits below the quantum. A larger has none.
+    let shifts: [f32; LANES] = std::array::from_fn(|lane| power_of_two(quantum(lane) + 23));
+    let floors: [f32; LANES] =
+        std::array::from_fn(|lane| power_of_two(quantum(lane)) * (lane % 2) as f32);
+    cpu.for_each(numbers.chunks_mut(2 * CHUNK), |chunk| {
+        dispatch!(cpu.level(), simd => {
+            let (runs, rest) = chunk.as_chunks_mut::<LANES>();
+            for run in runs {
+                round(simd, run, shifts, floors);
+            }
+            let mut last = [0.0; LANES];
+            last[..rest.len()].copy_from_slice(rest);
+            round(simd, &mut last, shifts, floors);
+            rest.copy_from_slice(&last[..rest.len()]);
+        });
+    })?;
+    Ok(true)
+}
+
+/// Drops the bits that adding `shifts` drops, but keeps what is positive at least at `floors`.
+#[inline(always)]
+fn round<S: Simd>(simd: S, run: &mut [f32; LANES], shifts: [f32; LANES], floors: [f32; LANES]) {
+    let (x, shifts) = (f32x16::load_array_ref(simd, run), f32x16::load_array(simd, shifts));
+    let size = x.abs().simd_lt(shifts).select(x.abs() + shifts - shifts, x.abs());
+    x.simd_gt(0.0)
+        .select(size.max(f32x16::load_array(simd, floors)), size.copysign(x))
+        .store_array(run);
+}
+
+/// Combines what `measure` makes of each number, for gradients and for Hessians.
+fn reduce(
+    cpu: Cpu,
+    numbers: &[f32],
+    measure: impl Fn(usize, f32) -> u64 + Sync,
+    combine: impl Fn(u64, u64) -> u64 + Sync,
+) -> Result<[u64; 2]> {
+    let parts = cpu.map(numbers.chunks(2 * CHUNK), |chunk| {
+        dispatch!(cpu.level(), _simd => {
+            let mut lanes = [0; LANES];
+            let (runs, rest) = chunk.as_chunks::<LANES>();
+            for run in runs {
+                for lane in 0..LANES {
+                    lanes[lane] = combine(lanes[lane], measure(lane, run[lane]));
+                }
+            }
+            for (lane, &x) in rest.iter().enumerate() {
+                lanes[lane] = combine(lanes[lane], measure(lane, x));
+            }
+            lanes
+        })
+    })?;
+    Ok([0, 1].map(|first| parts.iter().flatten().skip(first).step_by(2).copied().fold(0, &combine)))
+}
+
+/// A whole number below 2⁵² as an integer. Unlike `as`, this vectorises.
+#[inline(always)]
+fn whole_number(x: f32) -> u64 {
+    const SHIFT: f64 = (1_u64 << 52) as f64;
+    (f64::from(x) + SHIFT).to_bits() - SHIFT.to_bits()
+}
+
+/// 2 to the power of `exponent`, or zero if that is too small for an `f32`.
+fn power_of_two(exponent: i32) -> f32 {
+    f64::from_bits(((1023 + exponent.min(126)) as u64) << 52) as f32
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases(128))]
+
+        #[test]
+        fn sums_are_exact_and_values_stay_close(
+            numbers in prop::collection::vec((-1.0..1.0_f32, 0..60_i32), 2..400),
+            scale in -100..60_i32,
+        ) {
+            let number = |(x, spread): (f32, i32)| x * power_of_two(scale + spread);
+            let pair = |two: &[_]| GradientPair { gradient: number(two[0]), hessian: number(two[1]).abs() };
+            let given: Vec<_> = numbers.chunks_exact(2).map(pair).collect();
+            let mut pairs = given.clone();
+            prop_assert!(make_summable(Cpu::new(1)?, &mut pairs)?);
+
+            let total: Sum = pairs.iter().map(|&pair| pair.into()).sum();
+            prop_assert_eq!(total, pairs.iter().rev().map(|&pair| pair.into()).sum());
+            prop_assert_eq!(pairs.iter().fold(total, |rest, &pair| rest - pair.into()), Sum::default());
+            let magnitudes: f64 = given.iter().map(|pair| f64::from(pair.gradient.abs())).sum();
+            for (old, new) in given.iter().zip(&pairs) {
+                prop_assert!(f64::from(old.gradient - new.gradient).abs() <= magnitudes * 1e-15);
+                prop_assert_eq!(old.hessian > 0.0, new.hessian > 0.0);
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The margins of the datasets in training, kept so that each round adds only its own trees.
+//!
+//! An entry is found by the identity of its dataset, which any change to the dataset replaces. It
+//! counts the trees that it includes. Whatever changes the model in another way than by adding
+//! trees clears the cache.
+
+use std::sync::Arc;
+
+use tensorwood_base::{Cpu, Result, ensure};
+
+use super::Learner;
+use crate::bin::Bins;
+use crate::dataset::Identity;
+use crate::grow::Routes;
+use crate::predict::Predictor;
+use crate::{Dataset, Metric};
+
+pub(super) struct Margins {
+    pub data: Identity,
+    /// A run of rows for each output.
+    pub values: Vec<f32>,
+    /// How many of the model's trees they include.
+    pub trees: usize,
+    /// The rows in the training data's bins, where a new tree is quickest to apply.
+    binned: Option<(Arc<Bins>, Routes)>,
+}
+
+impl Learner {
+    /// The margins of `data`, row after row. They are kept, so asking each round is cheap.
+    ///
+    /// # Errors
+    ///
+    /// As [`predict`](Self::predict).
+    pub fn margins(&mut self, data: &Dataset) -> Result<Vec<f32>> {
+        self.with_margins(data, |_, _, margins| Ok(transposed(margins, data.rows())))
+    }
+
+    /// Scores the model on `data` by each of the parameters' metrics.
+    ///
+    /// # Errors
+    ///
+    /// As [`predict`](Self::predict), or if the labels do not suit a metric.
+    pub fn evaluate(&mut self, data: &Dataset) -> Result<Vec<(Metric, f64)>> {
+        self.with_margins(data, |learner, cpu, margins| {
+            let params = learner.params();
+            let score = |metric: Metric| {
+                ensure!(data.labels().is_some(), "evaluation needs labels, but the data has none");
+                let value = metric.evaluate(cpu, params.objective, margins, &data.targets())?;
+                Ok((metric, value))
+            };
+            params.metrics().into_iter().map(score).collect()
+        })
+    }
+
+    fn with_margins<R>(
+        &mut self,
+        data: &Dataset,
+        read: impl FnOnce(&Self, Cpu, &[f32]) -> Result<R>,
+    ) -> Result<R> {
+        let (model, cpu) = (self.fitted()?, self.cpu()?);
+        let known = self.cache.iter().find(|margins| margins.data.is(data));
+        data.check_resolves(
+            &model.schema,
+            data.reading(model),
+            &model.trees[known.map_or(0, |known| known.trees)..],
+        )?;
+        let margins = self.take_margins(cpu, data)?;
+        let result = read(self, cpu, &margins.values);
+        self.cache.push(margins);
+        result
+    }
+
+    /// Takes the margins of `data` out of the cache, and brings them up to date.
+    pub(super) fn take_margins(&mut self, cpu: Cpu, data: &Dataset) -> Result<Margins> {
+        self.cache.retain(|margins| !margins.data.is_gone());
+        let mut margins = match self.cache.iter().position(|margins| margins.data.is(data)) {
+            Some(at) => self.cache.swap_remove(at),
+            None => {
+                let start = self.starting_margins(data.rows(), data.base_margin())?;
+                Margins {
+                    data: data.identity(),
+                    values: transposed(&start, self.model.outputs),
+                    trees: 0,
+                    binned: None,
+                }
+            }
+        };
+        let (model, rows) = (&self.model, data.rows());
+        let pending = &model.trees[margins.trees..];
+        if pending.is_empty() {
+            return Ok(margins);
+        }
+        let trainer = self.trainer.as_ref().filter(|trainer| margins.trees >= trainer.first_tree);
+        let cuts = trainer.map(|trainer| &trainer.source.bins.cuts);
+        margins.binned.take_if(|(bins, _)| {
+            cuts.is_none_or(|cuts| !Arc::ptr_eq(cuts, &bins.cuts) && *cuts != bins.cuts)
+        });
+        if let (None, Some(cuts)) = (&margins.binned, cuts) {
+            margins.binned =
+                data.bins_like(cpu, model, cuts)?.map(|bins| (bins, Routes::new(rows, None)));
+        }
+        if let Some((bins, routes)) = &mut margins.binned {
+            for tree in pending {
+                routes.add_tree(
+                    cpu,
+                    bins,
+                    tree,
+                    &mut margins.values[tree.output * rows..][..rows],
+                )?;
+            }
+        } else {
+            let predictor = Predictor::new(pending, model.outputs);
+            let mut by_row = transposed(&margins.values, rows);
+            data.for_each_view(&model.schema, data.reading(model), |rows, view| {
+                let margins = &mut by_row[rows.start * model.outputs..rows.end * model.outputs];
+                predictor.add(cpu, pending, 0..pending.len(), view, margins, |_| ())
+            })?;
+            margins.values = transposed(&by_row, model.outputs);
+        }
+        margins.trees = model.trees.len();
+        Ok(margins)
+    }
+}
+
+/// The transpose of a matrix whose rows have `width` values.
+pub(super) fn transposed(values: &[f32], width: usize) -> Vec<f32> {
+    if width <= 1 || width == values.len() {
+        return values.to_vec();
+    }
+    let mut columns = Vec::with_capacity(values.len());
+    (0..width).for_each(|column| columns.extend(values.iter().skip(column).step_by(width)));
+    columns
+}

@@ -1,0 +1,249 @@
+//! A model, with what training it and predicting from it need.
+
+mod boost;
+mod cache;
+mod predict;
+mod train;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use boost::Trainer;
+use cache::Margins;
+pub use predict::{PredictOptions, Prediction};
+use tensorwood_base::{Cpu, Result, ensure, error};
+use tensorwood_table::Schema;
+pub use train::{EarlyStopping, Score, Training};
+
+use crate::objective::intercept::broadcast;
+use crate::predict::Predictor;
+use crate::{Classes, Format, Model, Params, dataset};
+
+/// Trains a model, and predicts with it. Prediction takes `&self`, so threads can share a learner.
+///
+/// ```
+/// use tensorwood_boost::{Dataset, Learner, Params, PredictOptions};
+/// use tensorwood_table::Table;
+///
+/// let table = Table::from_rows(&[1.0, 2.0, 3.0, 4.0], 1)?;
+/// let data = Dataset::builder(&table).labels(vec![5.0, 5.0, 9.0, 9.0]).build()?;
+/// let mut learner = Learner::new(Params::default())?;
+/// for _ in 0..50 {
+///     learner.update(&data)?;
+/// }
+/// let row = Table::from_rows(&[3.5], 1)?;
+/// let prediction = learner.predict_table(&row, &PredictOptions::default())?;
+/// assert!((prediction.values[0] - 9.0).abs() < 0.01);
+/// # Ok::<(), tensorwood_base::Error>(())
+/// ```
+pub struct Learner {
+    /// It has no outputs until it has seen data.
+    model: Model,
+    /// The margins that `model.base_score` stands for.
+    intercept: Vec<f32>,
+    /// Emptied whenever the trees change.
+    predictor: OnceLock<Predictor>,
+    trainer: Option<Trainer>,
+    cache: Vec<Margins>,
+}
+
+impl Learner {
+    /// A learner that has seen no data.
+    ///
+    /// # Errors
+    ///
+    /// If the parameters are invalid.
+    pub fn new(params: Params) -> Result<Self> {
+        params.validate()?;
+        Ok(Self::with(Model::new(Schema::numbers(0), params, Vec::new()), Vec::new()))
+    }
+
+    /// A learner that predicts with `model`, and trains it further with the model's parameters.
+    ///
+    /// # Errors
+    ///
+    /// If the model is malformed.
+    pub fn from_model(model: Model) -> Result<Self> {
+        model.validate()?;
+        Self::from_valid(model)
+    }
+
+    fn from_valid(model: Model) -> Result<Self> {
+        let intercept = model.params.objective.base_margins(&model.base_score)?;
+        Ok(Self::with(model, intercept))
+    }
+
+    fn with(model: Model, intercept: Vec<f32>) -> Self {
+        Self { model, intercept, predictor: OnceLock::new(), trainer: None, cache: Vec::new() }
+    }
+
+    /// Opens a model file in XGBoost's JSON or UBJSON.
+    ///
+    /// # Errors
+    ///
+    /// As [`Model::load`].
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_valid(Model::load(path.as_ref())?)
+    }
+
+    /// Opens the contents of a model file.
+    ///
+    /// # Errors
+    ///
+    /// As [`Model::from_bytes`].
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::from_valid(Model::from_bytes(bytes)?)
+    }
+
+    /// Writes the model to a file, all at once or not at all.
+    ///
+    /// # Errors
+    ///
+    /// If there is no model yet, or as [`Model::save`].
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.fitted()?.save(path.as_ref())
+    }
+
+    /// The contents of a model file.
+    ///
+    /// # Errors
+    ///
+    /// If there is no model yet.
+    pub fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
+        Ok(self.fitted()?.to_bytes(format))
+    }
+
+    /// The model; none before the learner has seen data.
+    pub fn model(&self) -> Option<&Model> {
+        (self.model.outputs > 0).then_some(&self.model)
+    }
+
+    fn fitted(&self) -> Result<&Model> {
+        self.model().ok_or_else(|| error!("there is no model yet; train one or load one first"))
+    }
+
+    /// The number of boosting rounds so far.
+    pub fn rounds(&self) -> usize {
+        self.model.round_ends.len()
+    }
+
+    /// The parameters that the next round will use.
+    pub fn params(&self) -> &Params {
+        &self.model.params
+    }
+
+    /// Replaces the parameters. A model keeps its intercept unless `base_score` changes.
+    ///
+    /// # Errors
+    ///
+    /// If they are invalid, or call for another number of outputs than the model has. Nothing
+    /// changes then.
+    pub fn set_params(&mut self, params: Params) -> Result<()> {
+        params.validate()?;
+        let (old, outputs) = (&self.model.params, self.model.outputs);
+        let objective = params.objective;
+        let classes =
+            |params: &Params| params.objective.is_multiclass().then_some(params.num_class);
+        if outputs > 0 {
+            ensure!(
+                classes(&params) == classes(old),
+                "objective `{objective}` with `num_class` {} does not suit this model, which has \
+                 {outputs} outputs for `{}`; train a new model instead",
+                params.num_class,
+                old.objective
+            );
+            let base_score = match &params.base_score {
+                Some(given) if params.base_score != old.base_score => broadcast(given, outputs)?,
+                _ if objective.has_sigmoid() == old.objective.has_sigmoid() => {
+                    self.model.base_score.clone()
+                }
+                _ => {
+                    let mut scores = self.intercept.clone();
+                    objective.transform(Cpu::new(1)?.level(), &mut scores, outputs);
+                    scores
+                }
+            };
+            let intercept = objective.base_margins(&base_score)?;
+            let reading =
+                |params: &Params| (params.objective, params.max_bin, params.unseen_category);
+            if intercept != self.intercept || reading(&params) != reading(old) {
+                self.release();
+            }
+            (self.model.base_score, self.intercept) = (base_score, intercept);
+        }
+        self.model.params = params;
+        Ok(())
+    }
+
+    /// Text that is saved with the model, such as `best_iteration`.
+    pub fn attributes(&self) -> &BTreeMap<String, String> {
+        &self.model.attributes
+    }
+
+    /// The [`attributes`](Self::attributes), to change.
+    pub fn attributes_mut(&mut self) -> &mut BTreeMap<String, String> {
+        &mut self.model.attributes
+    }
+
+    /// Records the name of the label's column, and what labels 0, 1 and so on stand for.
+    pub fn set_target(&mut self, label: Option<String>, classes: Option<Classes>) {
+        (self.model.label, self.model.classes) = (label, classes);
+    }
+
+    /// The name of the label's column.
+    pub fn label(&self) -> Option<&str> {
+        self.model.label.as_deref()
+    }
+
+    /// What labels 0, 1 and so on stand for.
+    pub fn classes(&self) -> Option<&Classes> {
+        self.model.classes.as_ref()
+    }
+
+    /// Renames the model's columns.
+    ///
+    /// # Errors
+    ///
+    /// If there is no model yet, or not one distinct name for each column.
+    pub fn set_names(&mut self, names: Option<Vec<String>>) -> Result<()> {
+        self.fitted()?;
+        dataset::rename(&mut self.model.schema, names)?;
+        self.release();
+        Ok(())
+    }
+
+    /// Keeps only the first `rounds` rounds.
+    pub fn truncate(&mut self, rounds: usize) {
+        self.model.round_ends.truncate(rounds);
+        self.model.trees.truncate(self.model.round_ends.last().copied().unwrap_or(0));
+        self.predictor.take();
+        self.release();
+    }
+
+    /// Frees the memory that training and evaluation keep between rounds.
+    pub fn release(&mut self) {
+        self.trainer = None;
+        self.cache.clear();
+    }
+
+    fn cpu(&self) -> Result<Cpu> {
+        Cpu::new(self.model.params.nthread)
+    }
+}
+
+/// A clone has the same model and parameters, and caches of its own.
+impl Clone for Learner {
+    fn clone(&self) -> Self {
+        Self::with(self.model.clone(), self.intercept.clone())
+    }
+}
+
+impl std::fmt::Debug for Learner {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Learner")
+            .field("params", self.params())
+            .field("rounds", &self.rounds())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,178 @@
+//! Turning rows into margins. Every method adds the same leaves in the same order, so the choice
+//! among them changes only the time taken.
+
+mod encode;
+mod sweep;
+mod walk;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use sweep::Sweeper;
+use tensorwood_base::{Cpu, Result};
+use tensorwood_table::View;
+use walk::Walker;
+
+use crate::Tree;
+use crate::rank::RUN;
+
+/// A walk takes rows in blocks of about this many values, which stay in cache for all the trees.
+const WALKED_VALUES: usize = 1 << 13;
+/// Laying trees out for sweeping is not worth it for a model that only sees fewer rows than this.
+const FEWEST_SWEPT: usize = 16;
+
+/// Layouts of a model's trees, each made when it is first needed.
+#[derive(Debug)]
+pub(crate) struct Predictor {
+    outputs: usize,
+    /// About how many cycles one row's walk through every tree takes.
+    walk_cost: f32,
+    dense: OnceLock<Walker>,
+    sparse: OnceLock<SparseWalker>,
+    sweeper: OnceLock<Option<Sweeper>>,
+}
+
+/// A walker over only the features that are used, so that an empty row is cheap to make.
+#[derive(Debug)]
+struct SparseWalker {
+    walker: Walker,
+    /// The place of each feature in a row. Those not used share the last.
+    positions: Vec<u32>,
+    width: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Method<'a> {
+    Dense(&'a Walker),
+    Sparse(&'a SparseWalker),
+    Sweep(&'a Sweeper),
+}
+
+#[derive(Default)]
+struct Scratch {
+    rows: Vec<f32>,
+    sweep: sweep::Scratch,
+}
+
+impl Predictor {
+    pub fn new(trees: &[Tree], outputs: usize) -> Self {
+        let walk_cost = trees.iter().map(|tree| 4.0 + 3.2 * tree.depth() as f32).sum();
+        let (dense, sparse, sweeper) = Default::default();
+        Self { outputs, walk_cost, dense, sparse, sweeper }
+    }
+
+    /// Adds to the row-major `margins` the leaves of the `chosen` among `trees`, which must be
+    /// those that this predictor was made for. `finish` then sees each block while it is in cache.
+    pub fn add(
+        &self,
+        cpu: Cpu,
+        trees: &[Tree],
+        chosen: Range<usize>,
+        view: &View,
+        margins: &mut [f32],
+        finish: impl Fn(&mut [f32]) + Sync,
+    ) -> Result<()> {
+        let (method, cycles) =
+            self.choose(trees, chosen.len() as f32 / trees.len().max(1) as f32, view);
+        let cpu = cpu.for_work(cycles as usize / 3);
+        let share = view.rows().div_ceil(cpu.threads()).max(1);
+        let walked_rows = |width: usize| (WALKED_VALUES / width.max(1)).clamp(8, 256).min(share);
+        let block = match method {
+            Method::Dense(_) => walked_rows(view.columns()),
+            Method::Sparse(sparse) => walked_rows(sparse.width),
+            Method::Sweep(_) => encode::ROWS.min(share.next_multiple_of(RUN)),
+        };
+        let add_block = |scratch: &mut Scratch, (index, margins): (usize, &mut [f32])| {
+            let rows = index * block..index * block + margins.len() / self.outputs;
+            let chosen = chosen.clone();
+            match method {
+                Method::Dense(walker) => {
+                    // A model with no columns still has steps that read one.
+                    let width = view.columns().max(1);
+                    scratch.rows.resize(rows.len() * width, 0.0);
+                    view.read_rows(rows, &mut scratch.rows);
+                    walker.add(cpu.level(), &mut scratch.rows, width, chosen, margins);
+                }
+                Method::Sparse(sparse) => {
+                    sparse.read_rows(view, rows, &mut scratch.rows);
+                    sparse.walker.add(
+                        cpu.level(),
+                        &mut scratch.rows,
+                        sparse.width,
+                        chosen,
+                        margins,
+                    );
+                }
+                Method::Sweep(sweeper) => {
+                    sweeper.add(cpu.level(), view, rows, chosen, &mut scratch.sweep, margins)
+                }
+            }
+            finish(margins);
+        };
+        if (1..=block).contains(&view.rows()) {
+            add_block(&mut Scratch::default(), (0, margins));
+            return Ok(());
+        }
+        let mut scratch: Vec<_> = (0..cpu.threads()).map(|_| Scratch::default()).collect();
+        cpu.for_each_with(
+            &mut scratch,
+            margins.chunks_mut(block * self.outputs).enumerate(),
+            add_block,
+        )
+    }
+
+    /// The quickest method for this `share` of the trees, and about how many cycles it takes.
+    fn choose(&self, trees: &[Tree], share: f32, view: &View) -> (Method<'_>, f32) {
+        let walking = view.rows() as f32 * (20.0 + share * self.walk_cost);
+        if view.is_sparse() {
+            return (
+                Method::Sparse(self.sparse.get_or_init(|| SparseWalker::new(trees, self.outputs))),
+                walking,
+            );
+        }
+        let walking = walking + (view.rows() * view.columns()) as f32 / 4.0;
+        if view.rows() >= FEWEST_SWEPT
+            && let Some(sweeper) = self.sweeper.get_or_init(|| Sweeper::new(trees, self.outputs))
+        {
+            let rounded = |run| view.rows().next_multiple_of(run) as f32;
+            let sweeping = rounded(RUN) * sweeper.encoding_cost
+                + rounded(encode::ROWS) * share * sweeper.asking_cost;
+            if sweeping < walking {
+                return (Method::Sweep(sweeper), sweeping);
+            }
+        }
+        (
+            Method::Dense(
+                self.dense.get_or_init(|| Walker::new(trees, self.outputs, |feature| feature)),
+            ),
+            walking,
+        )
+    }
+}
+
+impl SparseWalker {
+    fn new(trees: &[Tree], outputs: usize) -> Self {
+        let mut used: Vec<u32> =
+            trees.iter().flat_map(Tree::splits).map(|split| split.feature).collect();
+        used.sort_unstable();
+        used.dedup();
+        let mut positions =
+            vec![used.len() as u32; used.last().map_or(0, |&last| last as usize + 1)];
+        used.iter()
+            .zip(0..)
+            .for_each(|(&feature, position)| positions[feature as usize] = position);
+        let walker = Walker::new(trees, outputs, |feature| positions[feature as usize]);
+        Self { walker, positions, width: used.len() + 1 }
+    }
+
+    fn read_rows(&self, view: &View, rows: Range<usize>, scratch: &mut Vec<f32>) {
+        scratch.clear();
+        scratch.resize(rows.len() * self.width, f32::NAN);
+        let unused = self.width as u32 - 1;
+        for (row, values) in rows.zip(scratch.chunks_exact_mut(self.width)) {
+            view.for_each_entry(row, |feature, value| {
+                values[*self.positions.get(feature as usize).unwrap_or(&unused) as usize] = value;
+            });
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Finding where many values fall among sorted thresholds, without a branch.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{f32x8, f32x16, i32x16};
+
+/// Values are ranked in runs of this many, so buffers are padded to a multiple of it.
+pub(crate) const RUN: usize = 32;
+
+/// Up to this many thresholds, comparing a vector of values with each in turn beats a descent.
+const MOST_AT_TOP: usize = 31;
+
+/// Ascending thresholds as a search tree with eight of them in a node.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Ranker {
+    top: Vec<f32>,
+    /// From the top down. Each level above another holds the last threshold of its full nodes.
+    levels: Vec<Vec<[f32; 8]>>,
+}
+
+impl Ranker {
+    pub fn new(thresholds: &[f32]) -> Self {
+        let (mut top, mut levels) = (thresholds.to_vec(), Vec::new());
+        while top.len() > MOST_AT_TOP {
+            let (full, rest) = top.as_chunks::<8>();
+            // No value is at least NaN, so the padding is never counted.
+            let last = std::array::from_fn(|i| rest.get(i).copied().unwrap_or(f32::NAN));
+            levels.insert(0, [full, &[last]].concat());
+            top = full.iter().map(|node| node[7]).collect();
+        }
+        Self { top, levels }
+    }
+
+    /// About how many cycles one value takes.
+    pub fn cost(&self) -> f32 {
+        self.top.len() as f32 / 14.0 + self.levels.len() as f32 * 1.5
+    }
+
+    /// How many thresholds are at most each value; none for NaN.
+    #[inline(always)]
+    pub fn rank<S: Simd>(&self, simd: S, values: &[f32; RUN]) -> [u32; RUN] {
+        let halves =
+            [f32x16::from_slice(simd, &values[..16]), f32x16::from_slice(simd, &values[16..])];
+        let mut counts = [i32x16::splat(simd, 0); 2];
+        for &threshold in &self.top {
+            counts[0] -= halves[0].simd_ge(threshold).to_vector();
+            counts[1] -= halves[1].simd_ge(threshold).to_vector();
+        }
+        let mut ranks: [u32; RUN] = bytemuck::cast([counts[0].to_array(), counts[1].to_array()]);
+        for level in &self.levels {
+            for (rank, &value) in ranks.iter_mut().zip(values) {
+                let node = f32x8::load_array_ref(simd, &level[*rank as usize]);
+                *rank = *rank * 8 + node.simd_le(value).to_bitmask().count_ones();
+            }
+        }
+        ranks
+    }
+}
+
+/// An integer that sorts as `value` does, and is the same for both zeros.
+#[inline(always)]
+pub(crate) fn sort_key(value: f32) -> u32 {
+    let bits = (value + 0.0).to_bits();
+    bits ^ ((bits as i32 >> 31) as u32 | 1 << 31)
+}
+
+/// The inverse of [`sort_key`].
+#[inline(always)]
+pub(crate) fn from_sort_key(key: u32) -> f32 {
+    f32::from_bits(key ^ ((!key as i32 >> 31) as u32 | 1 << 31))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use tensorwood_base::{Cpu, dispatch};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases(64))]
+
+        #[test]
+        fn ranks_equal_a_plain_count(count in 0..3000_usize, picks in [const { -9..3100_i32 }; RUN - 3]) {
+            let thresholds: Vec<f32> = (0..count).map(|i| i as f32).collect();
+            let mut values = [f32::NAN; RUN];
+            values[..2].copy_from_slice(&[f32::INFINITY, f32::NEG_INFINITY]);
+            values[3..].copy_from_slice(&picks.map(|pick| pick as f32 / 2.0));
+            let ranker = Ranker::new(&thresholds);
+            let ranks = dispatch!(Cpu::new(1)?.level(), simd => ranker.rank(simd, &values));
+            prop_assert_eq!(ranks, values.map(|x| thresholds.iter().filter(|&&t| t <= x).count() as u32));
+        }
+    }
+}
