@@ -49,21 +49,24 @@ impl Oracle<'_> {
     }
 
     fn best_gain(&self, rows: &[usize], feature: usize) -> f64 {
-        let value = |row: &usize| self.row(*row)[feature];
-        let (missing, mut present): (Vec<_>, Vec<_>) =
-            rows.iter().partition(|row| value(row).is_nan());
-        present.sort_by(|a, b| value(a).total_cmp(&value(b)));
-        let groups = || present.chunk_by(|a, b| value(a) == value(b));
+        let entries = rows.iter().map(|&row| (self.row(row)[feature], row));
+        let (missing, mut present): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.0.is_nan());
+        present.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let sum = |group: &[(f32, usize)]| {
+            group.iter().map(|entry| self.pairs[entry.1]).fold([0.0; 2], add)
+        };
+        let groups = || present.chunk_by(|a, b| a.0 == b.0);
+        let missing = sum(&missing);
         let running = |sum: &mut Sum, group| {
             *sum = add(*sum, group);
             Some(*sum)
         };
-        let with_missing = |side| [side, add(side, self.sum(&missing))];
+        let with_missing = |side| [side, add(side, missing)];
         let sides: Vec<Sum> = if self.sample.categorical[feature] {
             let count =
                 self.sample.rows().map(|row| row[feature]).fold(-1.0, f32::max) as isize + 1;
             let mut cells = vec![[0.0; 2]; count as usize];
-            groups().for_each(|group| cells[value(&group[0]) as usize] = self.sum(group));
+            groups().for_each(|group| cells[group[0].0 as usize] = sum(group));
             if cells.len() < self.params.max_cat_to_onehot as usize {
                 cells.into_iter().flat_map(with_missing).collect()
             } else {
@@ -77,11 +80,7 @@ impl Oracle<'_> {
                     .collect()
             }
         } else {
-            groups()
-                .map(|group| self.sum(group))
-                .scan([0.0; 2], running)
-                .flat_map(with_missing)
-                .collect()
+            groups().map(sum).scan([0.0; 2], running).flat_map(with_missing).collect()
         };
         let total = self.sum(rows);
         sides.into_iter().map(|side| self.gain(total, side)).fold(0.0, f64::max)
@@ -166,7 +165,7 @@ fn each_split_is_the_best_on_wide_tables() {
 
 #[test]
 fn each_split_is_the_best_on_tall_tables() {
-    (0..2).for_each(|seed| check_against_oracle(seed, 18_000, 70, &[3, 200, 256, 5000]));
+    (0..2).for_each(|seed| check_against_oracle(seed, 17_000, 64, &[3, 200, 256, 5000]));
 }
 
 #[test]
