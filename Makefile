@@ -1,0 +1,43 @@
+# Each target makes the Python environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+GROUP ?= test
+BENCH_VENV ?= .venv-bench
+# XGBoost 3.4.1, which the benchmarks race, needs Python 3.12.
+BENCH_PYTHON ?= $(PYTHON)
+
+# One environment for maturin and cargo, so that neither rebuilds what the other has built.
+export VIRTUAL_ENV := $(abspath $(VENV))
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+
+# A knob holds for a whole process, so Rust tests take turns unless each has a process of its own.
+NEXTEST := $(shell cargo nextest --version 2>/dev/null)
+RUST_TESTS := $(if $(NEXTEST),cargo nextest run,cargo test --tests -- --test-threads=1)
+
+.PHONY: test develop lint bench
+
+test: develop
+	$(RUST_TESTS)
+	cargo test --doc -- --test-threads=1
+	$(VENV)/bin/pytest
+
+develop: $(VENV)/$(GROUP).installed
+	$(VENV)/bin/maturin develop
+
+lint: $(VENV)/ci.installed
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- --deny warnings
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+bench:
+	$(MAKE) VENV=$(BENCH_VENV) PYTHON=$(BENCH_PYTHON) $(BENCH_VENV)/bench.installed
+	$(BENCH_VENV)/bin/pip install --quiet .
+	$(BENCH_VENV)/bin/python benchmarks/run.py
+
+$(VENV)/%.installed: pyproject.toml
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet 'pip>=25.1'
+	$(VENV)/bin/pip install --quiet --group $*
+	touch $@

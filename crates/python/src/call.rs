@@ -1,0 +1,69 @@
+//! Running Rust on Python's behalf: errors, warnings, panics, the GIL and Ctrl-C.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use pyo3::exceptions::{PyRuntimeError, PyTypeError};
+use pyo3::prelude::*;
+use tensorwood::{ErrorKind, Result, interrupt, warning};
+
+pyo3::import_exception!(tensorwood._errors, Error);
+pyo3::import_exception!(tensorwood._errors, FileError);
+pyo3::import_exception!(tensorwood._errors, MissingFileError);
+pyo3::import_exception!(tensorwood._errors, UnknownNameError);
+
+thread_local! {
+    /// What a signal handler raised, until the call that it stopped has returned.
+    static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
+    static IN_SIGNAL_HANDLER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs short `work`, keeping the GIL. Its errors and panics become exceptions, and its warnings
+/// Python's.
+pub fn brief<T>(py: Python<'_>, work: impl FnOnce() -> Result<T>) -> PyResult<T> {
+    let (outcome, warnings) = warning::capture(|| catch_unwind(AssertUnwindSafe(work)));
+    let result = outcome.map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+        PyRuntimeError::new_err(format!("a bug in tensorwood; please report it: {text}"))
+    })?;
+    let result = result.map_err(exception);
+    for message in warnings {
+        py.import("tensorwood._errors")?.call_method1("warn", (message,))?;
+    }
+    result
+}
+
+/// As [`brief`], but other Python threads run meanwhile, and Ctrl-C stops it.
+pub fn long<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+    brief(py, || py.detach(|| interrupt::watch(signal_handler_raises, work)))
+}
+
+/// Whether this thread is running a signal handler in the middle of a [`long`] call.
+pub fn in_signal_handler() -> bool {
+    IN_SIGNAL_HANDLER.get()
+}
+
+fn signal_handler_raises() -> bool {
+    let outer = IN_SIGNAL_HANDLER.replace(true);
+    // A daemon thread cannot attach once the interpreter is shutting down.
+    let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+    IN_SIGNAL_HANDLER.set(outer);
+    let stop = raised.is_some();
+    RAISED.set(raised);
+    stop
+}
+
+/// The exception for an error.
+pub fn exception(error: tensorwood::Error) -> PyErr {
+    let message = error.to_string();
+    match error.kind() {
+        ErrorKind::Type => PyTypeError::new_err(message),
+        ErrorKind::Name => UnknownNameError::new_err(message),
+        ErrorKind::Io(io::ErrorKind::NotFound) => MissingFileError::new_err(message),
+        ErrorKind::Io(_) => FileError::new_err(message),
+        ErrorKind::Interrupted if let Some(raised) = RAISED.take() => raised,
+        _ => Error::new_err(message),
+    }
+}

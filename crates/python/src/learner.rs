@@ -1,0 +1,365 @@
+//! The native base of `Booster`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyDict, PyTuple};
+use tensorwood::boost::{self, Classes, Format, Metric, Model, Params};
+use tensorwood::{Result, bail, error, warning};
+
+use crate::call;
+use crate::dataset::{Dataset, feature_types};
+use crate::numbers::Numbers;
+use crate::predict::{self, Request};
+use crate::shared::Shared;
+
+/// The native base of `Booster`.
+#[pyclass(frozen, subclass, module = "tensorwood._native")]
+pub struct Learner(Shared<boost::Learner>);
+
+/// [`Classes`] as a Python list.
+#[derive(FromPyObject, IntoPyObject)]
+enum ClassList {
+    Bool(Vec<bool>),
+    Integer(Vec<i64>),
+    Float(Vec<f64>),
+    Text(Vec<String>),
+}
+
+fn model(learner: &boost::Learner) -> Result<&Model> {
+    learner.model().ok_or_else(|| error!("there is no model yet; train or load one"))
+}
+
+impl Learner {
+    /// Changes the learner while reading `data`. Learners are always locked before datasets.
+    fn change_with<R: Send>(
+        &self,
+        py: Python<'_>,
+        data: &Dataset,
+        work: impl FnOnce(&mut boost::Learner, &boost::Dataset) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        self.0.change(py, |learner| {
+            let is_silent = learner.params().verbosity == 0;
+            let work = || data.read(|data| work(learner, data));
+            if is_silent { warning::capture(work).0 } else { work() }
+        })
+    }
+
+    /// Swaps in what `load` gives, if it succeeds. The thread count belongs to this process, not to
+    /// the model, so it stays.
+    fn replace(
+        &self,
+        py: Python<'_>,
+        load: impl FnOnce() -> Result<boost::Learner> + Send,
+    ) -> PyResult<()> {
+        call::long(py, || {
+            let mut loaded = load()?;
+            let mut learner = self.0.write()?;
+            let mut params = loaded.params().clone();
+            params.nthread = learner.params().nthread;
+            loaded.set_params(params)?;
+            *learner = loaded;
+            Ok(())
+        })
+    }
+}
+
+#[pymethods]
+impl Learner {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs))]
+    fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        let learner = boost::Learner::new(Params::default()).map_err(call::exception)?;
+        Ok(Self(Shared::new(learner)))
+    }
+
+    fn _assign(&self, py: Python<'_>, other: &Self) -> PyResult<()> {
+        let copy = other.0.with(py, |learner| Ok(learner.clone()))?;
+        self.0.change(py, |learner| {
+            *learner = copy;
+            Ok(())
+        })
+    }
+
+    fn _load(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        self.replace(py, || boost::Learner::load(&path))
+    }
+
+    fn _load_bytes(&self, py: Python<'_>, bytes: &[u8]) -> PyResult<()> {
+        self.replace(py, || boost::Learner::from_bytes(bytes))
+    }
+
+    fn _save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        self.0.with(py, |learner| learner.save(&path))
+    }
+
+    /// The bytes of a model file, in the format `"ubj"` or `"json"`.
+    #[pyo3(signature = (raw_format = "ubj"))]
+    fn save_raw<'py>(
+        &self,
+        py: Python<'py>,
+        raw_format: &str,
+    ) -> PyResult<Bound<'py, PyByteArray>> {
+        let bytes = self.0.with(py, |learner| match raw_format {
+            "ubj" => learner.to_bytes(Format::Ubjson),
+            "json" => learner.to_bytes(Format::Json),
+            _ => bail!("`raw_format` is \"ubj\" or \"json\", not \"{raw_format}\""),
+        })?;
+        Ok(PyByteArray::new(py, &bytes))
+    }
+
+    fn _params(&self, py: Python<'_>) -> PyResult<Vec<(&'static str, String)>> {
+        self.0.get(py, |learner| learner.params().pairs())
+    }
+
+    fn _set_params(&self, py: Python<'_>, pairs: Vec<(String, String)>) -> PyResult<()> {
+        self.0.change(py, |learner| {
+            let mut params = learner.params().clone();
+            params.set_all(pairs)?;
+            learner.set_params(params)
+        })
+    }
+
+    fn _objective(&self, py: Python<'_>) -> PyResult<String> {
+        self.0.get(py, |learner| learner.params().objective.to_string())
+    }
+
+    /// A copy of the strings that are saved with the model.
+    fn attributes(&self, py: Python<'_>) -> PyResult<BTreeMap<String, String>> {
+        self.0.get(py, |learner| learner.attributes().clone())
+    }
+
+    fn _set_attributes(
+        &self,
+        py: Python<'_>,
+        changes: BTreeMap<String, Option<String>>,
+    ) -> PyResult<()> {
+        self.0.change(py, |learner| {
+            for (name, value) in changes {
+                match value {
+                    Some(value) => learner.attributes_mut().insert(name, value),
+                    None => learner.attributes_mut().remove(&name),
+                };
+            }
+            Ok(())
+        })
+    }
+
+    #[getter(_classes)]
+    fn classes(&self, py: Python<'_>) -> PyResult<Option<ClassList>> {
+        Ok(self.0.get(py, |learner| learner.classes().cloned())?.map(|classes| match classes {
+            Classes::Bool(values) => ClassList::Bool(values),
+            Classes::Integer(values) => ClassList::Integer(values),
+            Classes::Float(values) => ClassList::Float(values),
+            Classes::Text(values) => ClassList::Text(values),
+        }))
+    }
+
+    #[setter(_classes)]
+    fn set_classes(&self, py: Python<'_>, classes: ClassList) -> PyResult<()> {
+        let classes = match classes {
+            ClassList::Bool(values) => Classes::Bool(values),
+            ClassList::Integer(values) => Classes::Integer(values),
+            ClassList::Float(values) => Classes::Float(values),
+            ClassList::Text(values) => Classes::Text(values),
+        };
+        self.0.change(py, |learner| {
+            learner.set_target(learner.label().map(String::from), Some(classes));
+            Ok(())
+        })
+    }
+
+    /// The names of the columns, if the training data had any.
+    #[getter]
+    fn feature_names(&self, py: Python<'_>) -> PyResult<Option<Vec<String>>> {
+        self.0.get(py, |learner| learner.model()?.schema.names.clone())
+    }
+
+    #[setter]
+    fn set_feature_names(&self, py: Python<'_>, names: Option<Vec<String>>) -> PyResult<()> {
+        self.0.change(py, |learner| learner.set_names(names))
+    }
+
+    /// "c" for each categorical column and "float" for each other, if any is categorical.
+    #[getter]
+    fn feature_types(&self, py: Python<'_>) -> PyResult<Option<Vec<&'static str>>> {
+        self.0.get(py, |learner| feature_types(&learner.model()?.schema))
+    }
+
+    /// The number of columns, or 0 if there is no model yet.
+    fn num_features(&self, py: Python<'_>) -> PyResult<usize> {
+        self.0.get(py, |learner| learner.model().map_or(0, |model| model.schema.columns))
+    }
+
+    /// The number of rounds in the model.
+    fn num_boosted_rounds(&self, py: Python<'_>) -> PyResult<usize> {
+        self.0.get(py, boost::Learner::rounds)
+    }
+
+    fn _outputs(&self, py: Python<'_>) -> PyResult<usize> {
+        self.0.get(py, |learner| learner.model().map_or(0, |model| model.outputs))
+    }
+
+    /// The rounds up to the best one, or 0, which stands for all.
+    fn _best_rounds(&self, py: Python<'_>) -> PyResult<usize> {
+        self.0.get(py, |learner| learner.best_round().map_or(0, |best| best + 1))
+    }
+
+    fn _importance(&self, py: Python<'_>, kind: &str) -> PyResult<BTreeMap<u32, f64>> {
+        self.0.with(py, |learner| Ok(model(learner)?.importance(kind.parse()?)))
+    }
+
+    fn _importance_shares<'py>(&self, py: Python<'py>, kind: &str) -> PyResult<Bound<'py, PyAny>> {
+        let shares =
+            self.0.with(py, |learner| Ok(model(learner)?.importance_shares(kind.parse()?)));
+        Numbers { values: shares?, columns: 1 }.into_array(py, false)
+    }
+
+    /// Starts a model for `data`, unless there is one.
+    fn _prepare(&self, py: Python<'_>, data: &Dataset, custom_objective: bool) -> PyResult<()> {
+        self.change_with(py, data, |learner, data| {
+            if !custom_objective || learner.model().is_some() {
+                return learner.prepare(data);
+            }
+            // The labels tell nothing of the best intercept for a loss that is not known.
+            let params = learner.params().clone();
+            learner.set_params(Params { boost_from_average: false, ..params.clone() })?;
+            let prepared = learner.prepare(data);
+            learner.set_params(params).and(prepared)
+        })
+    }
+
+    fn _update(&self, py: Python<'_>, data: &Dataset) -> PyResult<()> {
+        self.change_with(py, data, |learner, data| learner.update(data))
+    }
+
+    fn _boost(
+        &self,
+        py: Python<'_>,
+        data: &Dataset,
+        grad: &Bound<'_, PyAny>,
+        hess: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let (grad, hess) = (Numbers::read(grad, "grad")?, Numbers::read(hess, "hess")?);
+        self.change_with(py, data, |learner, data| {
+            learner.boost(data, grad.for_rows(data.rows())?, hess.for_rows(data.rows())?)
+        })
+    }
+
+    fn _evaluate(&self, py: Python<'_>, data: &Dataset) -> PyResult<Vec<(String, f64)>> {
+        let scores = self.change_with(py, data, |learner, data| learner.evaluate(data))?;
+        Ok(scores.into_iter().map(|(metric, score)| (metric.to_string(), score)).collect())
+    }
+
+    /// Predicts for data that is seen every round, with the new trees only.
+    fn _cached_predict<'py>(
+        &self,
+        py: Python<'py>,
+        data: &Dataset,
+        margin: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let numbers = self.change_with(py, data, |learner, data| {
+            let margins =
+                Numbers { values: learner.margins(data)?, columns: model(learner)?.outputs };
+            if margin {
+                Ok(margins)
+            } else {
+                predict::transform(learner.params().objective, margins)
+            }
+        });
+        numbers?.into_array(py, false)
+    }
+
+    fn _truncate(&self, py: Python<'_>, rounds: usize) -> PyResult<()> {
+        self.0.change(py, |learner| {
+            learner.truncate(rounds);
+            Ok(())
+        })
+    }
+
+    fn _release(&self, py: Python<'_>) -> PyResult<()> {
+        self.0.change(py, |learner| {
+            learner.release();
+            Ok(())
+        })
+    }
+
+    fn _predict<'py>(
+        &self,
+        py: Python<'py>,
+        data: &Dataset,
+        margin: bool,
+        rounds: [i64; 2],
+        match_names: bool,
+        strict_shape: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let request = Request { margin, rounds, match_names, missing: f32::NAN, base_margin: None };
+        let prediction = self.0.with(py, |learner| {
+            data.read(|data| learner.predict(data, &request.options(learner, data.rows())?))
+        })?;
+        Numbers::from(prediction).into_array(py, strict_shape)
+    }
+
+    /// Predicts straight from the caller's data, which may be anything that `DMatrix` takes but a
+    /// path. `predict_type` is "value" or "margin". While `missing` is NaN, the model's own marker
+    /// holds.
+    #[pyo3(
+        signature = (data, *, iteration_range = [0, 0], predict_type = "value", missing = f32::NAN,
+            validate_features = true, base_margin = None, strict_shape = false),
+        text_signature = "($self, data, *, iteration_range=(0, 0), predict_type='value', \
+            missing=numpy.nan, validate_features=True, base_margin=None, strict_shape=False)"
+    )]
+    #[expect(clippy::too_many_arguments, reason = "the signature is XGBoost's")]
+    fn inplace_predict<'py>(
+        &self,
+        data: &Bound<'py, PyAny>,
+        iteration_range: [i64; 2],
+        predict_type: &str,
+        missing: Option<f32>,
+        validate_features: bool,
+        base_margin: Option<&Bound<'py, PyAny>>,
+        strict_shape: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let request = Request {
+            margin: predict::is_margin(predict_type).map_err(call::exception)?,
+            rounds: iteration_range,
+            match_names: validate_features,
+            missing: missing.unwrap_or(f32::NAN),
+            base_margin: base_margin.map(|m| Numbers::read(m, "base_margin")).transpose()?,
+        };
+        request.run(&self.0, data)?.into_array(data.py(), strict_shape)
+    }
+
+    /// A column of probabilities for each of `classes`, from margins.
+    fn _probabilities<'py>(
+        &self,
+        margins: &Bound<'py, PyAny>,
+        classes: usize,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, margins) = (margins.py(), Numbers::read(margins, "margins")?);
+        let objective = self.0.get(py, |learner| learner.params().objective)?;
+        call::brief(py, || predict::probabilities(objective, margins, classes))?
+            .into_array(py, true)
+    }
+}
+
+/// The rule behind the callback of the same name.
+#[pyclass(frozen, module = "tensorwood._native")]
+pub struct EarlyStopping(Shared<boost::EarlyStopping>);
+
+#[pymethods]
+impl EarlyStopping {
+    #[new]
+    fn new(patience: usize, metric: &str, maximize: Option<bool>, min_delta: f64) -> Self {
+        // A custom metric's direction is guessed from its name, as XGBoost guesses it.
+        let guess = |_| ["auc", "map", "ndcg", "pre"].iter().any(|start| metric.starts_with(start));
+        let known = metric.parse().map_or_else(guess, |metric: Metric| metric.higher_is_better());
+        let rule = boost::EarlyStopping::new(patience, maximize.unwrap_or(known));
+        Self(Shared::new(rule.with_min_delta(min_delta)))
+    }
+
+    fn observe(&self, py: Python<'_>, learner: &Learner, score: f64) -> PyResult<bool> {
+        self.0.change(py, |rule| Ok(rule.observe(&mut *learner.0.write()?, score)))
+    }
+}

@@ -1,0 +1,86 @@
+//! From XGBoost's prediction arguments to predictions.
+
+use pyo3::prelude::*;
+use tensorwood::boost::{Learner, Objective, PredictOptions};
+use tensorwood::{Cpu, Result, bail};
+
+use crate::numbers::Numbers;
+use crate::shared::Shared;
+use crate::table::with_table;
+
+/// Predictions that visit fewer trees and cells than this take tens of microseconds at most.
+const BRIEF_WORK: usize = 16_000;
+
+/// The arguments that every way to predict shares.
+pub struct Request {
+    pub margin: bool,
+    /// The first round and the end, where an end of 0 stands for the model's.
+    pub rounds: [i64; 2],
+    pub match_names: bool,
+    /// NaN leaves the model's marker in force.
+    pub missing: f32,
+    pub base_margin: Option<Numbers>,
+}
+
+impl Request {
+    pub fn options(&self, learner: &Learner, rows: usize) -> Result<PredictOptions<'_>> {
+        let rounds = match self.rounds.map(usize::try_from) {
+            [Ok(0), Ok(0)] => None,
+            [Ok(start), Ok(0)] => Some(start..learner.rounds()),
+            [Ok(start), Ok(end)] => Some(start..end),
+            _ => bail!("`iteration_range` counts rounds from 0, unlike {:?}", self.rounds),
+        };
+        Ok(PredictOptions {
+            margin: self.margin,
+            rounds,
+            base_margin: self.base_margin.as_ref().map(|m| m.for_rows(rows)).transpose()?,
+            missing: Some(self.missing).filter(|marker| !marker.is_nan()),
+            ignore_names: !self.match_names,
+        })
+    }
+
+    /// Predicts from the user's own memory.
+    pub fn run(&self, learner: &Shared<Learner>, data: &Bound<'_, PyAny>) -> PyResult<Numbers> {
+        with_table(data, |table| {
+            let is_brief = |learner: &Learner| {
+                let trees = learner.model().map_or(0, |model| model.trees.len());
+                let cells = if table.is_sparse() { 0 } else { table.columns() };
+                table.rows().saturating_mul(trees + cells) < BRIEF_WORK
+            };
+            learner.with_if(data.py(), is_brief, |learner| {
+                Ok(learner.predict_table(table, &self.options(learner, table.rows())?)?.into())
+            })
+        })
+    }
+}
+
+pub fn is_margin(predict_type: &str) -> Result<bool> {
+    match predict_type {
+        "value" => Ok(false),
+        "margin" => Ok(true),
+        _ => bail!("`predict_type` is \"value\" or \"margin\", not \"{predict_type}\""),
+    }
+}
+
+/// What `objective` predicts from `margins`.
+pub fn transform(objective: Objective, margins: Numbers) -> Result<Numbers> {
+    let (rows, mut values) = (margins.rows(), margins.values);
+    let columns = objective.transform(Cpu::new(1)?.level(), &mut values, margins.columns);
+    values.truncate(rows * columns);
+    Ok(Numbers { values, columns })
+}
+
+/// A column for each of `classes`, even under objectives that predict something else.
+pub fn probabilities(objective: Objective, margins: Numbers, classes: usize) -> Result<Numbers> {
+    if classes == 1 {
+        return Ok(Numbers { values: vec![1.0; margins.rows()], columns: 1 });
+    }
+    let link =
+        if objective.is_multiclass() { Objective::Softprob } else { Objective::BinaryLogistic };
+    let chances = transform(link, margins)?;
+    if chances.columns > 1 {
+        return Ok(chances);
+    }
+    let pairs: Vec<_> = chances.values.iter().map(|&p| [1.0 - p, p]).collect();
+    Ok(Numbers { values: pairs.into_flattened(), columns: 2 })
+}

@@ -1,0 +1,43 @@
+"""The exceptions that Rust's errors become, and the way to warn."""
+
+import sys
+import warnings
+from pathlib import Path
+
+_PACKAGE = str(Path(__file__).parent)
+
+
+class Error(ValueError):
+    """Data, a parameter or a model cannot be used. The message names the cause and the fix."""
+
+    __module__ = "tensorwood"
+
+
+class UnknownNameError(Error, KeyError):
+    """Nothing has the given name."""
+
+    # KeyError would quote the whole message.
+    __str__ = Exception.__str__
+
+
+class FileError(Error, OSError):
+    """Reading or writing a file failed."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file or its folder does not exist."""
+
+
+def warn(message: str) -> None:
+    """Warns at the user's line, however deep in the package the cause was found."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
+
+
+def refuse(**arguments: object) -> None:
+    """Raises for any of these arguments that is given, since its feature does not exist."""
+    for name, value in arguments.items():
+        if value is not None and value is not False:
+            raise Error(f"`{name}` is not supported; leave it out")

@@ -1,0 +1,239 @@
+"""The model."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from .. import _native
+from .._errors import Error, refuse
+from .dmatrix import DMatrix, Floats
+
+Params = Mapping[str, Any] | Iterable[tuple[str, Any]]
+Objective = Callable[[Floats, DMatrix], tuple[Any, Any]]
+Metric = Callable[[Floats, DMatrix], tuple[str, float] | list[tuple[str, float]]]
+ModelFile = str | os.PathLike[str] | bytes | bytearray | memoryview
+ModelSource = ModelFile | _native.Learner
+
+
+class Booster(_native.Learner):
+    """A model, with the parameters that train it further. Any number of threads may share one.
+
+    Args:
+        params: XGBoost's parameters. They outrank those that `model_file` remembers.
+        cache: The training data, first of all, for a model that must predict before it trains.
+        model_file: A path, a model's bytes, or a `Booster` to copy.
+    """
+
+    _first_data: DMatrix | None = None
+
+    def __init__(
+        self,
+        params: Params | None = None,
+        cache: Sequence[DMatrix] | None = None,
+        model_file: ModelSource | None = None,
+    ) -> None:
+        for data in cache or ():
+            if not isinstance(data, DMatrix):
+                raise TypeError(f"expected a DMatrix, not {type(data).__name__}; wrap it in one")
+        if isinstance(model_file, _native.Learner):
+            self._assign(model_file)
+        elif model_file is not None:
+            self.load_model(model_file)
+        elif cache:
+            self._first_data = cache[0]
+        self.set_param(params or {})
+
+    def set_param(self, params: Params | str, value: Any = None) -> None:
+        """Sets one parameter by name, or many. If one is refused, none changes."""
+        if isinstance(params, str):
+            params = {params: value}
+        self._set_params(list(_as_text(params)))
+
+    def update(self, dtrain: DMatrix, iteration: int, fobj: Objective | None = None) -> None:
+        """Adds one round. The model counts its own rounds, whatever `iteration` is."""
+        if fobj is None:
+            self._update(dtrain)
+        else:
+            self.boost(dtrain, iteration, fobj=fobj)
+
+    def boost(
+        self,
+        dtrain: DMatrix,
+        iteration: int,
+        grad: Any = None,
+        hess: Any = None,
+        *,
+        fobj: Objective | None = None,
+    ) -> None:
+        """Adds one round from the given gradients and Hessians, or from those of `fobj`."""
+        if (grad is None, hess is None) != (fobj is not None,) * 2:
+            raise Error("`boost` takes either `grad` and `hess`, or `fobj`")
+        self._prepare(dtrain, custom_objective=True)
+        if fobj is not None:
+            grad, hess = fobj(self._cached_predict(dtrain, True), dtrain)
+        self._boost(dtrain, grad, hess)
+
+    def eval_set(
+        self,
+        evals: Iterable[tuple[DMatrix, str]],
+        iteration: int = 0,
+        feval: Metric | None = None,
+        output_margin: bool = True,
+    ) -> str:
+        """Scores named data, as `[iteration]` and then tab-separated `name-metric:score`."""
+        self._prepare_from_cache()
+        return f"[{iteration}]" + "".join(
+            f"\t{name}-{metric}:{score:.17f}"
+            for data, name in evals
+            for metric, score in self._scores(data, feval, output_margin)
+        )
+
+    def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
+        """`eval_set` for one `DMatrix`."""
+        return self.eval_set([(data, name)], iteration)
+
+    def _scores(
+        self, data: DMatrix, custom: Metric | None, margin: bool
+    ) -> list[tuple[str, float]]:
+        scores = self._evaluate(data)
+        if custom is not None:
+            more = custom(self._cached_predict(data, margin), data)
+            scores += [(n, float(s)) for n, s in (more if isinstance(more, list) else [more])]
+        # A custom metric replaces a built-in one of the same name.
+        return list(dict(scores).items())
+
+    def predict(
+        self,
+        data: DMatrix,
+        *,
+        output_margin: bool = False,
+        pred_leaf: bool = False,
+        pred_contribs: bool = False,
+        approx_contribs: bool = False,
+        pred_interactions: bool = False,
+        validate_features: bool = True,
+        training: bool = False,
+        iteration_range: tuple[int, int] = (0, 0),
+        strict_shape: bool = False,
+    ) -> Floats:
+        """Predicts with every round, even after early stopping, unless given a range.
+
+        `training` changes only models with dropout, and there are none.
+        """
+        refuse(
+            pred_leaf=pred_leaf,
+            pred_contribs=pred_contribs,
+            approx_contribs=approx_contribs,
+            pred_interactions=pred_interactions,
+        )
+        if not isinstance(data, DMatrix):
+            kind = type(data).__name__
+            raise TypeError(f"`predict` takes a DMatrix, not {kind}; use `inplace_predict`")
+        self._prepare_from_cache()
+        return self._predict(data, output_margin, iteration_range, validate_features, strict_shape)
+
+    def _prepare_from_cache(self) -> None:
+        # A model that predicts before it trains is about to be given gradients.
+        if (data := self._first_data) is not None:
+            self._prepare(data, custom_objective=True)
+            self._first_data = None
+
+    def reset(self) -> Self:
+        """Frees what training keeps between rounds."""
+        self._first_data = None
+        self._release()
+        return self
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Replaces a file atomically: with JSON if its name ends in `.json`, or else UBJSON."""
+        self._save(os.path.expanduser(fname))
+
+    def load_model(self, fname: ModelFile) -> None:
+        """Loads a file or the bytes of `save_raw`. If that fails, the old model stays."""
+        if isinstance(fname, bytes | bytearray | memoryview):
+            self._load_bytes(bytes(fname))
+        else:
+            self._load(os.path.expanduser(fname))
+
+    def copy(self) -> Self:
+        """An independent copy."""
+        twin = type(self).__new__(type(self))
+        twin._assign(self)
+        vars(twin).update(vars(self))
+        return twin
+
+    __copy__ = copy
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        # A model file holds neither the number of threads nor an untrained model's settings.
+        model = None if self.num_features() == 0 else bytes(self.save_raw())
+        own = {name: value for name, value in vars(self).items() if name != "_first_data"}
+        return model, self._params(), self.attributes(), own
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        model, params, attributes, own = state
+        if model is not None:
+            self.load_model(model)
+        self.set_param(params)
+        self.set_attr(**attributes)
+        vars(self).update(own)
+
+    def attr(self, key: str) -> str | None:
+        """One of the strings that are saved with the model."""
+        return self.attributes().get(key)
+
+    def set_attr(self, **kwargs: object) -> None:
+        """Stores values, as strings, to be saved with the model. `None` deletes one."""
+        self._set_attributes({k: None if v is None else str(v) for k, v in kwargs.items()})
+
+    @property
+    def best_iteration(self) -> int:
+        """The round, counted from 0, that early stopping found best."""
+        return int(self._early_stopping_attr("best_iteration"))
+
+    @best_iteration.setter
+    def best_iteration(self, iteration: int) -> None:
+        self.set_attr(best_iteration=iteration)
+
+    @property
+    def best_score(self) -> float:
+        """The score at `best_iteration`."""
+        return float(self._early_stopping_attr("best_score"))
+
+    @best_score.setter
+    def best_score(self, score: float) -> None:
+        self.set_attr(best_score=score)
+
+    def _early_stopping_attr(self, name: str) -> str:
+        if (value := self.attr(name)) is None:
+            raise AttributeError(f"`{name}` exists only after training with early stopping")
+        return value
+
+    def get_score(self, fmap: str = "", importance_type: str = "weight") -> dict[str, float]:
+        """The importance of each feature that is used.
+
+        The types are `weight` (the number of splits), `gain` and `cover` (their means over those
+        splits), `total_gain` and `total_cover`.
+        """
+        refuse(fmap=fmap or None)
+        names = self.feature_names
+        scores = self._importance(importance_type)
+        return {names[i] if names else f"f{i}": score for i, score in scores.items()}
+
+    def get_fscore(self, fmap: str = "") -> dict[str, float]:
+        """The number of splits on each feature that is used."""
+        return self.get_score(fmap)
+
+
+def _as_text(params: Params) -> Iterator[tuple[str, str]]:
+    for name, value in params.items() if isinstance(params, Mapping) else params:
+        if isinstance(value, np.ndarray):
+            value = value.tolist()
+        if name == "eval_metric" and isinstance(value, list | tuple | set):
+            yield from ((name, str(metric)) for metric in value)
+        elif isinstance(value, list | tuple):
+            yield name, f"[{','.join(map(str, value))}]"
+        elif value is not None:
+            yield name, str(value)

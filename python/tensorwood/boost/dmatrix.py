@@ -1,0 +1,232 @@
+"""Data to train on."""
+
+import os
+import weakref
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _native
+from .._errors import Error, refuse
+
+Floats = NDArray[np.float32]
+
+_FIELDS = ("label", "weight", "base_margin")
+
+
+class DMatrix(_native.Dataset):
+    """A copy of a table, with its labels, weights and base margins.
+
+    Args:
+        data: An array, a list of rows, a data frame, an Arrow table, a SciPy sparse matrix or the
+            path of a file.
+        label: A value for each row. For a file it may name a column, and so may `weight`.
+        missing: A value that means missing, as NaN, None and nulls always do.
+        feature_types: "c" for each column of category codes, and "q" for each of numbers.
+        enable_categorical: If false, categorical and string columns are refused.
+        silent: Changes nothing, since nothing is printed.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        base_margin: Any = None,
+        missing: float | None = None,
+        silent: bool = False,
+        feature_names: Sequence[str] | None = None,
+        feature_types: Sequence[str] | None = None,
+        nthread: int | None = None,
+        group: None = None,
+        qid: None = None,
+        label_lower_bound: None = None,
+        label_upper_bound: None = None,
+        feature_weights: None = None,
+        enable_categorical: bool = True,
+        data_split_mode: int = 0,
+    ) -> None:
+        refuse(
+            group=group,
+            qid=qid,
+            label_lower_bound=label_lower_bound,
+            label_upper_bound=label_upper_bound,
+            feature_weights=feature_weights,
+            data_split_mode=data_split_mode or None,
+        )
+        threads = max(nthread or 0, 0)
+        if isinstance(data, str | os.PathLike):
+            data, label, weight = _read_file(os.path.expanduser(data), label, weight, threads)
+        self._build(
+            data,
+            label=label,
+            weight=weight,
+            base_margin=base_margin,
+            missing=missing,
+            names=None if feature_names is None else list(feature_names),
+            types=None if feature_types is None else list(feature_types),
+            threads=threads,
+            binning=self._binning(),
+        )
+        if not enable_categorical and "c" in (self.feature_types or ()):
+            raise Error("the data has categorical columns; pass `enable_categorical=True`")
+
+    def _binning(self) -> tuple[str | None, "DMatrix | None"] | None:
+        """`max_bin` and the data whose bins to share, if only bins are to be kept."""
+        return None
+
+    def set_info(
+        self,
+        *,
+        label: Any = None,
+        weight: Any = None,
+        base_margin: Any = None,
+        feature_names: Sequence[str] | None = None,
+        feature_types: Sequence[str] | None = None,
+        **others: None,
+    ) -> None:
+        """Replaces whatever is given."""
+        refuse(**others)
+        for field, values in zip(_FIELDS, (label, weight, base_margin), strict=True):
+            if values is not None:
+                self.set_float_info(field, values)
+        if feature_names is not None:
+            self.feature_names = list(feature_names)
+        if feature_types is not None:
+            self.feature_types = list(feature_types)
+
+    def set_label(self, label: Any) -> None:
+        """Replaces the labels: one for each row, or a column for each target."""
+        self.set_float_info("label", label)
+
+    def set_weight(self, weight: Any) -> None:
+        """Replaces the rows' weights."""
+        self.set_float_info("weight", weight)
+
+    def set_base_margin(self, margin: Any) -> None:
+        """Replaces the margins that stand in for the model's intercept."""
+        self.set_float_info("base_margin", margin)
+
+    def get_label(self) -> Floats:
+        """A copy of the labels, empty if there are none."""
+        return self.get_float_info("label")
+
+    def get_weight(self) -> Floats:
+        """A copy of the weights, empty if there are none."""
+        return self.get_float_info("weight")
+
+    def get_base_margin(self) -> Floats:
+        """A copy of the base margins, empty if there are none."""
+        return self.get_float_info("base_margin")
+
+    def slice(
+        self, rindex: Sequence[int] | NDArray[np.integer], allow_groups: bool = False
+    ) -> Self:
+        """The rows with the given numbers, in that order."""
+        part = type(self).__new__(type(self))
+        part._assign_rows(self, np.asarray(rindex).tolist())
+        return part
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        info: dict[str, Any] = {field: self.get_float_info(field) for field in _FIELDS}
+        info = {field: values for field, values in info.items() if values.size}
+        info |= {"feature_names": self.feature_names, "feature_types": self.feature_types}
+        return *self._export(), info
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        values, categories, missing, self._max_bin, info = state
+        if isinstance(values, tuple):
+            values = _native.Table.from_sparse("csr", values[0], *values[1])
+        elif categories:
+            columns = [
+                column if names is None else (column, _native.Categories(names))
+                for column, names in zip(values.T, categories, strict=True)
+            ]
+            values = _native.Table.from_columns(columns, None)
+        DMatrix.__init__(self, values, missing=missing, **info)
+
+
+class QuantileDMatrix(DMatrix):
+    """A `DMatrix` that keeps only the bin of each value, which takes about a quarter the memory.
+
+    Args:
+        max_bin: The most bins for a column. It must equal the training parameter of that name.
+        ref: The training data, if this is an evaluation set: its bins are used.
+    """
+
+    _max_bin: int | None = None
+    ref: "weakref.ref[DMatrix] | None" = None
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        base_margin: Any = None,
+        missing: float | None = None,
+        silent: bool = False,
+        feature_names: Sequence[str] | None = None,
+        feature_types: Sequence[str] | None = None,
+        nthread: int | None = None,
+        max_bin: int | None = None,
+        ref: DMatrix | None = None,
+        group: None = None,
+        qid: None = None,
+        label_lower_bound: None = None,
+        label_upper_bound: None = None,
+        feature_weights: None = None,
+        enable_categorical: bool = True,
+        max_quantile_batches: None = None,
+        data_split_mode: int = 0,
+    ) -> None:
+        refuse(max_quantile_batches=max_quantile_batches)
+        if not isinstance(ref, DMatrix | None):
+            raise TypeError(f"`ref` is the DMatrix of the training data, not {type(ref).__name__}")
+        self._max_bin = max_bin
+        self.ref = None if ref is None else weakref.ref(ref)
+        super().__init__(
+            data,
+            label,
+            weight=weight,
+            base_margin=base_margin,
+            missing=missing,
+            feature_names=feature_names,
+            feature_types=feature_types,
+            nthread=nthread,
+            group=group,
+            qid=qid,
+            label_lower_bound=label_lower_bound,
+            label_upper_bound=label_upper_bound,
+            feature_weights=feature_weights,
+            enable_categorical=enable_categorical,
+            data_split_mode=data_split_mode,
+        )
+
+    def _binning(self) -> tuple[str | None, DMatrix | None]:
+        return None if self._max_bin is None else str(
+            self._max_bin
+        ), self.ref() if self.ref else None
+
+
+def _read_file(path: str, label: Any, weight: Any, threads: int) -> tuple[Any, Any, Any]:
+    """Reads a path, which may end in XGBoost's options, as in `?format=csv&label_column=0`."""
+    label_column = None
+    if "?" in path and not os.path.exists(path):
+        path, _, query = path.rpartition("?")
+        for option in query.split("&"):
+            name, _, value = option.partition("=")
+            if name == "label_column" and value.isdecimal() and label is None:
+                label_column = int(value)
+            elif name != "format" or value not in ("csv", "libsvm"):  # The contents tell which.
+                raise Error(f"cannot use the option `{option}` in the path of {path}; leave it out")
+    label_name, weight_name = (v if isinstance(v, str) else None for v in (label, weight))
+    table, labels, weights = _native.read_file(path, label_name, weight_name, label_column, threads)
+    return (
+        table,
+        labels if label is None or label_name else label,
+        weights if weight is None or weight_name else weight,
+    )

@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+PRELUDE = """\
+import os, signal, sys, threading, time
+import numpy as np
+import tensorwood as tw
+import tensorwood.boost as xgb
+same = np.testing.assert_array_equal
+def table(rows, columns=3):
+    x = np.random.default_rng(0).normal(size=(rows, columns))
+    return x, 2 * x[:, 0] + x[:, 1]
+"""
+
+
+@pytest.fixture
+def xy():
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    return x, 2 * x[:, 0] + x[:, 1]
+
+
+@pytest.fixture
+def child(tmp_path):
+    """Runs code in a new interpreter, where it must reach its end and exit cleanly."""
+
+    def run(code, **variables):
+        script = f"{PRELUDE}{textwrap.dedent(code)}\nprint('finished')\n"
+        done = subprocess.run(
+            [sys.executable, "-c", script],
+            cwd=tmp_path,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"} | variables,
+            timeout=120,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr[-2000:]
+        assert "finished" in done.stdout
+
+    return run

@@ -1,0 +1,110 @@
+"""Training on from a model, and the prediction cache."""
+
+import pickle
+
+import numpy as np
+import pytest
+import xgboost
+
+import tensorwood.boost as xgb
+from support import TASKS, close, coarse, fit, margins, same, shops, trees
+
+
+@pytest.mark.parametrize("via", ["booster", "json", "ubj", "bytes", "pickle"])
+@pytest.mark.parametrize("task", ["squared", "softprob"])
+def test_training_in_two_parts_equals_training_in_one(task, via, tmp_path):
+    x, y = shops(task)
+    params = TASKS[task] | {"eta": 0.01, "max_depth": 3, "subsample": 0.7, "seed": 5}
+    first = start = fit(x, y, params, 3)
+    if via == "bytes":
+        start = first.save_raw()
+    elif via == "pickle":
+        start = pickle.loads(pickle.dumps(first))
+    elif via != "booster":
+        first.save_model(start := tmp_path / f"model.{via}")
+    # The parameters come from the model.
+    resumed = xgb.train({}, xgb.DMatrix(x, y), 4, xgb_model=start)
+    assert resumed.save_raw() == fit(x, y, params, 7).save_raw()
+    assert first.num_boosted_rounds() == 3
+
+
+def test_new_parameters_outrank_the_remembered_ones(xy):
+    resumed = xgb.train({"max_depth": 1}, xgb.DMatrix(*xy), 1, xgb_model=fit(*xy, {"max_depth": 4}))
+    assert len(trees(resumed)[-1]["left_children"]) == 3
+
+
+def test_training_on_from_xgboost_matches_xgboost():
+    x, y = coarse("logistic")
+    params = TASKS["logistic"] | {"max_depth": 3}
+    start = fit(x, y, params, 3, xgboost).save_raw()
+    ours, theirs = (
+        lib.train(params, lib.DMatrix(x, y), 3, xgb_model=start) for lib in (xgb, xgboost)
+    )
+    close(margins(ours, x), margins(theirs, x), 1e-5)
+
+
+def test_training_on_matches_categories_and_columns_by_name():
+    x, y = shops()
+    params = {"max_depth": 3, "min_child_weight": 20}
+    shuffled = x.assign(shop=x.shop.cat.reorder_categories(x.shop.cat.categories[::-1])).iloc[
+        :, ::-1
+    ]
+    resumed = xgb.train({}, xgb.DMatrix(shuffled, y), 3, xgb_model=fit(x, y, params, 2))
+    close(resumed.inplace_predict(x), fit(x, y, params, 5).inplace_predict(x))
+
+
+def assert_fresh(booster, data, x, y, base_margin=None):
+    """The cache agrees with a prediction that has none."""
+    predicted = booster.inplace_predict(x, base_margin=base_margin)
+    same(booster.predict(data), predicted)
+    rmse = float(booster.eval(data).split(":")[1])
+    assert rmse == pytest.approx(np.sqrt(np.mean((predicted - y) ** 2)), rel=1e-5)
+
+
+@pytest.mark.parametrize("matrix", [xgb.DMatrix, xgb.QuantileDMatrix])
+def test_the_cache_follows_every_change(matrix):
+    (x, y), (other_x, other_y) = coarse(), coarse(seed=1)
+    data, other = matrix(x, y), xgb.DMatrix(other_x, other_y)
+    booster = xgb.Booster({"subsample": 0.5}, [data, other])
+    for i, rows in enumerate([data, data, other, data]):
+        booster.update(rows, i)
+        assert_fresh(booster, data, x, y)
+        assert_fresh(booster, other, other_x, other_y)
+
+    booster.load_model(fit(x, -y, rounds=4).save_raw())
+    assert_fresh(booster, data, x, y)
+    data.set_label(2 * y)
+    assert_fresh(booster, data, x, 2 * y)
+    for margin in (x[:, 0], x[:, 1]):
+        data.set_base_margin(margin)
+        assert_fresh(booster, data, x, 2 * y, margin)
+        twin = xgb.Booster(model_file=booster.save_raw())
+        booster.update(data, 0)
+        twin.update(matrix(x, 2 * y, base_margin=margin), 0)
+        assert booster.save_raw() == twin.save_raw()
+
+
+def test_new_weights_and_max_bin_take_effect_between_rounds(xy):
+    data, weight = xgb.DMatrix(*xy), np.arange(200.0)
+    booster = xgb.Booster({"max_bin": 32})
+    booster.update(data, 0)
+    for change in (lambda: data.set_weight(weight), lambda: booster.set_param("max_bin", 4)):
+        change()
+        twin = xgb.Booster(model_file=booster.save_raw())
+        booster.update(data, 0)
+        twin.update(xgb.DMatrix(*xy, weight=weight), 0)
+        assert booster.save_raw() == twin.save_raw()
+
+
+def test_a_matrix_at_a_freed_address_is_not_taken_for_the_old_one(xy):
+    x, y = xy
+    booster = fit(x, y)
+    for shift in range(20):
+        assert_fresh(booster, xgb.DMatrix(x + shift / 10, y), x + shift / 10, y)
+
+
+def test_a_matrix_owns_its_values(xy):
+    x, y = (a.astype("f4") for a in xy)
+    want, data = fit(x, y).save_raw(), xgb.DMatrix(x, y)
+    x[:], y[:] = 0, 0
+    assert xgb.train({}, data, 5).save_raw() == want
