@@ -1,0 +1,155 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, ValueEnum};
+use tensorwood::Result;
+use tensorwood::table::files::{DecimalMark, Request};
+
+use crate::refusal;
+
+/// Boosted trees for CSV, TSV, Parquet and LIBSVM files.
+#[derive(Parser)]
+#[command(name = "tensorwood", bin_name = "tensorwood", version)]
+pub enum Command {
+    /// Train a model, and print its score on held-out rows
+    Train(Train),
+    /// Print a model's prediction for each row, as CSV
+    Predict(Apply),
+    /// Print a model's scores on labelled rows, as CSV
+    Evaluate(Evaluate),
+}
+
+#[derive(Args)]
+pub struct Train {
+    /// The table to learn from
+    pub data: PathBuf,
+    /// The column to predict (a LIBSVM file needs none)
+    #[arg(short, long, value_name = "COLUMN")]
+    pub label: Option<String>,
+    /// Where to save the model: JSON if the name ends in .json, otherwise UBJSON
+    #[arg(short, long, value_name = "MODEL")]
+    pub output: PathBuf,
+    /// The most boosting rounds [default: 1000, or 100 without early stopping]
+    #[arg(long, value_name = "N")]
+    pub rounds: Option<NonZeroUsize>,
+    /// Stop after this many rounds without a better held-out score; 0 never stops early
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub patience: usize,
+    /// The share of rows to hold out; 0 trains on all
+    #[arg(long, value_name = "SHARE", default_value_t = 0.2, value_parser = share)]
+    pub holdout: f64,
+    /// Score on this file instead of holding out rows
+    #[arg(long, value_name = "FILE", conflicts_with = "holdout")]
+    pub eval: Option<PathBuf>,
+    /// The column of row weights
+    #[arg(long, value_name = "COLUMN")]
+    pub weights: Option<String>,
+    /// A column to leave out (repeatable)
+    #[arg(long, value_name = "COLUMN")]
+    pub ignore: Vec<String>,
+    /// A column that holds categories, even if they look like numbers (repeatable)
+    #[arg(long, value_name = "COLUMN")]
+    pub categorical: Vec<String>,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Apply {
+    /// A model from tensorwood or XGBoost
+    pub model: PathBuf,
+    /// The table; columns that the model does not use are ignored
+    pub data: PathBuf,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// A column to leave out, for a model whose columns have no names (repeatable)
+    #[arg(long, value_name = "COLUMN")]
+    pub ignore: Vec<String>,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Evaluate {
+    /// The column of labels [default: the one that the model was trained on]
+    #[arg(short, long, value_name = "COLUMN")]
+    pub label: Option<String>,
+    /// The column of row weights
+    #[arg(long, value_name = "COLUMN")]
+    pub weights: Option<String>,
+    #[command(flatten)]
+    pub apply: Apply,
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// A number or a word that means missing (repeatable for words)
+    #[arg(long, value_name = "MARKER", allow_hyphen_values = true)]
+    missing: Vec<String>,
+    /// The decimal mark, where a CSV file's numbers leave it open
+    #[arg(long, value_name = "MARK")]
+    decimal: Option<Mark>,
+    /// XGBoost's parameters, such as max_depth=4 or eval_metric=auc
+    #[arg(value_name = "NAME=VALUE", value_parser = pair)]
+    pub params: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mark {
+    Point,
+    Comma,
+}
+
+/// How the user says that the file spells its values.
+pub struct Spelling {
+    /// The number that means missing.
+    pub marker: Option<f32>,
+    words: Vec<String>,
+    decimal: Option<DecimalMark>,
+}
+
+impl Common {
+    pub fn spelling(&self) -> Result<Spelling> {
+        let number = |text: &String| text.parse().ok().filter(|value: &f32| !value.is_nan());
+        let mut markers = self.missing.iter().filter_map(number);
+        let marker = markers.next();
+        if markers.next().is_some() {
+            return Err(refusal("only one number can mean missing; give --missing one"));
+        }
+        let words = self.missing.iter().filter(|text| number(text).is_none()).cloned().collect();
+        let decimal = self.decimal.map(|mark| match mark {
+            Mark::Point => DecimalMark::Point,
+            Mark::Comma => DecimalMark::Comma,
+        });
+        Ok(Spelling { marker, words, decimal })
+    }
+
+    pub fn sets(&self, name: &str) -> bool {
+        self.params.iter().any(|(given, _)| given == name)
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.params.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+}
+
+impl Spelling {
+    pub fn request(&self) -> Request<'_> {
+        Request { missing: &self.words, decimal: self.decimal, ..Request::default() }
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("a parameter is written like max_depth=4")?;
+    Ok((name.into(), value.into()))
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|share| (0.0..1.0).contains(share))
+        .ok_or("it must be at least 0 and below 1")
+}

@@ -1,0 +1,155 @@
+//! From a label column to an objective, and to the numbers that it is trained on.
+
+use std::collections::BTreeSet;
+
+use tensorwood::Result;
+use tensorwood::boost::{Classes, Objective, Params};
+use tensorwood::table::{Categories, Category, Column, DType};
+
+use crate::refusal;
+
+/// Whole numbers are taken for classes if there are no more than this many,
+const MOST_NUMBERED_CLASSES: usize = 20;
+/// and each has this many rows on average.
+const ROWS_PER_NUMBERED_CLASS: usize = 5;
+
+/// More names than this are taken for a wrong choice of column, unless the objective is given.
+const MOST_NAMED_CLASSES: usize = 1000;
+
+/// Completes `params` for `label`, and returns its classes if it is to be classified.
+pub fn choose_task(
+    label: &Column,
+    params: &mut Params,
+    has_objective: bool,
+) -> Result<Option<Classes>> {
+    let is_named = label.categories().is_some();
+    let objective = params.objective;
+    if has_objective && matches!(objective, Objective::SquaredError | Objective::RegLogistic) {
+        return Ok(None);
+    }
+    // With `num_class`, numbers are class indices already, and some class may have no row.
+    if !is_named && params.num_class > 0 {
+        return Ok(None);
+    }
+    if !is_named && !has_objective && !looks_like_classes(&label.to_f64()) {
+        return Ok(None);
+    }
+    let classes = classes_of(label)?;
+    let count = names(&classes).len();
+    if has_objective && !objective.is_multiclass() && !is_named && count != 2 {
+        return Ok(None);
+    }
+    if count < 2 {
+        return Err(refusal("every row has the same label, so there is nothing to learn"));
+    }
+    let is_chosen = has_objective || params.num_class > 0;
+    if !is_chosen
+        && (count > MOST_NAMED_CLASSES || count > MOST_NUMBERED_CLASSES.max(label.rows() / 2))
+    {
+        return Err(refusal(format!(
+            "the label has {count} different values in {} rows; choose another column, or set \
+             objective=multi:softprob if these really are classes",
+            label.rows()
+        )));
+    }
+    if !is_chosen {
+        params.objective = if count == 2 { Objective::BinaryLogistic } else { Objective::Softprob };
+    }
+    if !params.objective.is_multiclass() && count > 2 {
+        return Err(refusal(format!(
+            "objective `{objective}` takes two classes, but the label has {count}; use multi:softprob"
+        )));
+    }
+    if params.objective.is_multiclass() {
+        if ![0, count].contains(&params.num_class) {
+            return Err(refusal(format!(
+                "num_class is {}, but the label has {count} classes; leave it unset",
+                params.num_class
+            )));
+        }
+        params.num_class = count;
+    }
+    Ok(Some(classes))
+}
+
+fn looks_like_classes(labels: &[f64]) -> bool {
+    let mut distinct = Vec::new();
+    for label in labels {
+        if !distinct.contains(label) {
+            distinct.push(*label);
+        }
+        if distinct.len() > MOST_NUMBERED_CLASSES {
+            return false;
+        }
+    }
+    distinct.len() <= 2
+        || distinct.iter().all(|label| label.fract() == 0.0)
+            && distinct.len() * ROWS_PER_NUMBERED_CLASS <= labels.len()
+}
+
+/// The values that `label` holds, ascending.
+fn classes_of(label: &Column) -> Result<Classes> {
+    let (codes, categories) = as_categories(label)?;
+    let used: BTreeSet<_> = codes.into_iter().collect();
+    let used: BTreeSet<_> = used.into_iter().filter_map(|code| categories.get(code)).collect();
+    let integer =
+        |name: &Category| if let Category::Integer(value) = name { Some(*value) } else { None };
+    let texts = || used.iter().map(Category::to_string);
+    Ok(match used.iter().map(integer).collect::<Option<Vec<_>>>() {
+        Some(values) if label.dtype() == DType::Bool => {
+            Classes::Bool(values.iter().map(|&value| value != 0).collect())
+        }
+        Some(values) => Classes::Integer(values),
+        None if label.categories().is_some() => Classes::Text(texts().collect()),
+        None => {
+            let mut values: Vec<f64> = texts().filter_map(|text| text.parse().ok()).collect();
+            values.sort_by(f64::total_cmp);
+            Classes::Float(values)
+        }
+    })
+}
+
+/// Each row's code and what the codes stand for. The reader leaves no label missing.
+fn as_categories(label: &Column) -> Result<(Vec<usize>, Categories)> {
+    let label = label.clone().into_categorical()?;
+    let categories = label.categories().expect("the column is categorical");
+    Ok((label.codes().flatten().collect(), Categories::clone(categories)))
+}
+
+/// Each label's place among `classes`, or without any the label itself.
+pub fn encode(label: &Column, classes: Option<&Classes>) -> Result<Vec<f32>> {
+    let known = match classes {
+        None if label.categories().is_none() => return Ok(label.to_f32()),
+        None => {
+            return Err(refusal(
+                "the objective needs labels that are numbers, but these are categories",
+            ));
+        }
+        Some(Classes::Bool(values)) => Categories::from_numbers(&values[..]),
+        Some(Classes::Integer(values)) => Categories::from_numbers(&values[..]),
+        Some(Classes::Float(values)) => Categories::from_numbers(&values[..]),
+        Some(Classes::Text(names)) => Categories::from_strings(names),
+    };
+    let (codes, given) = as_categories(label)?;
+    let places: Vec<_> = given.iter().map(|name| known.code_of(name).ok_or(name)).collect();
+    let place = |(row, code): (usize, usize)| match places[code] {
+        Ok(place) => Ok(place as f32),
+        Err(name) => {
+            Err(refusal(format!("row {row} has the label `{name}`, which training never saw")))
+        }
+    };
+    codes.into_iter().enumerate().map(place).collect()
+}
+
+/// How each class is printed.
+pub fn names(classes: &Classes) -> Vec<String> {
+    fn texts(values: &[impl ToString]) -> Vec<String> {
+        values.iter().map(ToString::to_string).collect()
+    }
+    match classes {
+        Classes::Bool(values) => texts(values),
+        Classes::Integer(values) => texts(values),
+        Classes::Float(values) => texts(values),
+        Classes::Text(names) => names.clone(),
+    }
+}

@@ -1,0 +1,166 @@
+//! `tensorwood predict` and `tensorwood evaluate`.
+
+use std::fmt::Write;
+
+use tensorwood::boost::{Learner, Model, Objective, PredictOptions, Prediction};
+use tensorwood::table::files::{self, Request};
+use tensorwood::table::{Kind, Table, Unseen};
+use tensorwood::warning::warn;
+use tensorwood::{Cpu, Result};
+
+use crate::args::{Apply, Evaluate};
+use crate::labelled::Labelled;
+use crate::{labels, output};
+
+/// Rows that one thread prints at a time.
+const BLOCK_ROWS: usize = 1 << 12;
+
+pub fn predict(args: &Apply) -> Result<()> {
+    let learner = load(args)?;
+    let model = learner.model().expect("a loaded learner has a model");
+    let (cpu, spelling) = (Cpu::new(model.params.nthread)?, args.common.spelling()?);
+    let ignore = Vec::from_iter(args.ignore.iter().chain(&model.label).cloned());
+    let request = Request {
+        schema: Some(&model.schema),
+        ignore: &ignore,
+        keep_empty_rows: true,
+        ..spelling.request()
+    };
+    let table = files::read(&args.data, &request, cpu)?.table;
+
+    let classes = class_names(model);
+    let options = PredictOptions {
+        margin: classes.is_some(),
+        missing: spelling.marker,
+        ..PredictOptions::default()
+    };
+    let mut prediction = learner
+        .predict_table(&table, &options)
+        .map_err(|error| error.context(args.data.display()))?;
+    warn_of_unseen(model, &table);
+    let header: Vec<String> = match &classes {
+        Some(names) => {
+            prediction = probabilities(cpu, prediction, names.len());
+            let columns = names.iter().map(|name| output::cell(&format!("probability_{name}")));
+            ["prediction".into()].into_iter().chain(columns).collect()
+        }
+        None if prediction.columns == 1 => vec!["prediction".into()],
+        None => (0..prediction.columns).map(|output| format!("prediction_{output}")).collect(),
+    };
+    let cells = Vec::from_iter(classes.iter().flatten().map(|name| output::cell(name)));
+    let blocks = prediction.values.chunks(BLOCK_ROWS * prediction.columns);
+    let blocks = cpu.map(blocks, |block| lines(block, prediction.columns, &cells))?;
+    output::write(args.output.as_deref(), |out| {
+        writeln!(out, "{}", header.join(","))?;
+        blocks.iter().try_for_each(|block| out.write_all(block.as_bytes()))
+    })
+}
+
+pub fn evaluate(Evaluate { label, weights, apply: args }: &Evaluate) -> Result<()> {
+    let mut learner = load(args)?;
+    let model = learner.model().expect("a loaded learner has a model");
+    let (threads, spelling) = (model.params.nthread, args.common.spelling()?);
+    let request = Request {
+        schema: Some(&model.schema),
+        label: label.as_deref().or(learner.label()),
+        weights: weights.as_deref(),
+        ignore: &args.ignore,
+        ..spelling.request()
+    };
+    let rows = Labelled::read(&args.data, request, learner.classes(), Cpu::new(threads)?)?;
+    warn_of_unseen(model, &rows.table);
+    let scores =
+        rows.builder(spelling.marker, threads).build().and_then(|data| learner.evaluate(&data));
+    let scores = scores.map_err(|error| error.context(args.data.display()))?;
+    output::write(args.output.as_deref(), |out| {
+        writeln!(out, "metric,value")?;
+        scores.iter().try_for_each(|(metric, value)| writeln!(out, "{metric},{value:?}"))
+    })
+}
+
+/// The model up to its best round, with the command line's parameters.
+fn load(args: &Apply) -> Result<Learner> {
+    if let Some(path) = &args.output {
+        output::check(path, [&*args.data, &*args.model])?;
+    }
+    let mut learner = Learner::load(&args.model)?;
+    let mut params = learner.params().clone();
+    params.set_all(args.common.pairs())?;
+    learner.set_params(params)?;
+    if let Some(best) = learner.best_round() {
+        learner.truncate(best + 1);
+    }
+    Ok(learner)
+}
+
+/// The classes that the model tells apart, if it is a classifier of one label.
+fn class_names(model: &Model) -> Option<Vec<String>> {
+    let named = model.classes.as_ref().map(labels::names);
+    let count = match model.params.objective {
+        objective if objective.is_multiclass() => model.outputs,
+        Objective::BinaryLogistic if model.outputs == 1 => 2,
+        Objective::BinaryLogitRaw if model.outputs == 1 && named.is_some() => 2,
+        _ => return None,
+    };
+    let named = named.filter(|names| names.len() == count || names.len() == 1);
+    named.or_else(|| Some((0..count).map(|class| class.to_string()).collect()))
+}
+
+/// A column for each of `classes`.
+fn probabilities(
+    cpu: Cpu,
+    Prediction { mut values, columns }: Prediction,
+    classes: usize,
+) -> Prediction {
+    if classes == 1 {
+        values = vec![1.0; values.len() / columns];
+    } else if columns == 1 {
+        values = values.into_iter().flat_map(|margin| [-margin, margin]).collect();
+        Objective::BinaryLogistic.transform(cpu.level(), &mut values, 1);
+    } else {
+        Objective::Softprob.transform(cpu.level(), &mut values, columns);
+    }
+    Prediction { values, columns: classes }
+}
+
+/// Rows of `values` as CSV, each after its likeliest class if there are `classes`.
+fn lines(values: &[f32], columns: usize, classes: &[String]) -> String {
+    let mut text = String::new();
+    for row in values.chunks(columns) {
+        let likeliest = (0..columns).rev().max_by(|&a, &b| row[a].total_cmp(&row[b]));
+        if let Some(name) = likeliest.and_then(|class| classes.get(class)) {
+            text.extend([name, ","]);
+        }
+        for value in row {
+            write!(text, "{value:?},").expect("a string takes any text");
+        }
+        text.pop();
+        text.push('\n');
+    }
+    text
+}
+
+/// A misspelt category predicts as missing, which nothing in the output would show.
+fn warn_of_unseen(model: &Model, table: &Table) {
+    if model.params.unseen_category == Unseen::Error {
+        return;
+    }
+    for (position, kind) in model.schema.kinds.iter().enumerate().take(table.columns()) {
+        let (Kind::Named(known), Some(column)) = (kind, table.column(position)) else { continue };
+        let Some(given) = column.categories() else { continue };
+        let unseen: Vec<_> =
+            given.iter().map(|name| known.code_of(name).is_none().then_some(name)).collect();
+        let mut rows = column.codes().filter_map(|code| unseen[code?]);
+        if let Some(example) = rows.next() {
+            let name = table
+                .names()
+                .map_or_else(|| position.to_string(), |names| format!("{:?}", names[position]));
+            warn(format!(
+                "in column {name}, {} of {} rows have a category that training never saw, such as {:?}; it counts as missing",
+                rows.count() + 1,
+                table.rows(),
+                example.to_string()
+            ));
+        }
+    }
+}

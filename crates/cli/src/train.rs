@@ -1,0 +1,167 @@
+//! `tensorwood train`.
+
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tensorwood::boost::{Classes, Dataset, Learner, Metric, Params, Training};
+use tensorwood::table::Table;
+use tensorwood::table::files::{self, Request};
+use tensorwood::{Cpu, Result};
+
+use crate::args::{Spelling, Train};
+use crate::labelled::Labelled;
+use crate::output::{self, note};
+use crate::{holdout, labels, refusal};
+
+const ROUNDS_WITH_EARLY_STOPPING: usize = 1000;
+const ROUNDS_WITHOUT: usize = 100;
+
+pub fn train(args: &Train) -> Result<()> {
+    output::check(&args.output, [&*args.data].into_iter().chain(args.eval.as_deref()))?;
+    let mut params = Params::default();
+    params.set_all(args.common.pairs())?;
+    let spelling = args.common.spelling()?;
+    let request = Request {
+        label: args.label.as_deref(),
+        weights: args.weights.as_deref(),
+        ignore: &args.ignore,
+        categorical: &args.categorical,
+        ..spelling.request()
+    };
+    let data = files::read(&args.data, &request, Cpu::new(params.nthread)?)?;
+    let in_file = |error: tensorwood::Error| error.context(args.data.display());
+    let label = Labelled::label_of(&data).map_err(in_file)?;
+    if data.table.columns() == 0 {
+        return Err(in_file(refusal("there is no column to learn from, besides the label")));
+    }
+    let classes =
+        labels::choose_task(label, &mut params, args.common.sets("objective")).map_err(in_file)?;
+    let all = Labelled::new(data, classes.as_ref()).map_err(in_file)?;
+    describe(&all.table, &params, classes.as_ref());
+    if classes.is_some() && params.eval_metric.is_empty() && !params.disable_default_eval_metric {
+        // The share of mistakes is easier to read, but early stopping watches the last metric.
+        let mistakes =
+            if params.objective.is_multiclass() { Metric::MError } else { Metric::Error(0.5) };
+        params.eval_metric = vec![mistakes, params.objective.default_metric()];
+    }
+
+    let (training, held_out) = datasets(args, all, &params, classes.as_ref(), &spelling)?;
+    let mut learner = Learner::new(params)?;
+    boost(&mut learner, args, &training, held_out.as_ref())?;
+    learner.set_target(args.label.clone(), classes);
+    let (scored, what) =
+        held_out.as_ref().map_or((&training, "training"), |data| (data, "held-out"));
+    let scores = learner.evaluate(scored)?;
+    learner.save(&args.output)?;
+    note(format_args!("Saved {} rounds to {}", learner.rounds(), args.output.display()));
+    output::write(None, |out| {
+        scores
+            .iter()
+            .try_for_each(|(metric, value)| writeln!(out, "{what} {metric}: {}", brief(*value)))
+    })
+}
+
+fn describe(table: &Table, params: &Params, classes: Option<&Classes>) {
+    let task = match classes {
+        Some(Classes::Integer(values)) if values.len() > 2 => {
+            format!(
+                " for {} classes; if the label is a quantity, add objective=reg:squarederror",
+                values.len()
+            )
+        }
+        Some(classes) => format!(" for {} classes", labels::names(classes).len()),
+        None => String::new(),
+    };
+    note(format_args!("Read {} rows and {} feature columns", table.rows(), table.columns()));
+    note(format_args!("Objective: {}{task}", params.objective));
+    for (position, name) in table.names().unwrap_or_default().iter().enumerate() {
+        let count = table.column(position).and_then(|column| Some(column.categories()?.len()));
+        if let Some(count) = count.filter(|&count| count > 20.max(table.rows() / 2)) {
+            tensorwood::warning::warn(format!(
+                "column {name:?} has {count} different texts, so trees can only memorise it; leave it out with --ignore"
+            ));
+        }
+    }
+}
+
+/// The rows to train on, and those to score, if there are any.
+fn datasets(
+    args: &Train,
+    all: Labelled,
+    params: &Params,
+    classes: Option<&Classes>,
+    spelling: &Spelling,
+) -> Result<(Dataset, Option<Dataset>)> {
+    let (marker, threads) = (spelling.marker, params.nthread);
+    let in_file = |error: tensorwood::Error| error.context(args.data.display());
+    if let Some(path) = &args.eval {
+        let training =
+            all.builder(marker, threads).build_binned(params.max_bin).map_err(in_file)?;
+        let request = Request {
+            schema: Some(training.schema()),
+            label: args.label.as_deref(),
+            weights: args.weights.as_deref(),
+            ..spelling.request()
+        };
+        let other = Labelled::read(path, request, classes, Cpu::new(params.nthread)?)?;
+        let other = other.builder(marker, threads).build_binned_like(&training);
+        return Ok((training, Some(other.map_err(|error| error.context(path.display()))?)));
+    }
+    // Labels and weights are checked before the split, while messages can name the file's rows.
+    all.check(params).map_err(in_file)?;
+    let counts = |&row: &usize| all.weights.as_ref().is_none_or(|weights| weights[row] > 0.0);
+    let is_classified = classes.is_some() || params.objective.is_multiclass();
+    let class = |row: usize| if is_classified { all.labels[row] as usize } else { 0 };
+    let [kept, held] = holdout::split(
+        (0..all.labels.len()).filter(counts).collect(),
+        class,
+        args.holdout,
+        params.seed,
+    );
+    if held.is_empty() {
+        if args.holdout > 0.0 {
+            note("There are too few rows to hold any out");
+        }
+        return Ok((all.builder(marker, threads).build_binned(params.max_bin)?, None));
+    }
+    note(format_args!("Holding out {} rows", held.len()));
+    let (kept, held) = (all.take_rows(&kept), all.take_rows(&held));
+    drop(all);
+    let training = kept.builder(marker, threads).build_binned(params.max_bin)?;
+    let held = held.builder(marker, threads).build_binned_like(&training)?;
+    Ok((training, Some(held)))
+}
+
+/// Trains, and keeps the best round.
+fn boost(
+    learner: &mut Learner,
+    args: &Train,
+    data: &Dataset,
+    held_out: Option<&Dataset>,
+) -> Result<()> {
+    let evals = Vec::from_iter(held_out.map(|data| ("held-out", data)));
+    let early_stopping = (held_out.is_some() && args.patience > 0).then_some(args.patience);
+    let usual = if early_stopping.is_some() { ROUNDS_WITH_EARLY_STOPPING } else { ROUNDS_WITHOUT };
+    let rounds = args.rounds.map_or(usual, NonZeroUsize::get);
+    let style = ProgressStyle::with_template("{bar:24} round {pos}/{len}  {elapsed}  {msg}");
+    let bar = ProgressBar::new(rounds as u64)
+        .with_style(style.expect("the template is valid"))
+        .with_finish(ProgressFinish::AndClear);
+    learner.train(data, &Training { rounds, evals: &evals, early_stopping }, |_, scores| {
+        if let Some(score) = scores.last() {
+            bar.set_message(format!("{} {} {}", score.data, score.metric, brief(score.value)));
+        }
+        bar.inc(1);
+        ControlFlow::Continue(())
+    })?;
+    if let Some(best) = learner.best_round() {
+        learner.truncate(best + 1);
+    }
+    Ok(())
+}
+
+/// A score to five significant digits.
+fn brief(value: f64) -> f64 {
+    format!("{value:.4e}").parse().unwrap_or(value)
+}

@@ -1,0 +1,299 @@
+//! The command, as a user runs it.
+
+use std::fmt::Write;
+use std::fs;
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+use tensorwood::boost::{Learner, PredictOptions};
+use tensorwood::table::Table;
+
+const PENGUINS: &str = include_str!("../../../examples/penguins.csv");
+
+struct Folder(TempDir);
+
+struct Printed {
+    out: String,
+    err: String,
+}
+
+impl Folder {
+    fn with(data: &str) -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        folder.write("data.csv", data);
+        folder
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    fn model(&self) -> Learner {
+        Learner::load(self.0.path().join("m.json")).unwrap()
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tensorwood"));
+        command.args(line.split(' ')).current_dir(&self.0);
+        command
+    }
+
+    #[track_caller]
+    fn exits(&self, status: i32, line: &str) -> Printed {
+        let output = self.command(line).output().unwrap();
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(status), "{line}: {err}");
+        Printed { out, err }
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str) -> Printed {
+        self.exits(0, line)
+    }
+
+    #[track_caller]
+    fn refuses(&self, line: &str, cause: &str) {
+        let err = self.exits(1, line).err;
+        assert!(err.contains(cause), "`{cause}` is not in: {err}");
+    }
+}
+
+/// A table of `x` from 0 to 99 and the `y` of each.
+fn labelled<Y: std::fmt::Display>(y: impl Fn(usize) -> Y) -> String {
+    (0..100).fold("x,y\n".into(), |text, x| format!("{text}{x},{}\n", y(x)))
+}
+
+fn cells(csv: &str, column: usize) -> Vec<&str> {
+    csv.lines().skip(1).map(|line| line.split(',').nth(column).unwrap()).collect()
+}
+
+fn score(printed: &str, name: &str) -> f64 {
+    printed.lines().find_map(|line| line.strip_prefix(name)).unwrap().parse().unwrap()
+}
+
+#[test]
+fn penguins_from_file_to_score() {
+    let folder = Folder::with(PENGUINS);
+    let trained = folder.run("train data.csv --label species -o m.json");
+    assert!(trained.err.contains("multi:softprob for 3 classes"), "{}", trained.err);
+    assert!(score(&trained.out, "held-out merror: ") < 0.1);
+    assert_eq!(folder.model().best_round(), Some(folder.model().rounds() - 1));
+
+    let predicted = folder.run("predict m.json data.csv").out;
+    assert!(
+        predicted.starts_with(
+            "prediction,probability_Adelie,probability_Chinstrap,probability_Gentoo\n"
+        )
+    );
+    let (mut mistakes, mut loss) = (0.0, 0.0);
+    for (line, species) in predicted.lines().skip(1).zip(cells(PENGUINS, 0)) {
+        let row: Vec<_> = line.split(',').collect();
+        let class = ["Adelie", "Chinstrap", "Gentoo"].binary_search(&species).unwrap();
+        mistakes += f64::from(row[0] != species);
+        loss -= row[1 + class].parse::<f64>().unwrap().ln();
+    }
+    let scores = folder.run("evaluate m.json data.csv").out;
+    assert!((score(&scores, "merror,") - mistakes / 344.0).abs() < 1e-9);
+    assert!((score(&scores, "mlogloss,") - loss / 344.0).abs() < 1e-5);
+    assert!(
+        folder
+            .run("evaluate m.json data.csv eval_metric=auc")
+            .out
+            .starts_with("metric,value\nauc,")
+    );
+
+    let reversed = PENGUINS
+        .lines()
+        .map(|line| Vec::from_iter(line.rsplit(',').take(7)).join(";") + ";extra\n");
+    folder.write("other.csv", &String::from_iter(reversed));
+    assert_eq!(folder.run("predict m.json other.csv -o out.csv").out, "");
+    assert_eq!(folder.read("out.csv"), predicted);
+}
+
+#[test]
+fn the_seed_and_not_the_threads_decides_the_model() {
+    let folder = Folder::with(PENGUINS);
+    let train = |options: &str| {
+        folder.run(&format!("train data.csv -l body_mass_g -o m.json --rounds 3 {options}"));
+        folder.read("m.json")
+    };
+    folder.refuses(
+        "train data.csv -l body_mass_g -o m.json",
+        "line 5, column `body_mass_g`: the label is missing",
+    );
+    folder.write(
+        "data.csv",
+        &String::from_iter(PENGUINS.split_inclusive('\n').filter(|line| !line.contains("NA,NA"))),
+    );
+    assert_eq!(train("nthread=1"), train("nthread=3"));
+    assert_ne!(train("seed=1"), train("seed=2"));
+}
+
+#[test]
+fn the_label_picks_the_objective() {
+    let check = |data: String, options: &str, objective: &str, last: &str| {
+        let folder = Folder::with(&data);
+        let err = folder.run(&format!("train data.csv -l y -o m.json{options}")).err;
+        assert!(err.contains(&format!("Objective: {objective}")), "{err}");
+        let predicted = folder.run("predict m.json data.csv").out;
+        assert!(cells(&predicted, 0)[99].starts_with(last), "{predicted}");
+        folder.run("evaluate m.json data.csv");
+    };
+    check(labelled(|x| x > 50), "", "binary:logistic", "true");
+    check(labelled(|x| if x > 50 { -1 } else { 1 }), "", "binary:logistic", "-1");
+    check(labelled(|x| if x > 50 { 2.5 } else { 10.0 }), "", "binary:logistic", "2.5");
+    check(labelled(|x| x / 34 * 10), "", "multi:softprob", "20");
+    check(labelled(|x| x / 34 * 10), " objective=multi:softmax", "multi:softmax", "20");
+    check(labelled(|x| x / 34), " num_class=4", "multi:softmax", "2");
+    check(
+        labelled(|x| x / 34 * 15),
+        " objective=reg:squarederror --rounds 8",
+        "reg:squarederror",
+        "2",
+    );
+    check(labelled(|x| x as f64 / 100.0), "", "reg:squarederror", "0.9");
+    check(
+        labelled(|x| if x > 50 { "007" } else { "7" }),
+        " --categorical y",
+        "binary:logistic",
+        "007",
+    );
+    check(labelled(|x| if x > 50 { "=1+1" } else { "a" }), "", "binary:logistic", "'=1+1");
+}
+
+#[test]
+fn unusable_labels_are_refused() {
+    let refuses = |data: String, options: &str, cause| {
+        Folder::with(&data).refuses(&format!("train data.csv -o m.json{options}"), cause)
+    };
+    let named = || labelled(|x| ["a", "b", "c"][x % 3]);
+    refuses(named(), "", "--label (columns read: x, y)");
+    refuses(named(), " -l y objective=binary:logistic", "takes two classes");
+    refuses(named(), " -l y objective=reg:squarederror", "labels that are numbers");
+    refuses(named(), " -l y num_class=2", "has 3 classes");
+    refuses(named(), " -l y --ignore x", "no column to learn from");
+    refuses(labelled(|_| 1), " -l y", "same label");
+    refuses(labelled(|x| format!("id{x}")), " -l y", "100 different values");
+    refuses(labelled(|x| x), " -l y objective=binary:logistic", "row 2 has 2");
+    refuses("x,y\n".into(), " -l y", "no rows");
+}
+
+#[test]
+fn options_reach_the_model() {
+    let mut data = String::from("id,zip,x,w,y\n");
+    for row in 0..60 {
+        let x = ["-999", "unknown", "1"][row % 3];
+        writeln!(data, "{row},{},{x},{},{}", 100 + row % 4, row % 2, row % 2 * 7).unwrap();
+    }
+    let folder = Folder::with(&data);
+    let options = "--ignore id --categorical zip --weights w --missing -999 --missing unknown";
+    folder.run(&format!(
+        "train data.csv -l y -o m.json {options} --holdout 0 --rounds 4 objective=reg:squarederror"
+    ));
+    let learner = folder.model();
+    let schema = &learner.model().unwrap().schema;
+    assert_eq!((learner.rounds(), schema.missing), (4, -999.0));
+    assert_eq!(schema.names.as_ref().unwrap(), &["zip", "x"]);
+    assert!(schema.kind(0).is_categorical());
+    // Only rows labelled 7 have any weight.
+    assert_eq!(cells(&folder.run("predict m.json data.csv --missing unknown").out, 0), ["7.0"; 60]);
+    assert_eq!(
+        score(&folder.run("evaluate m.json data.csv --missing unknown --weights w").out, "rmse,"),
+        0.0
+    );
+}
+
+#[test]
+fn an_evaluation_file_decides_when_to_stop() {
+    let folder = Folder::with(&labelled(|x| x));
+    folder.write("opposite.csv", &labelled(|x| 99 - x));
+    let trained = folder.run("train data.csv -l y -o m.json --eval opposite.csv");
+    assert_eq!(folder.model().rounds(), 1);
+    let again = score(&folder.run("evaluate m.json opposite.csv").out, "rmse,");
+    assert!((score(&trained.out, "held-out rmse: ") - again).abs() < 1e-2);
+    folder.run("train data.csv -l y -o m.json --eval opposite.csv --patience 0 --rounds 9");
+    assert_eq!(folder.model().rounds(), 9);
+}
+
+#[test]
+fn prediction_stops_at_the_best_round() {
+    let folder = Folder::with(&labelled(|x| x));
+    folder.run("train data.csv -l y -o m.json --holdout 0 --rounds 5");
+    let mut learner = folder.model();
+    learner.attributes_mut().insert("best_iteration".into(), "1".into());
+    learner.save(folder.0.path().join("m.json")).unwrap();
+    let options = PredictOptions { rounds: Some(0..2), ..PredictOptions::default() };
+    let expected = learner.predict_table(&Table::from_rows(&[0], 1).unwrap(), &options).unwrap();
+    assert_eq!(
+        cells(&folder.run("predict m.json data.csv").out, 0)[0].parse(),
+        Ok(expected.values[0])
+    );
+}
+
+#[test]
+fn libsvm_needs_no_label() {
+    let folder = Folder::with(&String::from_iter(
+        (0..60).map(|row| format!("{} {}:1\n", row % 2 * 2 - 1, row % 2 + 3)),
+    ));
+    folder.run("train data.csv -o m.json");
+    folder.write("narrow.svm", "0 3:1\n");
+    assert_eq!(cells(&folder.run("predict m.json narrow.svm").out, 0), ["-1"]);
+    assert_eq!(score(&folder.run("evaluate m.json data.csv").out, "error,"), 0.0);
+}
+
+#[test]
+fn unseen_categories_are_reported() {
+    let folder = Folder::with(PENGUINS);
+    folder.run("train data.csv -l species -o m.json --rounds 2");
+    folder.write(
+        "new.csv",
+        &PENGUINS.replacen("Torgersen", "Anvers", 2).replacen("Adelie", "Emperor", 1),
+    );
+    assert!(folder.run("predict m.json new.csv").err.contains("2 of 344 rows"));
+    folder.refuses("predict m.json new.csv unseen_category=error", "`Anvers`");
+    folder.refuses("evaluate m.json new.csv", "`Emperor`");
+}
+
+#[test]
+fn inputs_are_never_overwritten() {
+    let folder = Folder::with(PENGUINS);
+    folder.run("train data.csv -l species -o m.json --rounds 1");
+    fs::hard_link(folder.0.path().join("data.csv"), folder.0.path().join("link.csv")).unwrap();
+    folder.refuses("train data.csv -l species -o ./data.csv", "would overwrite");
+    folder.refuses("predict m.json data.csv -o link.csv", "would overwrite");
+    folder.refuses("evaluate m.json data.csv -o m.json", "would overwrite");
+    folder.refuses("train data.csv -l species -o absent/m.json", "no folder");
+    assert_eq!(folder.read("data.csv"), PENGUINS);
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let folder = Folder::with(PENGUINS);
+    folder.run("train data.csv -l species -o m.json --rounds 1");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = folder
+        .command("predict m.json data.csv")
+        .stdout(writer)
+        .stderr(Stdio::piped())
+        .output()
+        .unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+}
+
+#[test]
+fn a_wrong_command_line_is_explained() {
+    let folder = Folder::with(PENGUINS);
+    assert!(folder.run("--help").out.contains("evaluate"));
+    assert!(folder.exits(2, "train data.csv species -o m.json").err.contains("like max_depth=4"));
+    assert!(
+        folder.exits(2, "train data.csv -l species -o m.json --holdout 1").err.contains("below 1")
+    );
+    folder.refuses("train data.csv -l specis -o m.json", "did you mean `species`");
+    folder.refuses("predict data.csv m.json", "data.csv");
+}
