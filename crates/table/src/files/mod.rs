@@ -71,9 +71,11 @@ pub fn parse(mut bytes: Vec<u8>, request: &Request, cpu: Cpu) -> Result<Data> {
         "this is a workbook or a zip archive; save the table as CSV"
     );
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let binary = memchr::memchr(0, text.as_bytes());
-    if let Some(offset) = if malformed { text.find(char::REPLACEMENT_CHARACTER) } else { binary } {
+    if let Some(offset) = malformed.then(|| text.find(char::REPLACEMENT_CHARACTER)).flatten() {
         bail!("line {} is not UTF-8 text; save the table as CSV in UTF-8", line_at(&text, offset));
+    }
+    if let Some(offset) = memchr::memchr(0, text.as_bytes()) {
+        bail!("line {} has a NUL byte; save the table as CSV in UTF-8", line_at(&text, offset));
     }
     ensure!(!text.trim_start().is_empty(), "the file is empty");
     if libsvm::recognises(&text) {

@@ -73,7 +73,7 @@ impl<'a> Request<'a> {
     /// Chooses among a file's columns. One whose name is empty is never a feature.
     pub(super) fn plan(&self, header: &[String]) -> Result<Plan<'a>> {
         let exact = places(header.iter().map(String::as_str));
-        // A name may differ in padding or letter case, if no other could be meant.
+        // A name may differ in padding, letter case or underscores, if no other could be meant.
         let requested: HashSet<_> = self.names().collect();
         let spare = |name: &String| {
             if requested.contains(name.as_str()) { String::new() } else { loose(name) }
@@ -156,7 +156,7 @@ impl<'a> Request<'a> {
 
 /// A name without the differences that saving and typing bring.
 pub(super) fn loose(name: &str) -> String {
-    name.trim().nfc().flat_map(char::to_lowercase).collect()
+    name.trim().replace('_', " ").nfc().flat_map(char::to_lowercase).collect()
 }
 
 fn by_position(

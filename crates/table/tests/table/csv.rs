@@ -165,6 +165,7 @@ fn a_model_decides_the_kinds() {
         read("x,junk,code\n1,1,007\n2,01/02/03,NA\n,,\n\n,x,b\n").unwrap(),
         cells(&expected)
     );
+    assert!(capture(|| read("x,code\n1,7\n,\n")).1[0].starts_with("line 3: a row of empty cells"));
     assert_eq!(read("007,1\n").unwrap(), cells(&[1.0, 1.0]));
     assert_eq!(read("x,code\n").unwrap(), []);
     assert_refused(read("x,code\nten,7\n"), "line 2, column ` x`: `ten` is not a number");

@@ -6,16 +6,17 @@ mod layout;
 mod records;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use csv::StringRecord;
 use tensorwood_base::warning::warn;
-use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_base::{Cpu, Result, bail};
 
 use self::cell::{Cell, tidy};
 use self::layout::Layout;
 use self::records::Records;
 use super::request::{Expect, Wanted};
-use super::{Data, Request, excerpt};
+use super::{Data, Request, excerpt, line_at};
 use crate::{Column, Interner};
 
 pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
@@ -25,7 +26,13 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
         None => request.plan_by_position(layout.width.end)?,
     };
     let chunks = records::chunks(text, layout.start, layout.delimiter)?;
-    let file = File { text, layout, chunks, keep_empty_rows: request.keep_empty_rows };
+    let file = File {
+        text,
+        layout,
+        chunks,
+        keep_empty_rows: request.keep_empty_rows,
+        first_empty_row: usize::MAX.into(),
+    };
 
     let guesses: Vec<_> =
         plan.columns.iter().map(|wanted| (wanted.field, file.starts_as_text(wanted))).collect();
@@ -36,6 +43,14 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
         let (_, again) =
             file.parse(cpu, &Vec::from_iter(late.iter().map(|&k| (guesses[k].0, true))))?;
         late.into_iter().zip(again).for_each(|(k, column)| columns[k] = column);
+    }
+
+    let start = file.first_empty_row.load(Ordering::Relaxed);
+    if start < text.len() {
+        warn(format!(
+            "line {}: a row of empty cells counts as a row of missing values",
+            line_at(text, start)
+        ));
     }
 
     let place = |row| format!("line {}", file.line_of(row, &counts));
@@ -62,6 +77,8 @@ struct File<'a> {
     layout: Layout<'a>,
     chunks: Vec<Range<usize>>,
     keep_empty_rows: bool,
+    /// Where in the text the first one that was kept starts.
+    first_empty_row: AtomicUsize,
 }
 
 impl<'a> File<'a> {
@@ -102,16 +119,11 @@ impl<'a> File<'a> {
         let mut records = self.records(span);
         let mut count = 0;
         while self.next_row(&mut records) {
-            let (record, width) = (&records.record, &self.layout.width);
-            ensure!(
-                record.len() >= width.start
-                    && (record.len() <= width.end || record.iter().skip(width.end).all(is_blank)),
-                "line {} has {} where the table has {} columns; if a cell holds `{}`, put it in quotes",
-                records.line(),
-                if record.len() == 1 { "1 cell".into() } else { format!("{} cells", record.len()) },
-                width.start,
-                self.layout.delimiter.escape_ascii()
-            );
+            self.check_width(&records)?;
+            let record = &records.record;
+            if self.keep_empty_rows && record.iter().all(is_blank) {
+                self.first_empty_row.fetch_min(records.span().start, Ordering::Relaxed);
+            }
             for (part, &(field, _)) in parts.iter_mut().zip(fields) {
                 part.push(tidy(&record[field]), &self.layout.spelling);
             }
@@ -123,6 +135,23 @@ impl<'a> File<'a> {
             }
         }
         Ok((count, parts))
+    }
+
+    #[inline]
+    fn check_width(&self, records: &Records) -> Result<()> {
+        let (cells, Range { start: least, end: most }) = (records.record.len(), &self.layout.width);
+        let fix = if cells < *least {
+            "complete or remove it".into()
+        } else if cells > *most && !records.record.iter().skip(*most).all(is_blank) {
+            format!("if a cell holds `{}`, put it in quotes", self.layout.delimiter.escape_ascii())
+        } else {
+            return Ok(());
+        };
+        let plural = if cells == 1 { "" } else { "s" };
+        bail!(
+            "line {} has {cells} cell{plural} where the table has {least} columns; {fix}",
+            records.line()
+        )
     }
 
     fn records(&self, span: &Range<usize>) -> Records<'a> {
