@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use tensorwood::boost::{Learner, Model, Objective, PredictOptions, Prediction};
+use tensorwood::boost::{Learner, Model, Objective, PredictOptions};
 use tensorwood::table::files::{self, Request};
 use tensorwood::table::{Kind, Table, Unseen};
 use tensorwood::warning::warn;
@@ -40,7 +40,7 @@ pub fn predict(args: &Apply) -> Result<()> {
     warn_of_unseen(model, &table);
     let header: Vec<String> = match &classes {
         Some(names) => {
-            prediction = probabilities(cpu, prediction, names.len());
+            prediction = model.params.objective.probabilities(cpu.level(), prediction, names.len());
             let columns = names.iter().map(|name| output::cell(&format!("probability_{name}")));
             ["prediction".into()].into_iter().chain(columns).collect()
         }
@@ -104,23 +104,6 @@ fn class_names(model: &Model) -> Option<Vec<String>> {
     };
     let named = named.filter(|names| names.len() == count || names.len() == 1);
     named.or_else(|| Some((0..count).map(|class| class.to_string()).collect()))
-}
-
-/// A column for each of `classes`.
-fn probabilities(
-    cpu: Cpu,
-    Prediction { mut values, columns }: Prediction,
-    classes: usize,
-) -> Prediction {
-    if classes == 1 {
-        values = vec![1.0; values.len() / columns];
-    } else if columns == 1 {
-        values = values.into_iter().flat_map(|margin| [-margin, margin]).collect();
-        Objective::BinaryLogistic.transform(cpu.level(), &mut values, 1);
-    } else {
-        Objective::Softprob.transform(cpu.level(), &mut values, columns);
-    }
-    Prediction { values, columns: classes }
 }
 
 /// Rows of `values` as CSV, each after its likeliest class if there are `classes`.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict, PyTuple};
-use tensorwood::boost::{self, Classes, Format, Metric, Model, Params};
-use tensorwood::{Result, bail, error, warning};
+use tensorwood::boost::{self, Classes, Format, Metric, Model, Params, Prediction};
+use tensorwood::{Cpu, Result, bail, error, warning};
 
 use crate::call;
 use crate::dataset::{Dataset, feature_types};
@@ -339,8 +339,9 @@ impl Learner {
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, margins) = (margins.py(), Numbers::read(margins, "margins")?);
         let objective = self.0.get(py, |learner| learner.params().objective)?;
-        call::brief(py, || predict::probabilities(objective, margins, classes))?
-            .into_array(py, true)
+        let margins = Prediction { values: margins.values, columns: margins.columns };
+        let convert = || Ok(objective.probabilities(Cpu::new(1)?.level(), margins, classes));
+        Numbers::from(call::brief(py, convert)?).into_array(py, true)
     }
 }
 

@@ -69,18 +69,3 @@ pub fn transform(objective: Objective, margins: Numbers) -> Result<Numbers> {
     values.truncate(rows * columns);
     Ok(Numbers { values, columns })
 }
-
-/// A column for each of `classes`, even under objectives that predict something else.
-pub fn probabilities(objective: Objective, margins: Numbers, classes: usize) -> Result<Numbers> {
-    if classes == 1 {
-        return Ok(Numbers { values: vec![1.0; margins.rows()], columns: 1 });
-    }
-    let link =
-        if objective.is_multiclass() { Objective::Softprob } else { Objective::BinaryLogistic };
-    let chances = transform(link, margins)?;
-    if chances.columns > 1 {
-        return Ok(chances);
-    }
-    let pairs: Vec<_> = chances.values.iter().map(|&p| [1.0 - p, p]).collect();
-    Ok(Numbers { values: pairs.into_flattened(), columns: 2 })
-}

@@ -5,6 +5,7 @@
 
 mod elementwise;
 pub(crate) mod intercept;
+mod probabilities;
 pub(crate) mod softmax;
 
 use std::fmt::{self, Display};
