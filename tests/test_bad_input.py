@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from support import fit, r2, same, shops
 
 import tensorwood.boost as xgb
-from support import fit, r2, same, shops
 
 
 def test_infinities_are_the_most_extreme_values():

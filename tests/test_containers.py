@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import scipy.sparse
+from support import NAMES_BEYOND_ASCII, coarse, fit, r2, same, shops, trees
 
 import tensorwood.boost as xgb
-from support import NAMES_BEYOND_ASCII, coarse, fit, r2, same, shops, trees
 
 
 def assert_reads_as(data, plain, y):

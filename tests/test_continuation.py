@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pytest
 import xgboost
+from support import TASKS, close, coarse, fit, margins, same, shops, trees
 
 import tensorwood.boost as xgb
-from support import TASKS, close, coarse, fit, margins, same, shops, trees
 
 
 @pytest.mark.parametrize("via", ["booster", "json", "ubj", "bytes", "pickle"])

@@ -15,9 +15,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
+from support import close, coarse, fit, same, shops
 
 import tensorwood.boost as xgb
-from support import close, coarse, fit, same, shops
 
 SMALL = {"n_estimators": 5, "max_depth": 3, "min_child_weight": 8}
 

@@ -5,9 +5,9 @@ import pytest
 import scipy.special
 import xgboost
 from sklearn.metrics import log_loss
+from support import TASKS, close, coarse, same
 
 import tensorwood.boost as xgb
-from support import TASKS, close, coarse, same
 
 
 def watch(library, task, params=(), rounds=4, weighted=False, **options):

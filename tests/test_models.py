@@ -9,8 +9,6 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xgboost
-
-import tensorwood.boost as xgb
 from support import (
     NAMES_BEYOND_ASCII,
     TASKS,
@@ -22,6 +20,8 @@ from support import (
     same,
     shops,
 )
+
+import tensorwood.boost as xgb
 
 
 def sparse(task):

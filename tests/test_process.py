@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from support import coarse, fit, same
 
 import tensorwood.boost as xgb
-from support import coarse, fit, same
 
 
 def test_threads_predict_alike_on_one_model():

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import scipy.sparse
 import xgboost
+from support import TASKS, close, coarse, fit, margins, needs_xgboost_3_4, r2, same, shops, trees
 
 import tensorwood as tw
 import tensorwood.boost as xgb
-from support import TASKS, close, coarse, fit, margins, needs_xgboost_3_4, r2, same, shops, trees
 
 
 def outline(tree):

@@ -9,6 +9,8 @@ _Value = bool | int | str
 
 __version__: str
 
+def run_command(arguments: list[str]) -> int: ...
+
 @final
 class Guard:
     def restore(self) -> None: ...

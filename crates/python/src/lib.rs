@@ -15,6 +15,9 @@ mod table;
 
 #[pyo3::pymodule]
 mod _native {
+    use std::ffi::OsString;
+    use std::panic::catch_unwind;
+
     use pyo3::prelude::*;
 
     #[pymodule_export]
@@ -27,6 +30,13 @@ mod _native {
     use crate::learner::{EarlyStopping, Learner};
     #[pymodule_export]
     use crate::table::{Categories, Table};
+
+    /// Runs the `tensorwood` command, and returns the status that its binary would exit with.
+    #[pyfunction]
+    fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        const PANICKED: u8 = 101;
+        py.detach(|| catch_unwind(|| tensorwood_cli::run(arguments)).unwrap_or(PANICKED))
+    }
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
