@@ -91,7 +91,7 @@ impl Cpu {
     where
         I: IntoIterator<IntoIter: Send>,
     {
-        let mut items = items.into_iter();
+        let mut items = items.into_iter().fuse();
         let threads =
             items.size_hint().1.unwrap_or(usize::MAX).min(self.threads).min(scratch.len());
         if threads <= 1 {

@@ -26,11 +26,19 @@ fn write_beside(
         let mut buffered = BufWriter::new(file);
         write(&mut buffered).and_then(|()| buffered.flush())
     };
-    let old = fs::metadata(path).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return fill(&File::create(path)?);
+    let old = match fs::metadata(path) {
+        Ok(old) if !old.is_file() => return fill(&File::create(path)?),
+        // Renaming would get past a write-protected file, so ask for it as a writer would.
+        Ok(old) => File::options().write(true).open(path).map(|_| Some(old))?,
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,
+        Err(cause) => return Err(cause),
+    };
+    // A link may lead to a file that is yet to be made. A loop of them has failed above.
+    let mut target = std::path::absolute(path)?;
+    while let Ok(next) = fs::read_link(&target) {
+        target.pop();
+        target.push(next);
     }
-    let target = if old.is_some() { fs::canonicalize(path) } else { std::path::absolute(path) }?;
     let folder = target.parent().map(PathBuf::from).unwrap_or_default();
     // Opened like any new file, so that the umask decides its permissions.
     let new = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;

@@ -91,6 +91,7 @@ impl Kind {
             (Self::Bool, "1" | "true" | "on" | "yes") => true.into(),
             (Self::Bool, "0" | "false" | "off" | "no") => false.into(),
             (Self::Integer(_), _) => text.parse().map_or_else(|_| text.into(), Value::Integer),
+            (Self::Choice(words), lower) if !words.iter().any(|word| word == text) => lower.into(),
             _ => text.into(),
         }
     }
