@@ -123,3 +123,43 @@ impl ExactSum {
         value
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sum(threads: usize, values: &[f32]) -> f64 {
+        sum_of(Cpu::new(threads).unwrap(), values, None).unwrap()
+    }
+
+    #[test]
+    fn terms_of_every_size_cancel_exactly() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let any = (0..40_000).map(|_| f32::from_bits(random.u32(..))).filter(|x| x.is_finite());
+        let mut values: Vec<_> = any.flat_map(|x| [x, -x]).collect();
+        for left in [1e-45, -0.1, f32::MAX] {
+            let before = sum(1, &values);
+            values.push(left);
+            random.shuffle(&mut values);
+            assert_eq!([before, sum(1, &values), sum(3, &values)], [0.0, left.into(), left.into()]);
+            values.push(-left);
+        }
+    }
+
+    #[test]
+    fn it_agrees_with_integers() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let values: Vec<_> =
+            (0..5000).map(|_| (random.i64(..) >> random.u8(..63)) as f32).collect();
+        let exact = values.iter().map(|&value| value as i128).sum::<i128>() as f64;
+        assert!((sum(1, &values) / exact - 1.0).abs() <= f64::EPSILON);
+    }
+
+    #[test]
+    fn what_is_not_finite_counts_unless_it_weighs_nothing() {
+        let values = [1.0, f32::NEG_INFINITY, f32::NAN];
+        assert_eq!(sum(1, &values[..2]), f64::NEG_INFINITY);
+        assert!(sum(1, &values).is_nan());
+        assert_eq!(sum_of(Cpu::new(1).unwrap(), &values, Some(&[2.0, 0.0, 0.0])).unwrap(), 2.0);
+    }
+}
