@@ -3,8 +3,6 @@ PYTHON ?= python3
 VENV ?= .venv
 GROUP ?= test
 BENCH_VENV ?= .venv-bench
-# XGBoost 3.4.1, which the benchmarks race, needs Python 3.12.
-BENCH_PYTHON ?= $(PYTHON)
 
 # One environment for maturin and cargo, so that neither rebuilds what the other has built.
 export VIRTUAL_ENV := $(abspath $(VENV))
@@ -31,8 +29,9 @@ lint: $(VENV)/ci.installed
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 
+# XGBoost 3.4.1, which the benchmarks race, needs PYTHON to be 3.12 or newer.
 bench:
-	$(MAKE) VENV=$(BENCH_VENV) PYTHON=$(BENCH_PYTHON) $(BENCH_VENV)/bench.installed
+	$(MAKE) VENV=$(BENCH_VENV) $(BENCH_VENV)/bench.installed
 	$(BENCH_VENV)/bin/pip install --quiet .
 	$(BENCH_VENV)/bin/python benchmarks/run.py
 

@@ -6,6 +6,9 @@ import textwrap
 import numpy as np
 import pytest
 
+# The oracle's threads spin while they wait, which makes it crawl on a busy machine.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 PRELUDE = """\
 import os, signal, sys, threading, time
 import numpy as np
