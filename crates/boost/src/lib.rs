@@ -2,6 +2,7 @@
 
 mod bin;
 mod dataset;
+mod explain;
 mod format;
 mod gradient;
 mod grow;

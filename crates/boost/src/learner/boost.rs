@@ -129,6 +129,7 @@ impl Learner {
         self.model.trees.extend(trees);
         self.model.round_ends.push(self.model.trees.len());
         self.predictor.take();
+        self.plan.take();
         margins.trees = self.model.trees.len();
         self.cache.push(margins);
         self.trainer = Some(trainer);

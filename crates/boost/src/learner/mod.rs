@@ -2,6 +2,7 @@
 
 mod boost;
 mod cache;
+mod explain;
 mod predict;
 mod train;
 
@@ -16,6 +17,7 @@ use tensorwood_base::{Cpu, Result, ensure, error};
 use tensorwood_table::Schema;
 pub use train::{EarlyStopping, Score, Training};
 
+use crate::explain::Plan;
 use crate::objective::intercept::broadcast;
 use crate::predict::Predictor;
 use crate::{Classes, Format, Model, Params, dataset};
@@ -44,6 +46,8 @@ pub struct Learner {
     intercept: Vec<f32>,
     /// Emptied whenever the trees change.
     predictor: OnceLock<Predictor>,
+    /// For SHAP values; emptied with `predictor`.
+    plan: OnceLock<Plan>,
     trainer: Option<Trainer>,
     cache: Vec<Margins>,
 }
@@ -75,7 +79,8 @@ impl Learner {
     }
 
     fn with(model: Model, intercept: Vec<f32>) -> Self {
-        Self { model, intercept, predictor: OnceLock::new(), trainer: None, cache: Vec::new() }
+        let (predictor, plan) = Default::default();
+        Self { model, intercept, predictor, plan, trainer: None, cache: Vec::new() }
     }
 
     /// Opens a model file in XGBoost's JSON or UBJSON.
@@ -218,6 +223,7 @@ impl Learner {
         self.model.round_ends.truncate(rounds);
         self.model.trees.truncate(self.model.round_ends.last().copied().unwrap_or(0));
         self.predictor.take();
+        self.plan.take();
         self.release();
     }
 

@@ -103,7 +103,7 @@ impl Learner {
         Ok(given.to_vec())
     }
 
-    fn trees_of(&self, options: &PredictOptions) -> Result<Range<usize>> {
+    pub(super) fn trees_of(&self, options: &PredictOptions) -> Result<Range<usize>> {
         let Some(Range { start, end }) = options.rounds else {
             return Ok(0..self.model.trees.len());
         };
@@ -151,7 +151,7 @@ impl Learner {
 }
 
 impl PredictOptions<'_> {
-    fn adjust(&self, reading: Reading) -> Reading {
+    pub(super) fn adjust(&self, reading: Reading) -> Reading {
         Reading {
             missing: self.missing.or(reading.missing),
             match_names: !self.ignore_names,

@@ -2,6 +2,7 @@
 
 mod caching;
 mod datasets;
+mod explanation;
 mod growth;
 mod prediction;
 mod support;

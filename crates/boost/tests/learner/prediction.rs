@@ -6,10 +6,10 @@ use tensorwood_table::Schema;
 
 use crate::support::{MARGINS, Random, Sample, plain_margins};
 
-const ODD_VALUES: [f32; 9] =
+pub const ODD_VALUES: [f32; 9] =
     [f32::INFINITY, f32::NEG_INFINITY, 0.0, -0.0, -0.5, 2.5, 1e30, 1e-45, 300_000.0];
 
-fn random_tree(random: &mut Random, sample: &Sample, output: usize, leaves: usize) -> Tree {
+pub fn random_tree(random: &mut Random, sample: &Sample, output: usize, leaves: usize) -> Tree {
     let mut nodes = vec![Node::default()];
     let mut open = vec![0];
     while open.len() < leaves {

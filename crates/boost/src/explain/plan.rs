@@ -1,0 +1,351 @@
+//! A model compiled for explaining: flat arrays of plain data, which any device can run.
+//!
+//! A row needs a stack of frames, one for each level of a tree. Frame `f` has a pull and two slots,
+//! `2 f` for a light child and `2 f + 1` for a heavy one. A slot has a number for each quadrature
+//! point: the branch's reach on the way down, and its expected leaf on the way up. A tree starts
+//! with ones in `pulls[0]` and in slot 0, the root's. Then each [`Step`] does this, in `f32`:
+//!
+//! ```text
+//! frame = slot / 2 + 1;  own, light, heavy = slots[slot], slots[2 frame], slots[2 frame + 1]
+//! if DOWN:
+//!     is_on_path = earlier is even ? pulls[earlier / 2] > 0 : pulls[earlier / 2] < 0
+//!     pulls[frame] = !is_on_path ? 0 : the row goes to the light child ? 1 - share : -share
+//!     for each point q, unless both children are leaves:
+//!         light[q] = own[q] * (share + pulls[frame] * known[q])
+//!         heavy[q] = own[q] - light[q]
+//! if UP:
+//!     total = 0
+//!     for each point q, in order, with `leaves` in place of the slots of children that are leaves:
+//!         gap = light[q] - heavy[q]
+//!         total = total + (own[q] * weight[q]) * gap
+//!         own[q] = heavy[q] + (share + pulls[frame] * known[q]) * gap
+//!     sums[output][feature] += round(pulls[frame] * total)
+//! ```
+
+use std::collections::hash_map::{Entry, HashMap};
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use tensorwood_base::{Result, ensure, error};
+
+use super::quadrature;
+use crate::{Condition, Split, Tree};
+
+/// The share of a child with no cover. It is not 0, so that a pull's sign tells a row's way.
+const LEAST_SHARE: f32 = 1e-12;
+/// An output's trees give at most 2 to this power of its units, so credits stay below 2⁵¹.
+const UNIT_BITS: i32 = 48;
+
+/// A visit to a branch. A branch with two leaves has one, and any other has two.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Step {
+    /// A union of this type's constants.
+    pub flags: u32,
+    /// The place of its feature in [`Plan::features`].
+    pub feature: u32,
+    /// Where its categories start in [`Plan::sets`], or else the bits of its threshold.
+    pub test: u32,
+    /// Twice its depth, plus 1 if it is a heavy child.
+    pub slot: u32,
+    /// The slot by which the path leaves the last earlier split on this feature, or 0.
+    pub earlier: u32,
+    /// Where its points start in [`Plan::points`].
+    pub first_point: u32,
+    /// The light child's share of the cover: above 0, and at most a half.
+    pub share: f32,
+    /// The values, in units, of the light and the heavy child, if they are leaves.
+    pub leaves: [f32; 2],
+}
+
+impl Step {
+    pub const DOWN: u32 = 1;
+    pub const UP: u32 = 1 << 1;
+    pub const LIGHT_IS_LEAF: u32 = 1 << 2;
+    pub const HEAVY_IS_LEAF: u32 = 1 << 3;
+    /// Values that are not below the threshold, or are in the set, go to the light child.
+    pub const RIGHT_IS_LIGHT: u32 = 1 << 4;
+    pub const MISSING_IS_LIGHT: u32 = 1 << 5;
+    /// The set has a bit for each code, from the lowest bit of its first word.
+    pub const BIT_SET: u32 = 1 << 6;
+    /// The set lists ascending codes, as bits would take far more room.
+    pub const LISTED_SET: u32 = 1 << 7;
+
+    /// Whether it has any of `flags`.
+    #[inline(always)]
+    pub fn has(&self, flags: u32) -> bool {
+        self.flags & flags != 0
+    }
+}
+
+/// A quadrature point, as one branch sees it.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Point {
+    /// The chance that the branch's feature is known.
+    pub known: f32,
+    /// The point's weight, times the slope of `known`.
+    pub weight: f32,
+}
+
+/// A tree. One that is only a leaf has no steps.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Root {
+    pub first_step: u32,
+    pub end_step: u32,
+    /// How many points each of its steps has.
+    pub points: u32,
+    /// How many frames its steps use.
+    pub frames: u32,
+    pub output: u32,
+}
+
+impl Root {
+    pub fn steps(&self) -> Range<usize> {
+        self.first_step as usize..self.end_step as usize
+    }
+}
+
+/// A model's trees, laid out for explaining.
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    /// The columns that splits read, ascending.
+    pub features: Vec<u32>,
+    /// One for each tree, in the model's order.
+    pub roots: Vec<Root>,
+    pub steps: Vec<Step>,
+    pub points: Vec<Point>,
+    /// Sets of categories, each a count of words and then those words.
+    pub sets: Vec<u32>,
+    /// For each output, the power of two that its leaves and sums count in.
+    pub units: Vec<f64>,
+    /// Each tree's expected leaf, not in units.
+    means: Vec<f64>,
+}
+
+impl Plan {
+    /// Fails if a cover is negative or not finite.
+    pub fn new(trees: &[Tree], outputs: usize) -> Result<Self> {
+        let mut features: Vec<u32> =
+            trees.iter().flat_map(Tree::splits).map(|split| split.feature).collect();
+        features.sort_unstable();
+        features.dedup();
+        let mut compiler = Compiler {
+            latest: vec![0; features.len()],
+            plan: Self { features, units: units(trees, outputs), ..Self::default() },
+            rules: HashMap::new(),
+        };
+        for (index, tree) in trees.iter().enumerate() {
+            compiler.add(tree).map_err(|error| error.context(format_args!("tree {index}")))?;
+        }
+        Ok(compiler.plan)
+    }
+
+    /// For each output, what the `chosen` trees are expected to add to a margin.
+    pub fn means(&self, chosen: Range<usize>) -> Vec<f64> {
+        let mut means = vec![0.0; self.units.len()];
+        chosen.for_each(|tree| means[self.roots[tree].output as usize] += self.means[tree]);
+        means
+    }
+
+    /// The words of the set that `step` tests.
+    #[inline(always)]
+    pub fn set(&self, step: &Step) -> &[u32] {
+        let start = step.test as usize;
+        &self.sets[start + 1..][..self.sets[start] as usize]
+    }
+
+    /// Returns a step's flags and test for `split`.
+    fn add_test(&mut self, split: &Split) -> Result<(u32, u32)> {
+        let codes = match &split.condition {
+            Condition::Below(threshold) => return Ok((0, threshold.to_bits())),
+            Condition::Among(codes) => codes,
+        };
+        let start = self.sets.len();
+        let words = codes.last().map_or(0, |last| last / 32 + 1);
+        if words as usize > 64 + 4 * codes.len() {
+            self.sets.push(codes.len() as u32);
+            self.sets.extend(codes);
+            return Ok((Step::LISTED_SET, index(start)?));
+        }
+        self.sets.push(words);
+        self.sets.resize(start + 1 + words as usize, 0);
+        let bits = &mut self.sets[start + 1..];
+        codes.iter().for_each(|&code| bits[code as usize / 32] |= 1 << (code % 32));
+        Ok((Step::BIT_SET, index(start)?))
+    }
+
+    /// Adds the points of a branch whose feature's earlier shares multiply to `z`.
+    fn add_points(&mut self, rule: &[(f64, f64)], z: f64) -> Result<u32> {
+        let start = index(self.points.len())?;
+        self.points.extend(rule.iter().map(|&(t, weight)| {
+            let passes = t + z * (1.0 - t);
+            Point { known: (t / passes) as f32, weight: (weight * z / (passes * passes)) as f32 }
+        }));
+        Ok(start)
+    }
+}
+
+struct Compiler {
+    plan: Plan,
+    /// For each feature, the frame of the last split on it in the current path, or 0.
+    latest: Vec<usize>,
+    /// By their number of points: rules, and where their points for a feature's first split start.
+    rules: HashMap<usize, (Vec<(f64, f64)>, u32)>,
+}
+
+/// A branch on the current path.
+#[derive(Clone, Copy)]
+struct Frame {
+    /// The child that the path takes: 0 for the light one, and 1 for the heavy.
+    side: usize,
+    /// For each child, the product of the shares so far that are this feature's.
+    z: [f64; 2],
+    /// The distinct features so far.
+    features: usize,
+}
+
+enum Visit {
+    /// `reach` is the chance of getting to the node if no feature is known.
+    Down { node: u32, slot: usize, reach: f64 },
+    /// Leaves the branch that this step entered.
+    Up(usize),
+}
+
+impl Compiler {
+    fn add(&mut self, tree: &Tree) -> Result<()> {
+        let Self { plan, latest, rules } = self;
+        let (first_step, unit) = (plan.steps.len(), plan.units[tree.output]);
+        let (mut mean, mut frames, mut most_features) = (0.0, 1, 0);
+        let mut path = vec![Frame { side: 0, z: [1.0; 2], features: 0 }];
+        // A branch's points depend on their number, so they wait until the whole tree is seen.
+        let (mut entries, mut exits) = (Vec::new(), Vec::new());
+        let mut visits = vec![Visit::Down { node: 0, slot: 0, reach: 1.0 }];
+        while let Some(visit) = visits.pop() {
+            let (node, slot, reach) = match visit {
+                Visit::Down { node, slot, reach } => (&tree.nodes[node as usize], slot, reach),
+                Visit::Up(entry) => {
+                    let step = plan.steps[entry];
+                    latest[step.feature as usize] = step.earlier as usize / 2;
+                    path.pop();
+                    if entry + 1 == plan.steps.len() {
+                        plan.steps[entry].flags |= Step::UP;
+                    } else {
+                        exits.push((plan.steps.len(), entry));
+                        plan.steps
+                            .push(Step { flags: step.flags & !Step::DOWN | Step::UP, ..step });
+                    }
+                    continue;
+                }
+            };
+            let Some(split) = &node.split else {
+                mean += reach * f64::from(node.value);
+                continue;
+            };
+            let (children, share) = by_cover(tree, split)?;
+            let shares = [f64::from(share), 1.0 - f64::from(share)];
+
+            path[slot / 2].side = slot % 2;
+            let feature = plan.features.partition_point(|&other| other < split.feature);
+            let frame = path.len();
+            let earlier = std::mem::replace(&mut latest[feature], frame);
+            let z = path[earlier].z[path[earlier].side];
+            let features = path[frame - 1].features + usize::from(earlier == 0);
+            path.push(Frame { side: 0, z: shares.map(|share| z * share), features });
+            (frames, most_features) = (frames.max(path.len()), most_features.max(features));
+
+            let leaves = children.map(|child| {
+                let child = &tree.nodes[child as usize];
+                child.split.is_none().then(|| (f64::from(child.value) / unit) as f32)
+            });
+            let right_is_light = children[0] == split.children[1];
+            let (kind, test) = plan.add_test(split)?;
+            let flags = [
+                (Step::LIGHT_IS_LEAF, leaves[0].is_some()),
+                (Step::HEAVY_IS_LEAF, leaves[1].is_some()),
+                (Step::RIGHT_IS_LIGHT, right_is_light),
+                (Step::MISSING_IS_LIGHT, right_is_light != split.default_left),
+            ];
+            let flags: u32 = flags.iter().filter_map(|&(flag, is)| is.then_some(flag)).sum();
+            entries.push((plan.steps.len(), z));
+            visits.push(Visit::Up(plan.steps.len()));
+            visits.extend([1, 0].map(|side| Visit::Down {
+                node: children[side],
+                slot: 2 * frame + side,
+                reach: reach * shares[side],
+            }));
+            plan.steps.push(Step {
+                flags: Step::DOWN | kind | flags,
+                feature: feature as u32,
+                test,
+                slot: slot as u32,
+                earlier: (2 * earlier + path[earlier].side) as u32,
+                first_point: 0,
+                share,
+                leaves: leaves.map(Option::unwrap_or_default),
+            });
+        }
+
+        let points = quadrature::points_for(most_features);
+        let (rule, plain) = match rules.entry(points) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let rule = quadrature::rule(points);
+                let plain = plan.add_points(&rule, 1.0)?;
+                place.insert((rule, plain))
+            }
+        };
+        for (step, z) in entries {
+            let start = if z == 1.0 { *plain } else { plan.add_points(rule, z)? };
+            plan.steps[step].first_point = start;
+        }
+        for (exit, entry) in exits {
+            plan.steps[exit].first_point = plan.steps[entry].first_point;
+        }
+        plan.means.push(mean);
+        plan.roots.push(Root {
+            first_step: first_step as u32,
+            end_step: index(plan.steps.len())?,
+            points: points as u32,
+            frames: frames as u32,
+            output: tree.output as u32,
+        });
+        Ok(())
+    }
+}
+
+/// The light child and the heavy, and the share of the first. Measuring from the light one keeps a
+/// rare, huge leaf from rounding away the values of rows that do not come near it.
+fn by_cover(tree: &Tree, split: &Split) -> Result<([u32; 2], f32)> {
+    let cover = |child: u32| f64::from(tree.nodes[child as usize].cover);
+    for child in split.children {
+        ensure!(
+            (0.0..f64::INFINITY).contains(&cover(child)),
+            "node {child} has the cover {}, but SHAP values weigh nodes by their cover, which must \
+             be finite and not negative; train with Hessians that are",
+            cover(child)
+        );
+    }
+    let [left, right] = split.children;
+    let children = if cover(right) < cover(left) { [right, left] } else { [left, right] };
+    let total = cover(left) + cover(right);
+    let share = if total > 0.0 { cover(children[0]) / total } else { 0.5 };
+    Ok((children, (share as f32).max(LEAST_SHARE)))
+}
+
+fn units(trees: &[Tree], outputs: usize) -> Vec<f64> {
+    let mut bounds = vec![f64::from(f32::MIN_POSITIVE); outputs];
+    for tree in trees {
+        let children = tree.splits().flat_map(|split| split.children);
+        let leaves = children.map(|id| &tree.nodes[id as usize]).filter(|n| n.split.is_none());
+        bounds[tree.output] += f64::from(leaves.map(|leaf| leaf.value.abs()).fold(0.0, f32::max));
+    }
+    // A number's exponent alone is the greatest power of two that is not above it.
+    let floor = |bound: f64| f64::from_bits(bound.to_bits() & f64::INFINITY.to_bits());
+    bounds.into_iter().map(|bound| floor(bound) / (1_u64 << (UNIT_BITS - 1)) as f64).collect()
+}
+
+fn index(length: usize) -> Result<u32> {
+    u32::try_from(length).map_err(|_| error!("the model is too large to explain; use fewer trees"))
+}
