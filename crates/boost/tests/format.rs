@@ -78,7 +78,7 @@ fn full() -> Model {
 }
 
 fn json(model: &Model) -> String {
-    String::from_utf8(model.to_bytes(Format::Json)).unwrap()
+    String::from_utf8(model.to_bytes(Format::Json).unwrap()).unwrap()
 }
 
 /// The model read from JSON in which each first text is replaced by the second.
@@ -92,7 +92,7 @@ fn edited(model: &Model, edits: &[(&str, &str)]) -> tensorwood_base::Result<Mode
 
 fn assert_round_trips(model: &Model) {
     for format in FORMATS {
-        assert_eq!(&Model::from_bytes(&model.to_bytes(format)).unwrap(), model);
+        assert_eq!(&Model::from_bytes(&model.to_bytes(format).unwrap()).unwrap(), model);
     }
 }
 
@@ -175,6 +175,12 @@ fn further_training_by_xgboost_outranks_the_attribute() {
 }
 
 #[test]
+fn the_attribute_survives_the_way_that_xgboost_saves_backslashes() {
+    let model = edited(&full(), &[(r"\\u", r"\u")]).unwrap();
+    assert_eq!(model.classes, full().classes);
+}
+
+#[test]
 fn an_early_layout_is_read() {
     let text = r#"{"version": [1, 0, 0], "learner": {
         "attributes": {}, "objective": {"name": "reg:linear"},
@@ -245,7 +251,7 @@ fn other_contents_are_refused() {
 
 #[test]
 fn every_truncation_is_refused() {
-    for bytes in FORMATS.map(|format| full().to_bytes(format)) {
+    for bytes in FORMATS.map(|format| full().to_bytes(format).unwrap()) {
         assert!((0..bytes.len()).all(|end| Model::from_bytes(&bytes[..end]).is_err()));
     }
 }
@@ -253,7 +259,7 @@ fn every_truncation_is_refused() {
 #[test]
 fn a_mutated_file_is_refused_or_safe_to_walk() {
     let mut random = Rng::with_seed(2);
-    for original in FORMATS.map(|format| full().to_bytes(format)) {
+    for original in FORMATS.map(|format| full().to_bytes(format).unwrap()) {
         let mut accepted = 0;
         for _ in 0..2500 {
             let mut bytes = original.clone();
@@ -274,7 +280,7 @@ fn a_mutated_file_is_refused_or_safe_to_walk() {
                     }
                 }
             }
-            Model::from_bytes(&model.to_bytes(Format::Ubjson)).unwrap();
+            Model::from_bytes(&model.to_bytes(Format::Ubjson).unwrap()).unwrap();
         }
         assert!((100..2000).contains(&accepted), "{accepted}");
     }
@@ -292,8 +298,8 @@ fn the_name_picks_the_format_and_errors_give_it() {
         let path = folder.path().join(name);
         full().save(&path).unwrap();
         assert!(Model { outputs: 9, ..full() }.save(&path).is_err());
-        assert_eq!(std::fs::read(&path).unwrap(), full().to_bytes(format));
-        std::fs::write(&path, &full().to_bytes(format)[..100]).unwrap();
+        assert_eq!(std::fs::read(&path).unwrap(), full().to_bytes(format).unwrap());
+        std::fs::write(&path, &full().to_bytes(format).unwrap()[..100]).unwrap();
         assert_eq!(
             Model::load(&path).unwrap_err().to_string(),
             format!("{}: the model is cut short", path.display())

@@ -317,7 +317,7 @@ fn order_and_weightless_rows_change_no_bit() {
 #[test]
 fn threads_and_simd_levels_change_no_bit() {
     for case in [
-        Case::new(Objective::BinaryLogistic, 1, 110_001, true),
+        Case::new(Objective::BinaryLogistic, 1, 200_001, true),
         Case::new(Objective::Softprob, 3, 20_001, false),
     ] {
         let results = [(1, "scalar"), (2, "avx2"), (7, "auto")].map(|(threads, simd)| {

@@ -67,7 +67,18 @@ pub(super) fn write(model: &Model) -> Option<String> {
     fields.peek()?;
     let head =
         [("version", Value::Integer(VERSION)), ("trees", Value::Integer(model.trees.len() as i64))];
-    Some(json::to_string(&Value::object(head.into_iter().chain(fields))))
+    Some(guard_backslashes(&json::to_string(&Value::object(head.into_iter().chain(fields)))))
+}
+
+/// When XGBoost saves JSON, it leaves a backslash unescaped if `u` follows, which damages an
+/// escaped backslash. So such a `u` is escaped too.
+fn guard_backslashes(json: &str) -> String {
+    let mut parts = json.split(r"\\");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |text, part| match part.strip_prefix('u') {
+        Some(rest) => text + r"\\\u0075" + rest,
+        None => text + r"\\" + part,
+    })
 }
 
 /// As text, which holds every `f64` exactly.

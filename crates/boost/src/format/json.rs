@@ -31,7 +31,9 @@ pub(super) fn write(value: &Value<'_>, out: &mut Vec<u8>) {
             None => write_all(b"[]", numbers.floats(), write_float, out),
         },
         Value::List(items) => write_all(b"[]", items, write, out),
-        Value::Lazy(len, item) => write_all(b"[]", 0..*len, |at, out| write(&item(at), out), out),
+        Value::Encoded(items) => {
+            write_all(b"[]", items, |item, out| out.extend_from_slice(item), out)
+        }
         Value::Object(fields) => {
             let write_field = |(key, value): &(Cow<'_, str>, _), out: &mut Vec<u8>| {
                 write_text(key, out);

@@ -14,7 +14,8 @@ use crate::{Model, Params, Tree};
 /// The XGBoost whose layout is written.
 const VERSION: [usize; 3] = [3, 4, 1];
 
-pub(super) fn write(model: &Model) -> Value<'_> {
+/// `trees` is the list of the model's trees.
+pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
     let Model { schema, params, .. } = model;
     let attributes = model.attributes.iter().map(|(key, value)| (key.as_str(), Value::text(value)));
     let extras = extras::write(model).map(|text| (extras::ATTRIBUTE, Value::text(text)));
@@ -46,7 +47,7 @@ pub(super) fn write(model: &Model) -> Value<'_> {
         ("feature_types", categories::write_types(schema, &model.feature_types)),
         (
             "gradient_booster",
-            Value::object([("model", write_forest(model)), ("name", Value::text("gbtree"))]),
+            Value::object([("model", write_forest(model, trees)), ("name", Value::text("gbtree"))]),
         ),
         ("learner_model_param", sizes),
         ("objective", Value::object(objective)),
@@ -54,19 +55,18 @@ pub(super) fn write(model: &Model) -> Value<'_> {
     Value::object([("learner", learner), ("version", Value::counts(VERSION))])
 }
 
-fn write_forest(model: &Model) -> Value<'_> {
+fn write_forest<'a>(model: &Model, trees: Value<'a>) -> Value<'a> {
     let count = model.trees.len();
     let in_first = model.round_ends.first().copied().unwrap_or(0);
     let is_even = zip(1.., &model.round_ends).all(|(rounds, &end)| end == rounds * in_first);
     let parallel = in_first.checked_div(model.outputs).filter(|_| is_even).unwrap_or(1).max(1);
     let sizes = [("num_parallel_tree", Value::text(parallel)), ("num_trees", Value::text(count))];
-    let tree = move |id: usize| trees::write(&model.trees[id], id, model.schema.columns);
     Value::object([
         ("cats", categories::write_names(&model.schema)),
         ("gbtree_model_param", Value::object(sizes)),
         ("iteration_indptr", Value::counts(once(0).chain(model.round_ends.iter().copied()))),
         ("tree_info", Value::counts(model.trees.iter().map(|tree| tree.output))),
-        ("trees", Value::Lazy(count, Box::new(tree))),
+        ("trees", trees),
     ])
 }
 
@@ -144,7 +144,7 @@ fn read_trees(forest: Field<'_>, weights: &[f32]) -> Result<Vec<Tree>> {
         let tree = trees::read(tree, outputs[id], weights.get(id).copied().unwrap_or(1.0));
         tree.map_err(|error| error.context(format_args!("tree {id}")))
     };
-    Cpu::new(0)?.for_work(count * 1000).map(trees.enumerate(), read)?.into_iter().collect()
+    Cpu::new(0)?.for_work(count * 2000).map(trees.enumerate(), read)?.into_iter().collect()
 }
 
 fn read_rounds(forest: Field<'_>, trees: usize, outputs: usize) -> Result<Vec<usize>> {

@@ -1,6 +1,6 @@
 //! Model files: XGBoost's layout, in JSON or UBJSON.
 //!
-//! The two encodings convert between bytes and a [`Value`](value::Value). The other modules map
+//! The two encodings convert between bytes and a [`Value`]. The other modules map
 //! that to and from a [`Model`], whichever encoding it has.
 
 mod categories;
@@ -14,9 +14,9 @@ mod value;
 use std::fs;
 use std::path::Path;
 
-use tensorwood_base::{Error, Result, bail, file};
+use tensorwood_base::{Cpu, Error, Result, bail, file};
 
-use self::value::Field;
+use self::value::{Field, Value};
 use crate::Model;
 
 /// How a model file is encoded.
@@ -38,15 +38,27 @@ impl Format {
 
 impl Model {
     /// The contents of a model file, which XGBoost reads too.
-    pub fn to_bytes(&self, format: Format) -> Vec<u8> {
-        let nodes: usize = self.trees.iter().map(|tree| tree.nodes.len()).sum();
-        let (encode, bytes_a_node): (fn(&_, &mut _), _) = match format {
+    ///
+    /// # Errors
+    ///
+    /// If the model is not [valid](Self::validate), or the call is interrupted.
+    pub fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
+        self.validate()?;
+        let (write, bytes_a_node): (fn(&Value<'_>, &mut Vec<u8>), _) = match format {
             Format::Json => (json::write, 64),
-            Format::Ubjson => (ubjson::write, 36),
+            Format::Ubjson => (ubjson::write, 34),
         };
-        let mut bytes = Vec::with_capacity(nodes * bytes_a_node + self.trees.len() * 700);
-        encode(&layout::write(self), &mut bytes);
-        bytes
+        let encode = |value: Value<'_>, nodes: usize, trees: usize| {
+            let mut bytes = Vec::with_capacity(nodes * bytes_a_node + trees * 750);
+            write(&value, &mut bytes);
+            bytes
+        };
+        let nodes = self.trees.iter().map(|tree| tree.nodes.len()).sum();
+        let cpu = Cpu::new(self.params.nthread)?.for_work(nodes * bytes_a_node);
+        let trees = cpu.map(self.trees.iter().enumerate(), |(id, tree)| {
+            encode(trees::write(tree, id, self.schema.columns), tree.nodes.len(), 1)
+        })?;
+        Ok(encode(layout::write(self, Value::Encoded(trees)), nodes, self.trees.len()))
     }
 
     /// Reads a model file's contents, in either format, from tensorwood or XGBoost.
@@ -81,8 +93,7 @@ impl Model {
     /// If the model is not [valid](Self::validate), or writing fails. A file that was there is then
     /// untouched.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.validate()?;
-        let bytes = self.to_bytes(Format::of_path(&path));
+        let bytes = self.to_bytes(Format::of_path(&path))?;
         file::replace(path.as_ref(), |file| file.write_all(&bytes))
     }
 

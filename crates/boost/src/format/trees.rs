@@ -11,6 +11,7 @@ const NO_CHILD: i32 = -1;
 /// The parent of the root, and the column of a pruned node.
 const NONE: i32 = i32::MAX;
 
+/// The tree must be valid.
 pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
     let count = tree.nodes.len();
     let floats = || vec![0.0_f32; count];
@@ -36,9 +37,7 @@ pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
         [lefts[id], rights[id]] = split.children.map(|child| child as i32);
         (features[id], gains[id]) = (split.feature as i32, split.gain);
         default_lefts[id] = split.default_left.into();
-        for child in split.children {
-            parents.get_mut(child as usize).into_iter().for_each(|parent| *parent = id as i32);
-        }
+        split.children.iter().for_each(|&child| parents[child as usize] = id as i32);
     }
     let mut pruned = 0;
     for id in 1..count {
@@ -47,7 +46,7 @@ pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
             pruned += 1;
         }
         // XGBoost follows the parent of every node but the root.
-        parents[id] %= NONE;
+        parents[id] = if parents[id] == NONE { 0 } else { parents[id] };
     }
     let sizes = [
         ("num_deleted", pruned),
@@ -93,15 +92,9 @@ pub(super) fn read(tree: Field<'_>, output: usize, weight: f32) -> Result<Tree> 
         Some(_) => (integers("split_type")?, Sets::read(tree)?),
         None => (vec![0; count], Sets::default()),
     };
-    let mut nodes = Vec::with_capacity(count);
-    for id in 0..count {
-        let cover = covers[id];
-        if lefts[id] == NO_CHILD.into() {
-            let is_pruned = features[id] == NONE.into() && !conditions[id].is_finite();
-            let value = if is_pruned { 0.0 } else { conditions[id] * weight };
-            nodes.push(Node { split: None, value, cover });
-            continue;
-        }
+    let leaf = |(value, &cover)| Node { split: None, value: value * weight, cover };
+    let mut nodes: Vec<_> = conditions.iter().zip(&covers).map(leaf).collect();
+    for (id, node) in nodes.iter_mut().enumerate().filter(|&(id, _)| lefts[id] != NO_CHILD.into()) {
         let index = |value: i64| {
             u32::try_from(value).map_err(|_| error!("node {id} holds the index {value}"))
         };
@@ -112,14 +105,14 @@ pub(super) fn read(tree: Field<'_>, output: usize, weight: f32) -> Result<Tree> 
                 sets.get(id).ok_or_else(|| error!("node {id} lacks its categories"))?,
             ),
         };
-        let split = Split {
+        node.value = weights[id];
+        node.split = Some(Split {
             feature: index(features[id])?,
             condition,
             default_left: default_lefts[id] != 0,
             children: [index(lefts[id])?, index(rights[id])?],
             gain: gains[id],
-        };
-        nodes.push(Node { split: Some(split), value: weights[id], cover });
+        });
     }
     Ok(Tree { output, nodes })
 }

@@ -32,9 +32,9 @@ pub(super) fn write(value: &Value<'_>, out: &mut Vec<u8>) {
             write_length(b"[#", items.len(), out);
             items.iter().for_each(|item| write(item, out));
         }
-        Value::Lazy(len, item) => {
-            write_length(b"[#", *len, out);
-            (0..*len).for_each(|at| write(&item(at), out));
+        Value::Encoded(items) => {
+            write_length(b"[#", items.len(), out);
+            items.iter().for_each(|item| out.extend_from_slice(item));
         }
         Value::Object(fields) => {
             out.push(b'{');

@@ -17,8 +17,8 @@ pub(super) enum Value<'a> {
     Text(Cow<'a, str>),
     Numbers(Numbers<'a>),
     List(Vec<Self>),
-    /// A list of this length whose items are made as they are written, to save memory.
-    Lazy(usize, Box<dyn Fn(usize) -> Value<'static> + Sync + 'a>),
+    /// A list whose items are encoded already, so that threads can share that work.
+    Encoded(Vec<Vec<u8>>),
     Object(Vec<(Cow<'a, str>, Self)>),
 }
 

@@ -116,7 +116,7 @@ impl Learner {
     ///
     /// If there is no model yet.
     pub fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
-        Ok(self.fitted()?.to_bytes(format))
+        self.fitted()?.to_bytes(format)
     }
 
     /// The model; none before the learner has seen data.

@@ -31,8 +31,8 @@ impl Scored<'_> {
     pub(super) fn area(&self, curve: Curve, is_multiclass: bool) -> Result<f64> {
         let (cpu, rows) = (self.cpu, self.targets.rows);
         ensure!(
-            u32::try_from(rows).is_ok(),
-            "`auc` and `aucpr` take fewer than 2³² rows, not {rows}"
+            i32::try_from(rows).is_ok(),
+            "`auc` and `aucpr` take fewer than 2³¹ rows, not {rows}"
         );
         let scores = self.predictions(is_multiclass)?;
         // The power of two that takes the total weight to between 2⁶¹ and 2⁶².
@@ -40,20 +40,10 @@ impl Scored<'_> {
         let unit = f64::from_bits((2 * 1023 + 61 - exponent).min(2046) << 52);
         let (mut sum, mut total) = (0.0, 0.0);
         for (output, scores) in scores.chunks(rows).enumerate() {
-            let mass = |row: usize| {
-                let label = match is_multiclass {
-                    true => f32::from(self.targets.labels[row] == output as f32),
-                    false => self.targets.labels[output * rows + row],
-                };
-                let weight =
-                    self.targets.weights.map_or(unit, |weights| f64::from(weights[row]) * unit);
-                let positive = weight * f64::from(label);
-                Mass {
-                    positive: positive as i64 as u64,
-                    negative: (weight - positive) as i64 as u64,
-                }
-            };
-            let (area, all) = curve.area(&rank(cpu, scores)?, mass);
+            let labels = &self.targets.labels[if is_multiclass { 0 } else { output * rows }..];
+            let class = is_multiclass.then_some(output as f32);
+            let entries = entries(scores, labels, class, self.targets.weights);
+            let (area, all) = curve.area(&rank(cpu, entries)?, unit);
             if all.positive == 0 || all.negative == 0 {
                 warn("`auc` and `aucpr` are NaN unless the data has rows of every class");
                 return Ok(f64::NAN);
@@ -86,11 +76,11 @@ impl Scored<'_> {
 
 impl Curve {
     /// The area, and the mass of all rows.
-    fn area(self, ranked: &[Vec<Ranked>], mass: impl Fn(usize) -> Mass) -> (f64, Mass) {
+    fn area(self, ranked: &[Vec<Ranked>], unit: f64) -> (f64, Mass) {
         match self {
             Self::Roc => {
                 let mut twice = 0_u128;
-                let all = for_each_tie(ranked, mass, |above, tie| {
+                let all = for_each_tie(ranked, unit, |above, tie| {
                     twice +=
                         u128::from(tie.negative) * u128::from(2 * above.positive + tie.positive);
                 });
@@ -101,7 +91,7 @@ impl Curve {
             }
             Self::PrecisionRecall => {
                 let mut area = 0.0;
-                let all = for_each_tie(ranked, mass, |above, tie| {
+                let all = for_each_tie(ranked, unit, |above, tie| {
                     if tie.positive > 0 {
                         area += tie.positive as f64 * mean_precision(above, tie);
                     }
@@ -124,11 +114,7 @@ fn mean_precision(above: Mass, tie: Mass) -> f64 {
 }
 
 /// Gives `visit` the mass above each group of equal scores, and the group's own. Returns the total.
-fn for_each_tie(
-    ranked: &[Vec<Ranked>],
-    mass: impl Fn(usize) -> Mass,
-    mut visit: impl FnMut(Mass, Mass),
-) -> Mass {
+fn for_each_tie(ranked: &[Vec<Ranked>], unit: f64, mut visit: impl FnMut(Mass, Mass)) -> Mass {
     let add = |a: Mass, b: Mass| Mass {
         positive: a.positive + b.positive,
         negative: a.negative + b.negative,
@@ -140,7 +126,9 @@ fn for_each_tie(
                 visit(above, tie);
                 (above, tie, key) = (add(above, tie), Mass::default(), next.key);
             }
-            tie = add(tie, mass(next.row as usize));
+            let mass = (f64::from(next.weight.abs()) * unit) as i64 as u64;
+            let negative = mass * u64::from(next.weight.is_sign_negative());
+            tie = add(tie, Mass { positive: mass - negative, negative });
         }
     }
     visit(above, tie);
@@ -151,7 +139,33 @@ fn for_each_tie(
 #[repr(align(8))]
 struct Ranked {
     key: u32,
-    row: u32,
+    /// Negated for a negative label.
+    weight: f32,
+}
+
+/// An entry for each row, and a second for a label between 0 and 1. Given a `class`, only its
+/// labels are positive.
+fn entries(
+    scores: &[f32],
+    labels: &[f32],
+    class: Option<f32>,
+    weights: Option<&[f32]>,
+) -> Vec<Ranked> {
+    let share = |label: f32| class.map_or(label, |class| f32::from(label == class));
+    let first = |(&score, &label)| Ranked {
+        key: key_of(score),
+        weight: share(label) - f32::from(share(label) == 0.0),
+    };
+    let mut entries: Vec<_> = zip(scores, labels).map(first).collect();
+    for row in 0..scores.len() {
+        let Ranked { key, weight: share } = entries[row];
+        let weight = weights.map_or(1.0, |weights| weights[row]);
+        entries[row].weight = share * weight;
+        if share.abs() != 1.0 {
+            entries.push(Ranked { key, weight: (share - 1.0) * weight });
+        }
+    }
+    entries
 }
 
 /// An integer that rises as the score falls.
@@ -160,12 +174,14 @@ fn key_of(score: f32) -> u32 {
     bits ^ (!(bits as i32 >> 31) as u32 >> 1)
 }
 
-/// The rows from the highest score down, in parts. Each thread picks out and sorts a range of keys.
-fn rank(cpu: Cpu, scores: &[f32]) -> Result<Vec<Vec<Ranked>>> {
-    let cpu = cpu.for_work(scores.len() / 2);
-    let parts = cpu.threads().min(MOST_PARTS);
-    let stride = (scores.len() / (64 * parts)).max(1);
-    let mut sample: Vec<_> = scores.iter().step_by(stride).map(|&score| key_of(score)).collect();
+/// The entries from the highest score down, in parts. Each thread sorts a range of keys.
+fn rank(cpu: Cpu, entries: Vec<Ranked>) -> Result<Vec<Vec<Ranked>>> {
+    let parts = cpu.for_work(entries.len() / 4).threads().min(MOST_PARTS);
+    if parts == 1 {
+        return Ok(vec![radix_sort(entries)]);
+    }
+    let stride = entries.len() / (64 * parts);
+    let mut sample: Vec<_> = entries.iter().step_by(stride).map(|entry| entry.key).collect();
     sample.sort_unstable();
     let bound = |part: usize| match part {
         0 => 0,
@@ -174,14 +190,13 @@ fn rank(cpu: Cpu, scores: &[f32]) -> Result<Vec<Vec<Ranked>>> {
     cpu.map(0..parts, |part| {
         let (first, span) = (bound(part), bound(part + 1) - bound(part));
         let is_mine = |key: u32| u64::from(key).wrapping_sub(first) < span;
-        let count = scores.iter().filter(|&&score| is_mine(key_of(score))).count();
-        // Writing every row and keeping some avoids a branch that cannot be predicted.
+        let count = entries.iter().filter(|entry| is_mine(entry.key)).count();
+        // Writing every entry and keeping some avoids a branch that cannot be predicted.
         let mut rows = vec![Ranked::default(); count + 1];
         let mut kept = 0;
-        for (row, &score) in scores.iter().enumerate() {
-            let key = key_of(score);
-            rows[kept] = Ranked { key, row: row as u32 };
-            kept += usize::from(is_mine(key));
+        for &entry in &entries {
+            rows[kept] = entry;
+            kept += usize::from(is_mine(entry.key));
         }
         rows.pop();
         radix_sort(rows)

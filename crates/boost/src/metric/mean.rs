@@ -7,19 +7,24 @@ use tensorwood_base::{Result, dispatch};
 use tensorwood_expr::math;
 
 use super::{Scored, surprise};
+use crate::objective::sigmoid;
 use crate::objective::softmax::Softmax;
 use crate::sum::{TILE, weighted_sum};
 
 impl Scored<'_> {
     /// The weighted mean of `loss(prediction, label)` over rows and targets.
-    pub(super) fn mean(&self, loss: impl Fn(f32, f32) -> f64 + Sync) -> Result<f64> {
+    pub(super) fn mean(&self, loss: impl Fn(f32, f32) -> f64 + Copy + Sync) -> Result<f64> {
         let mut total = 0.0;
         for (margins, labels) in zip(self.margins.chunks(self.targets.rows), self.targets.runs()) {
             total += self.mean_of_terms(2, |at, terms| {
-                let rows = zip(terms, zip(&margins[at.clone()], &labels[at]));
-                dispatch!(self.cpu.level(), _simd => for (term, (&margin, &label)) in rows {
-                    *term = loss(if self.sigmoid { math::sigmoid(margin) } else { margin }, label);
-                });
+                let mut predictions = [0.0; TILE];
+                let predictions = &mut predictions[..at.len()];
+                predictions.copy_from_slice(&margins[at.clone()]);
+                if self.sigmoid {
+                    sigmoid(self.cpu.level(), predictions);
+                }
+                let labels = &labels[at];
+                dispatch!(self.cpu.level(), _simd => fill(terms, predictions, labels, loss));
             })?;
         }
         Ok(total / self.targets.runs().len() as f64)
@@ -67,5 +72,12 @@ impl Scored<'_> {
         let sum =
             weighted_sum(self.cpu, self.targets.rows, self.targets.weights, nanoseconds, terms)?;
         Ok(sum / self.targets.total_weight(self.cpu)?)
+    }
+}
+
+#[inline(always)]
+fn fill(terms: &mut [f64], predictions: &[f32], labels: &[f32], loss: impl Fn(f32, f32) -> f64) {
+    for (term, (&prediction, &label)) in zip(terms, zip(predictions, labels)) {
+        *term = loss(prediction, label);
     }
 }

@@ -10,7 +10,7 @@ use tensorwood_base::{Cpu, Error, Result, bail, ensure, error, suggestion};
 use tensorwood_expr::math;
 
 use self::auc::Curve;
-use crate::objective::softmax;
+use crate::objective::{is_share, softmax};
 use crate::{Objective, Targets};
 
 /// A score, under XGBoost's name for it.
@@ -112,7 +112,7 @@ impl Metric {
                 .map(f64::sqrt),
             Self::Mae => rows.mean(|p, y| miss(p, y).abs()),
             Self::Mape => rows.mean(|p, y| (miss(p, y) / f64::from(y)).abs()),
-            Self::Mphe(slope) => rows.mean(|p, y| {
+            Self::Mphe(slope) => rows.mean(move |p, y| {
                 // slope² (√(1 + x²) − 1), in a form that does not cancel.
                 square(miss(p, y)) / ((1.0 + square(miss(p, y) / f64::from(slope))).sqrt() + 1.0)
             }),
@@ -121,7 +121,7 @@ impl Metric {
                 |p, y| f64::from(y * surprise(p) + (1.0 - y) * surprise(1.0 - p)),
             ),
             Self::Error(threshold) => {
-                rows.mean(|p, y| f64::from(if p > threshold { 1.0 - y } else { y }))
+                rows.mean(move |p, y| f64::from(if p > threshold { 1.0 - y } else { y }))
             }
             Self::MError => rows.class_error(),
             Self::MLogLoss => rows.class_log_loss(),
@@ -154,7 +154,7 @@ impl Metric {
             return softmax::check_classes(outputs, targets);
         }
         if matches!(self, Self::LogLoss | Self::Error(_) | Self::Auc | Self::AucPr)
-            && let Some((row, label)) = targets.find_invalid(|label| (0.0..=1.0).contains(&label))
+            && let Some((row, label)) = targets.find_invalid(is_share)
         {
             bail!(
                 "metric `{self}` needs labels from 0 to 1, but row {row} has {label}; recode the labels"

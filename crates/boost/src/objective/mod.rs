@@ -137,7 +137,7 @@ impl Objective {
         if self.is_multiclass() {
             softmax::check_classes(outputs, targets)
         } else if self != Self::SquaredError
-            && let Some((row, label)) = targets.find_invalid(|label| (0.0..=1.0).contains(&label))
+            && let Some((row, label)) = targets.find_invalid(is_share)
         {
             bail!(
                 "objective `{self}` needs labels from 0 to 1, but row {row} has {label}; recode the \
@@ -229,6 +229,10 @@ impl Objective {
         }
         outputs
     }
+}
+
+pub(crate) fn is_share(label: f32) -> bool {
+    label.clamp(0.0, 1.0) == label
 }
 
 pub(crate) fn sigmoid(level: Level, values: &mut [f32]) {
