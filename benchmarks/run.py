@@ -22,6 +22,7 @@ HEADINGS = (
     "Lead, 1 row",
     "100 rows",
     "All rows",
+    "SHAP of 1000 rows",
     "Memory against XGBoost's",
     "Beside a busy process",
     "Same bytes",

@@ -149,7 +149,7 @@ def test_what_is_not_supported_is_refused(xy):
     for name, call in {
         "qid": lambda: xgb.DMatrix(x, qid=np.zeros(200)),
         "group": lambda: xgb.QuantileDMatrix(x).set_info(group=[200]),
-        "pred_contribs": lambda: fit(x, y).predict(xgb.DMatrix(x), pred_contribs=True),
+        "pred_leaf": lambda: fit(x, y).predict(xgb.DMatrix(x), pred_leaf=True),
         "predict_type": lambda: fit(x, y).inplace_predict(x, predict_type="leaf"),
         "feature_weights": lambda: xgb.XGBRegressor().fit(x, y, feature_weights=np.ones(3)),
         "monotone_constraints": lambda: xgb.XGBRegressor(monotone_constraints=(1, 0, 0)).fit(x, y),

@@ -17,6 +17,8 @@ pub enum Command {
     Train(Train),
     /// Print a model's prediction for each row, as CSV
     Predict(Apply),
+    /// Print what each column adds to each row's prediction (SHAP values), as CSV
+    Explain(Apply),
     /// Print a model's scores on labelled rows, as CSV
     Evaluate(Evaluate),
 }

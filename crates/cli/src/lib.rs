@@ -29,6 +29,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
     let outcome = match command {
         Command::Train(args) => train::train(&args),
         Command::Predict(args) => predict::predict(&args),
+        Command::Explain(args) => predict::explain(&args),
         Command::Evaluate(args) => predict::evaluate(&args),
     };
     let Err(error) = outcome else { return 0 };

@@ -1,8 +1,8 @@
-//! `tensorwood predict` and `tensorwood evaluate`.
+//! `tensorwood predict`, `explain` and `evaluate`.
 
 use std::fmt::Write;
 
-use tensorwood::boost::{Learner, Model, Objective, PredictOptions};
+use tensorwood::boost::{Learner, Model, Objective, PredictOptions, Prediction};
 use tensorwood::table::files::{self, Request};
 use tensorwood::table::{Kind, Table, Unseen};
 use tensorwood::warning::warn;
@@ -18,22 +18,10 @@ const BLOCK_ROWS: usize = 1 << 12;
 pub fn predict(args: &Apply) -> Result<()> {
     let learner = load(args)?;
     let model = learner.model().expect("a loaded learner has a model");
-    let (cpu, spelling) = (Cpu::new(model.params.nthread)?, args.common.spelling()?);
-    let ignore = Vec::from_iter(args.ignore.iter().chain(&model.label).cloned());
-    let request = Request {
-        schema: Some(&model.schema),
-        ignore: &ignore,
-        keep_empty_rows: true,
-        ..spelling.request()
-    };
-    let table = files::read(&args.data, &request, cpu)?.table;
-
+    let cpu = Cpu::new(model.params.nthread)?;
+    let (table, options) = read(args, model, cpu)?;
     let classes = class_names(model);
-    let options = PredictOptions {
-        margin: classes.is_some(),
-        missing: spelling.marker,
-        ..PredictOptions::default()
-    };
+    let options = PredictOptions { margin: classes.is_some(), ..options };
     let mut prediction = learner
         .predict_table(&table, &options)
         .map_err(|error| error.context(args.data.display()))?;
@@ -47,13 +35,36 @@ pub fn predict(args: &Apply) -> Result<()> {
         None if prediction.columns == 1 => vec!["prediction".into()],
         None => (0..prediction.columns).map(|output| format!("prediction_{output}")).collect(),
     };
-    let cells = Vec::from_iter(classes.iter().flatten().map(|name| output::cell(name)));
-    let blocks = prediction.values.chunks(BLOCK_ROWS * prediction.columns);
-    let blocks = cpu.map(blocks, |block| lines(block, prediction.columns, &cells))?;
-    output::write(args.output.as_deref(), |out| {
-        writeln!(out, "{}", header.join(","))?;
-        blocks.iter().try_for_each(|block| out.write_all(block.as_bytes()))
-    })
+    print(args, cpu, &header, &prediction, &classes.unwrap_or_default())
+}
+
+pub fn explain(args: &Apply) -> Result<()> {
+    let learner = load(args)?;
+    let model = learner.model().expect("a loaded learner has a model");
+    let cpu = Cpu::new(model.params.nthread)?;
+    let (table, options) = read(args, model, cpu)?;
+    let shap = learner
+        .explain_table(&table, &options)
+        .map_err(|error| error.context(args.data.display()))?;
+    warn_of_unseen(model, &table);
+
+    let numbered = || (0..model.schema.columns).map(|column| format!("f{column}")).collect();
+    let mut names = model.schema.names.clone().unwrap_or_else(numbered);
+    names.push("(bias)".into());
+    let classes = class_names(model).unwrap_or_default();
+    let mut header = Vec::new();
+    for output in 0..model.outputs {
+        let prefix = match classes.get(output) {
+            _ if model.outputs == 1 => String::new(),
+            Some(class) => format!("{class}:"),
+            None => format!("{output}:"),
+        };
+        header.extend(names.iter().map(|name| output::cell(&format!("{prefix}{name}"))));
+    }
+    if let ([_, class], 1) = (&classes[..], model.outputs) {
+        output::note(format_args!("each row adds up to the log-odds of {class:?}"));
+    }
+    print(args, cpu, &header, &shap, &[])
 }
 
 pub fn evaluate(Evaluate { label, weights, apply: args }: &Evaluate) -> Result<()> {
@@ -93,6 +104,24 @@ fn load(args: &Apply) -> Result<Learner> {
     Ok(learner)
 }
 
+/// The rows to apply `model` to, and how to read their values.
+fn read(
+    args: &Apply,
+    model: &Model,
+    cpu: Cpu,
+) -> Result<(Table<'static>, PredictOptions<'static>)> {
+    let spelling = args.common.spelling()?;
+    let ignore = Vec::from_iter(args.ignore.iter().chain(&model.label).cloned());
+    let request = Request {
+        schema: Some(&model.schema),
+        ignore: &ignore,
+        keep_empty_rows: true,
+        ..spelling.request()
+    };
+    let table = files::read(&args.data, &request, cpu)?.table;
+    Ok((table, PredictOptions { missing: spelling.marker, ..PredictOptions::default() }))
+}
+
 /// The classes that the model tells apart, if it is a classifier of one label.
 fn class_names(model: &Model) -> Option<Vec<String>> {
     let named = model.classes.as_ref().map(labels::names);
@@ -104,6 +133,23 @@ fn class_names(model: &Model) -> Option<Vec<String>> {
     };
     let named = named.filter(|names| names.len() == count || names.len() == 1);
     named.or_else(|| Some((0..count).map(|class| class.to_string()).collect()))
+}
+
+/// Writes `header`, and then the [`lines`] of `prediction`.
+fn print(
+    args: &Apply,
+    cpu: Cpu,
+    header: &[String],
+    prediction: &Prediction,
+    classes: &[String],
+) -> Result<()> {
+    let cells = Vec::from_iter(classes.iter().map(|name| output::cell(name)));
+    let blocks = prediction.values.chunks(BLOCK_ROWS * prediction.columns);
+    let blocks = cpu.map(blocks, |block| lines(block, prediction.columns, &cells))?;
+    output::write(args.output.as_deref(), |out| {
+        writeln!(out, "{}", header.join(","))?;
+        blocks.iter().try_for_each(|block| out.write_all(block.as_bytes()))
+    })
 }
 
 /// Rows of `values` as CSV, each after its likeliest class if there are `classes`.

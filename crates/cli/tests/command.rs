@@ -297,3 +297,28 @@ fn a_wrong_command_line_is_explained() {
     folder.refuses("train data.csv -l specis -o m.json", "did you mean `species`");
     folder.refuses("predict data.csv m.json", "data.csv");
 }
+
+#[test]
+fn explanations_name_their_columns_and_add_up_to_the_prediction() {
+    let numbers =
+        |line: &str| line.split(',').map(|cell| cell.parse().unwrap()).collect::<Vec<f32>>();
+    let folder = Folder::with(&labelled(|x| (x as f32).sqrt()).replacen('x', "=x", 1));
+    folder.run("train data.csv --label y -o m.json");
+    let explained = folder.run("explain m.json data.csv").out;
+    assert_eq!((explained.lines().next(), explained.lines().count()), (Some("'=x,(bias)"), 101));
+    let predicted = folder.run("predict m.json data.csv").out;
+    for (shap, prediction) in explained.lines().zip(predicted.lines()).skip(1) {
+        assert!((numbers(shap).iter().sum::<f32>() - numbers(prediction)[0]).abs() < 1e-4);
+    }
+
+    folder.write("data.csv", &labelled(|x| ["no", "yes"][x / 50]));
+    folder.run("train data.csv --label y -o m.json");
+    let Printed { out, err } = folder.run("explain m.json data.csv");
+    assert!(err.contains("log-odds of \"yes\""), "{err}");
+    assert!(numbers(out.lines().last().unwrap())[0] > 0.0);
+
+    folder.write("data.csv", &labelled(|x| ["a", "b", "c"][x / 34]));
+    folder.run("train data.csv --label y -o m.json");
+    folder.run("explain m.json data.csv -o shap.csv");
+    assert!(folder.read("shap.csv").starts_with("a:x,a:(bias),b:x,b:(bias),c:x,c:(bias)\n"));
+}

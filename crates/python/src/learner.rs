@@ -301,6 +301,22 @@ impl Learner {
         Numbers::from(prediction).into_array(py, strict_shape)
     }
 
+    /// SHAP values, with all of a row's outputs side by side.
+    fn _explain<'py>(
+        &self,
+        py: Python<'py>,
+        data: &Dataset,
+        rounds: [i64; 2],
+        match_names: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let request =
+            Request { margin: true, rounds, match_names, missing: f32::NAN, base_margin: None };
+        let shap = self.0.with(py, |learner| {
+            data.read(|data| learner.explain(data, &request.options(learner, data.rows())?))
+        })?;
+        Numbers::from(shap).into_array(py, true)
+    }
+
     /// Predicts straight from the caller's data, which may be anything that `DMatrix` takes but a
     /// path. `predict_type` is "value" or "margin". While `missing` is NaN, the model's own marker
     /// holds.

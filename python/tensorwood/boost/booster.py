@@ -120,11 +120,13 @@ class Booster(_native.Learner):
     ) -> Floats:
         """Predicts with every round, even after early stopping, unless given a range.
 
+        `pred_contribs` gives exact SHAP values: one for each feature and then the bias, which add
+        up to the margin. With several outputs or `strict_shape`, the outputs are a middle axis.
+
         `training` changes only models with dropout, and there are none.
         """
         refuse(
             pred_leaf=pred_leaf,
-            pred_contribs=pred_contribs,
             approx_contribs=approx_contribs,
             pred_interactions=pred_interactions,
         )
@@ -132,6 +134,11 @@ class Booster(_native.Learner):
             kind = type(data).__name__
             raise TypeError(f"`predict` takes a DMatrix, not {kind}; use `inplace_predict`")
         self._prepare_from_cache()
+        if pred_contribs:
+            shap = self._explain(data, iteration_range, validate_features)
+            width = self.num_features() + 1
+            outputs = shap.shape[1] // width
+            return shap.reshape(len(shap), outputs, width) if strict_shape or outputs > 1 else shap
         return self._predict(data, output_margin, iteration_range, validate_features, strict_shape)
 
     def _prepare_from_cache(self) -> None:

@@ -1,0 +1,103 @@
+"""SHAP values, against XGBoost's for the same model."""
+
+import json
+
+import numpy as np
+import pytest
+import scipy.sparse
+import xgboost
+from support import TASKS, close, coarse, fit, needs_xgboost_3_4, same, shops
+
+import tensorwood.boost as xgb
+
+
+def agree(model, x, info=None, **options):
+    """Both libraries load the bytes of `model` and give the same values. Returns ours."""
+    ours, theirs = (
+        library.Booster(model_file=bytearray(model)).predict(
+            library.DMatrix(x, enable_categorical=True, **info or {}), pred_contribs=True, **options
+        )
+        for library in (xgb, xgboost)
+    )
+    assert ours.dtype == np.float32
+    close(ours, theirs, 1e-5)
+    return ours
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("strict_shape", [False, True])
+def test_every_objective(task, strict_shape):
+    x, y = coarse(task, missing=0.1)
+    agree(fit(x, y, TASKS[task], library=xgboost).save_raw(), x[:70], strict_shape=strict_shape)
+
+
+@pytest.mark.parametrize("library", [xgb, xgboost])
+@pytest.mark.parametrize("max_cat_to_onehot", [1, 100])
+def test_categories(library, max_cat_to_onehot):
+    x, y = shops(names=[f"shop {i}" for i in range(70)])
+    agree(fit(x, y, {"max_cat_to_onehot": max_cat_to_onehot}, library=library).save_raw(), x[:200])
+
+
+def test_sparse_rows():
+    x = scipy.sparse.random(800, 40, density=0.2, format="csr", random_state=0)
+    agree(fit(x, x @ np.arange(40.0), library=xgboost).save_raw(), x[:100])
+
+
+def test_several_targets_with_base_margins():
+    x, y = coarse()
+    model = fit(x, np.c_[y, -y * x[:, 4]], library=xgboost).save_raw()
+    assert agree(model, x[:50], {"base_margin": x[:50, :2]}).shape == (50, 2, 6)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 400},
+        {"num_parallel_tree": 3, "subsample": 0.5},
+        {"gamma": 1e9},
+    ],
+)
+def test_deep_trees_forests_and_lone_leaves(params):
+    x, y = coarse(missing=0.1)
+    agree(fit(x, y, params, library=xgboost).save_raw(), x[:40], iteration_range=(0, 3))
+
+
+@needs_xgboost_3_4
+@pytest.mark.filterwarnings("ignore:.*updater")
+def test_nodes_without_cover():
+    x, y = coarse()
+    refresh = {"process_type": "update", "updater": "refresh", "refresh_leaf": False}
+    trained = fit(x, y, library=xgboost)
+    refreshed = xgboost.train(refresh, xgboost.DMatrix(x[:9], y[:9]), 5, xgb_model=trained)
+    model = refreshed.save_raw("json")
+    assert 0 in json.loads(model)["learner"]["gradient_booster"]["model"]["trees"][0]["sum_hessian"]
+    agree(model, x[:100])
+
+
+def test_any_range_of_rounds_adds_up_to_its_margins():
+    x, y = coarse("softprob")
+    data = xgb.QuantileDMatrix(x, y)
+    booster = xgb.train(TASKS["softprob"], data, 5)
+    shap = booster.predict(data, pred_contribs=True, iteration_range=(2, 4))
+    close(shap.sum(axis=2), booster.predict(data, output_margin=True, iteration_range=(2, 4)))
+
+
+def test_values_follow_the_models_order_of_columns():
+    x, y = shops()
+    booster = fit(x, y)
+    same(
+        booster.predict(xgb.DMatrix(x.iloc[:, ::-1].assign(extra=1)), pred_contribs=True),
+        booster.predict(xgb.DMatrix(x), pred_contribs=True),
+    )
+
+
+def test_no_rows():
+    x, y = coarse("softprob")
+    booster = fit(x, y, TASKS["softprob"])
+    assert booster.predict(xgb.DMatrix(x[:0]), pred_contribs=True).shape == (0, 3, 6)
+
+
+@pytest.mark.parametrize("option", ["approx_contribs", "pred_interactions"])
+def test_other_kinds_of_values_are_refused(xy, option):
+    with pytest.raises(xgb.XGBoostError, match=option):
+        fit(*xy).predict(xgb.DMatrix(xy[0]), pred_contribs=True, **{option: True})
