@@ -1,7 +1,7 @@
 //! What a leaf weighs and what a split gains.
 
-use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
+use fearless_simd::{Fallback, f64x4};
 
 use super::Sum;
 use crate::Params;
@@ -29,33 +29,38 @@ impl<S: Simd> Sums<S> {
     }
 }
 
-/// The penalties and limits on leaves.
+/// The penalties and limits on one node's leaves. `cuda/search.cu` has its twin.
 ///
-/// A leaf's score is twice the loss that its best weight removes: `G²/(H+λ)` without L1 or a
-/// limit on steps. A split's score is that of its two leaves, and its gain is that less the score
-/// of the node as one leaf.
-#[derive(Clone, Copy, Debug)]
+/// A leaf's score is twice the loss that its best weight removes: `G²/(H+λ)` if it is plain. A
+/// split's score is that of its two leaves, and its gain is that less the score of the node as one
+/// leaf.
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub(crate) struct Regulariser {
     pub lambda: f64,
-    alpha: f64,
-    /// Infinite for no limit.
-    max_step: f64,
-    /// Whether L2 is the only penalty or limit, which a shorter formula gives the same bits for.
-    is_plain: bool,
+    pub alpha: f64,
+    /// The bounds on a weight.
+    pub least: f64,
+    pub most: f64,
     /// The least Hessian of a child; positive.
     pub min_hessian: f64,
+    /// 1 if L2 is the only penalty and weights are free, so that a shorter formula holds.
+    pub is_plain: u64,
 }
 
 impl Regulariser {
+    /// The regulariser of a root.
     pub fn new(params: &Params) -> Self {
-        let max_step =
-            if params.max_delta_step > 0.0 { params.max_delta_step } else { f32::INFINITY };
+        let most =
+            if params.max_delta_step > 0.0 { params.max_delta_step.into() } else { f64::INFINITY };
+        let is_free = most.is_infinite() && params.monotone_constraints.iter().all(|&way| way == 0);
         Self {
             lambda: params.lambda.into(),
             alpha: params.alpha.into(),
-            max_step: max_step.into(),
-            is_plain: params.alpha == 0.0 && max_step.is_infinite(),
+            least: -most,
+            most,
             min_hessian: f64::from(params.min_child_weight).max(f64::MIN_POSITIVE),
+            is_plain: (is_free && params.alpha == 0.0).into(),
         }
     }
 
@@ -68,36 +73,46 @@ impl Regulariser {
     #[inline(always)]
     pub fn weight(&self, sum: Sum) -> f64 {
         let pull = sum.gradient.abs() - self.alpha;
-        let size = pull / (sum.hessian + self.lambda);
-        let size = if size > self.max_step { self.max_step } else { size };
-        if (pull > 0.0) & (sum.hessian > 0.0) { size.copysign(-sum.gradient) } else { 0.0 }
+        let free = (pull / (sum.hessian + self.lambda)).copysign(-sum.gradient);
+        let free = if (pull > 0.0) & (sum.hessian > 0.0) { free } else { 0.0 };
+        let free = if free > self.most { self.most } else { free };
+        if free < self.least { self.least } else { free }
     }
 
-    /// The score of each of four leaves as a fraction, so that two leaves share one division.
+    /// The weights and the scores of four leaves whose Hessians are positive.
     #[inline(always)]
-    fn fraction<S: Simd>(&self, leaf: Sums<S>) -> (f64x4<S>, f64x4<S>) {
+    fn leaves<S: Simd>(&self, leaf: Sums<S>) -> (f64x4<S>, f64x4<S>) {
         let curvature = leaf.hessian + self.lambda;
-        if self.is_plain {
-            return (leaf.gradient * leaf.gradient, curvature);
-        }
-        let pull = (leaf.gradient.abs() - self.alpha).max(0.0);
-        // What a step that the limit cuts short fails to remove.
-        let excess = (pull - curvature * self.max_step.min(f64::from(f32::MAX))).max(0.0);
-        ((pull - excess) * (pull + excess), curvature)
+        let pull = (leaf.gradient.abs() - self.alpha).max(0.0).copysign(-leaf.gradient);
+        let weight = (pull / curvature).min(self.most).max(self.least);
+        let linear = leaf.gradient * weight + weight.abs() * self.alpha;
+        (weight, -(linear + linear + curvature * weight * weight))
     }
 
     /// The score of a node as one leaf.
-    #[inline(always)]
-    pub fn leaf_score<S: Simd>(&self, simd: S, sum: Sum) -> f64 {
-        let (top, bottom) = self.fraction(Sums::new(simd, [sum; 4]));
-        (top / bottom)[0]
+    pub fn leaf_score(&self, sum: Sum) -> f64 {
+        self.leaves(Sums::new(Fallback::new(), [sum; 4])).1[0]
     }
 
-    /// The scores of four splits; zero where a child is too light.
+    /// The scores of four splits. It is −∞ where a child is too light, or where the weights go
+    /// against a `direction` of 1 or −1.
     #[inline(always)]
-    pub fn split_scores<S: Simd>(&self, simd: S, left: Sums<S>, right: Sums<S>) -> f64x4<S> {
-        let ((a, b), (c, d)) = (self.fraction(left), self.fraction(right));
-        let is_allowed = left.hessian.min(right.hessian).simd_ge(self.min_hessian);
-        is_allowed.select((a * d + c * b) / (b * d), f64x4::splat(simd, 0.0))
+    pub fn split_scores<S: Simd>(
+        &self,
+        simd: S,
+        left: Sums<S>,
+        right: Sums<S>,
+        direction: f64x4<S>,
+    ) -> f64x4<S> {
+        let mut is_allowed = left.hessian.min(right.hessian).simd_ge(self.min_hessian);
+        let scores = if self.is_plain == 1 {
+            let (a, b) = (left.hessian + self.lambda, right.hessian + self.lambda);
+            (left.gradient * left.gradient * b + right.gradient * right.gradient * a) / (a * b)
+        } else {
+            let (left, right) = (self.leaves(left), self.leaves(right));
+            is_allowed &= ((right.0 - left.0) * direction).simd_ge(0.0);
+            left.1 + right.1
+        };
+        is_allowed.select(scores, f64x4::splat(simd, f64::NEG_INFINITY))
     }
 }

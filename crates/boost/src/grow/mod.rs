@@ -3,6 +3,7 @@
 //! The grower decides which nodes to split and in what order. A [`Source`] holds the rows: it finds
 //! the best split of each node in a batch, and divides rows between children.
 
+mod constraint;
 mod gain;
 mod memory;
 mod sample;
@@ -11,9 +12,11 @@ mod sum;
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
+use constraint::Limits;
+pub(crate) use constraint::check_constraints;
 pub(crate) use gain::Regulariser;
 pub(crate) use memory::{Layout, MemorySource, Routes};
-use sample::{FeatureSet, RowSample};
+pub(crate) use sample::{FeatureSet, RowSample};
 pub(crate) use sum::{Sum, make_summable};
 use tensorwood_base::Result;
 
@@ -36,23 +39,24 @@ pub(crate) trait Source {
 
 /// What makes a split good, and what makes it allowed.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Rules {
+pub(crate) struct Rules<'a> {
+    pub params: &'a Params,
+    /// That of the root.
     pub regulariser: Regulariser,
     /// A split gains more than this.
     pub min_gain: f64,
-    pub max_cat_to_onehot: usize,
-    pub max_cat_threshold: usize,
 }
 
-impl Rules {
+impl<'a> Rules<'a> {
     /// `noise` is the gain below which a split is put down to rounding.
-    pub fn new(params: &Params, noise: f64) -> Self {
-        Self {
-            regulariser: Regulariser::new(params),
-            min_gain: noise.max(f64::from(params.gamma).next_down()),
-            max_cat_to_onehot: params.max_cat_to_onehot as usize,
-            max_cat_threshold: params.max_cat_threshold as usize,
-        }
+    pub fn new(params: &'a Params, noise: f64) -> Self {
+        let min_gain = noise.max(f64::from(params.gamma).next_down());
+        Self { params, regulariser: Regulariser::new(params), min_gain }
+    }
+
+    /// 1 if predictions must rise with `feature`, −1 if they must fall, and otherwise 0.
+    pub fn direction(&self, feature: u32) -> f64 {
+        self.params.monotone_constraints.get(feature as usize).map_or(0.0, |&way| way.into())
     }
 }
 
@@ -67,6 +71,13 @@ pub(crate) struct Query {
     /// Whether its children might be asked about in turn.
     pub may_have_grandchildren: bool,
     depth: u32,
+    limits: Limits,
+}
+
+impl Query {
+    pub fn regulariser(&self) -> Regulariser {
+        self.limits.regulariser
+    }
 }
 
 /// A node's parent and sibling.
@@ -80,7 +91,7 @@ pub(crate) struct Family {
 /// A way to split a node.
 #[derive(Clone, Debug)]
 pub(crate) struct Candidate {
-    pub gain: f64,
+    pub score: f64,
     pub feature: u32,
     pub condition: Condition,
     pub default_left: bool,
@@ -89,14 +100,27 @@ pub(crate) struct Candidate {
 
 impl Candidate {
     /// Ties go to the lower feature, so the winner does not depend on the order of the search.
-    fn is_beaten_by(best: Option<&Self>, gain: f64, feature: u32) -> bool {
-        best.is_none_or(|best| gain > best.gain || (gain == best.gain && feature < best.feature))
+    pub fn is_beaten_by(best: Option<&Self>, score: f64, feature: u32) -> bool {
+        best.is_none_or(|best| {
+            score > best.score || (score == best.score && feature < best.feature)
+        })
+    }
+
+    /// Keeps the better of `best` and `other` in `best`.
+    pub fn keep_better(best: &mut Option<Self>, other: Option<Self>) {
+        if other
+            .as_ref()
+            .is_some_and(|other| Self::is_beaten_by(best.as_ref(), other.score, other.feature))
+        {
+            *best = other;
+        }
     }
 }
 
 /// A leaf that is waiting to be split. The greatest is next.
 struct Waiting {
     priority: f64,
+    gain: f64,
     query: Query,
     best: Candidate,
 }
@@ -123,12 +147,12 @@ impl Eq for Waiting {}
 
 /// Grows the model's tree number `index`, for `output`.
 pub(crate) fn grow(
-    source: &mut impl Source,
-    params: &Params,
+    source: &mut dyn Source,
     rules: &Rules,
     index: usize,
     output: usize,
 ) -> Result<Tree> {
+    let params = rules.params;
     let [by_row, by_tree, by_level, by_node] =
         [0, 1, 2, 3].map(|purpose| Stream::new(params.seed).fork(index as u64).fork(purpose));
     let features = FeatureSet::all(source.features()).sample(params.colsample_bytree, by_tree);
@@ -137,19 +161,20 @@ pub(crate) fn grow(
     let mut splits_left = unlimited_if_zero(params.max_leaves) - 1;
     let is_depthwise = params.grow_policy == GrowPolicy::Depthwise;
 
-    let leaf = |sum: Sum| Node {
+    let leaf = |sum: Sum, weight: f64| Node {
         split: None,
-        value: rules.regulariser.weight(sum) as f32,
+        value: weight as f32,
         cover: saturate(sum.hessian),
     };
     let mut levels: Vec<FeatureSet> = Vec::new();
-    let mut ask = |node: u32, family, sum, depth: u32| {
+    let mut ask = |node: u32, family, sum, depth: u32, limits: Limits| {
         (depth < max_depth && rules.regulariser.can_split(sum)).then(|| {
             if levels.len() == depth as usize {
                 levels.push(features.sample(params.colsample_bylevel, by_level.fork(depth.into())));
             }
             let level = &levels[depth as usize];
-            let features = level.sample(params.colsample_bynode, by_node.fork(node.into()));
+            let features = limits
+                .narrow(params, level.sample(params.colsample_bynode, by_node.fork(node.into())));
             Query {
                 node,
                 family,
@@ -157,13 +182,14 @@ pub(crate) fn grow(
                 features,
                 may_have_grandchildren: depth + 1 < max_depth,
                 depth,
+                limits,
             }
         })
     };
 
     let total = source.start(RowSample::new(params.subsample, by_row), &features)?;
-    let mut tree = Tree { output, nodes: vec![leaf(total)] };
-    let mut queries = Vec::from_iter(ask(0, None, total, 0));
+    let mut tree = Tree { output, nodes: vec![leaf(total, rules.regulariser.weight(total))] };
+    let mut queries = Vec::from_iter(ask(0, None, total, 0, Limits::at_root(rules.regulariser)));
     let mut waiting = BinaryHeap::new();
     while splits_left > 0 && !(queries.is_empty() && waiting.is_empty()) {
         if !queries.is_empty() {
@@ -174,19 +200,33 @@ pub(crate) fn grow(
             let found = source.search(rules, &queries)?;
             waiting.extend(queries.drain(..).zip(found).filter_map(|(query, best)| {
                 let best = best?;
-                Some(Waiting { priority: if is_depthwise { 0.0 } else { best.gain }, query, best })
+                let gain = best.score - query.regulariser().leaf_score(query.sum);
+                Some(Waiting { priority: if is_depthwise { 0.0 } else { gain }, gain, query, best })
             }));
         }
         let batch = if is_depthwise { splits_left as usize } else { 1 };
-        for Waiting { query, best, .. } in std::iter::from_fn(|| waiting.pop()).take(batch) {
+        for Waiting { gain, query, best, .. } in std::iter::from_fn(|| waiting.pop()).take(batch) {
             let children = [0, 1].map(|side| tree.nodes.len() as u32 + side);
-            for (side, sum) in [best.left, query.sum - best.left].into_iter().enumerate() {
-                tree.nodes.push(leaf(sum));
-                let (sibling, sibling_sum) = (children[1 - side], query.sum - sum);
-                let family = Some(Family { parent: query.node, sibling, sibling_sum });
-                queries.extend(ask(children[side], family, sum, query.depth + 1));
+            let sums = [best.left, query.sum - best.left];
+            let weights = sums.map(|sum| query.regulariser().weight(sum));
+            for (side, limits) in
+                query.limits.below(params, best.feature, weights).into_iter().enumerate()
+            {
+                tree.nodes.push(leaf(sums[side], weights[side]));
+                let family = Family {
+                    parent: query.node,
+                    sibling: children[1 - side],
+                    sibling_sum: sums[1 - side],
+                };
+                queries.extend(ask(
+                    children[side],
+                    Some(family),
+                    sums[side],
+                    query.depth + 1,
+                    limits,
+                ));
             }
-            let Candidate { gain, feature, condition, default_left, .. } = best;
+            let Candidate { feature, condition, default_left, .. } = best;
             let split = Split { feature, condition, default_left, children, gain: saturate(gain) };
             tree.nodes[query.node as usize].split = Some(split);
             splits_left -= 1;

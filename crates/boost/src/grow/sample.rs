@@ -22,6 +22,18 @@ impl FeatureSet {
         self.chosen.as_ref().is_none_or(|chosen| chosen[feature as usize])
     }
 
+    /// A flag for each column; none if all are in the set.
+    pub fn flags(&self) -> Option<&Arc<[bool]>> {
+        self.chosen.as_ref()
+    }
+
+    /// Those of this set that are among `allowed`.
+    pub fn among(&self, allowed: impl Iterator<Item = u32>) -> Self {
+        let mut chosen = vec![false; self.features];
+        allowed.for_each(|feature| chosen[feature as usize] = self.contains(feature));
+        Self { features: self.features, chosen: Some(chosen.into()) }
+    }
+
     /// The given share of this set, rounded down, but at least one.
     pub fn sample(&self, share: f32, random: Stream) -> Self {
         if share >= 1.0 {
@@ -40,8 +52,8 @@ impl FeatureSet {
 /// The rows that a tree learns from.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RowSample {
-    random: Stream,
-    limit: u64,
+    pub random: Stream,
+    pub limit: u64,
 }
 
 impl RowSample {

@@ -5,7 +5,7 @@ use tensorwood_base::{Cpu, Result, bail, ensure};
 
 use super::Learner;
 use crate::dataset::Identity;
-use crate::grow::{MemorySource, Rules, grow, make_summable};
+use crate::grow::{MemorySource, Rules, check_constraints, grow, make_summable};
 use crate::{Dataset, GradientPair, Model};
 
 /// What training on one dataset keeps from round to round.
@@ -100,6 +100,7 @@ impl Learner {
         let model = &self.model;
         differentiate(cpu, model, &mut trainer, &margins.values)?;
 
+        check_constraints(&model.params, &model.schema)?;
         let rules = Rules::new(&model.params, trainer.min_gain);
         let source = &mut trainer.source;
         source.cpu = cpu;
@@ -117,7 +118,7 @@ impl Learner {
                      must be finite, so check the objective and that row's label and weight"
                 );
             }
-            let tree = grow(source, &model.params, &rules, model.trees.len() + output, output)?;
+            let tree = grow(source, &rules, model.trees.len() + output, output)?;
             ensure!(
                 tree.nodes.iter().all(|node| node.value.is_finite()),
                 "in round {round}, a leaf is too large for float32; raise `lambda` or set `max_delta_step`"

@@ -85,6 +85,11 @@ pub struct Params {
     pub max_cat_threshold: u32,
     /// Which leaf is split next.
     pub grow_policy: GrowPolicy,
+    /// For each column from the first: 1 if predictions may only rise with it, −1 if they may only
+    /// fall, and 0 if they are free.
+    pub monotone_constraints: Vec<i8>,
+    /// Groups of columns. If there are any, the columns on a path through a tree share a group.
+    pub interaction_constraints: Vec<Vec<u32>>,
     /// Decides which rows and columns are sampled.
     pub seed: u64,
     /// What prediction does with a category that training never saw.

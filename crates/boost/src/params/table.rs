@@ -3,7 +3,10 @@
 use tensorwood_base::{Result, ensure};
 use tensorwood_table::Unseen;
 
-use super::text::{self, Choice, Flag, Metrics, Named, Real, Scores, Seed, Syntax, Threads, Whole};
+use super::text::{
+    self, Choice, Directions, Flag, Groups, Metrics, Named, Real, Scores, Seed, Syntax, Threads,
+    Whole,
+};
 use super::{GrowPolicy, MOST_OUTPUTS, Params};
 use crate::Objective;
 
@@ -63,6 +66,8 @@ parameters! {
     max_cat_to_onehot: Whole(1, NO_LIMIT) => 4;
     max_cat_threshold: Whole(1, NO_LIMIT) => 64;
     grow_policy: POLICIES => GrowPolicy::Depthwise;
+    monotone_constraints: Directions => Vec::new();
+    interaction_constraints: Groups => Vec::new();
     seed | random_state: Seed => 0;
     unseen_category: UNSEEN => Unseen::Missing;
     nthread | n_jobs: Threads => 0;
@@ -77,8 +82,7 @@ pub(super) enum Accepted {
     Flag(bool),
     /// Both values ask for what happens anyway.
     EitherFlag,
-    /// A list that is empty or all zeros.
-    Zeros,
+
     /// An empty list, or no value.
     Empty,
 }
@@ -94,8 +98,6 @@ pub(super) const NOT_BUILT: &[(&str, Accepted)] = &[
     ("multi_strategy", Accepted::Words(&["one_output_per_tree"])),
     ("num_parallel_tree", Accepted::Number(1.0)),
     ("sampling_method", Accepted::Words(&["uniform"])),
-    ("monotone_constraints", Accepted::Zeros),
-    ("interaction_constraints", Accepted::Empty),
     // Sampling always hashes the seed with the round.
     ("seed_per_iteration", Accepted::EitherFlag),
     // Dropout.
@@ -144,7 +146,6 @@ impl Accepted {
             Self::Number(number) => (value.parse() == Ok(*number), format!(", or use {number}")),
             Self::Flag(flag) => (text::flag(value) == Some(*flag), format!(", or use {flag}")),
             Self::EitherFlag => return Flag.parse(name, value, &mut false),
-            Self::Zeros => (text::items(value).all(|item| item.parse() == Ok(0.0)), String::new()),
             Self::Empty => (text::items(value).next().is_none(), String::new()),
         };
         ensure!(is_accepted, "`{name}={value}` is not supported yet; leave it unset{alternative}");

@@ -189,3 +189,39 @@ impl Syntax<Option<Vec<f32>>> for Scores {
         }
     }
 }
+
+/// A list of −1, 0 and 1.
+pub(super) struct Directions;
+
+impl Syntax<Vec<i8>> for Directions {
+    fn parse(&self, name: &str, text: &str, field: &mut Vec<i8>) -> Result<()> {
+        let direction = |item| integer(item).filter(|way| way.abs() <= 1).map(|way| way as i8);
+        let directions: Option<_> = items(text).map(direction).collect();
+        *field = directions
+            .ok_or_else(|| refusal(name, "a list of 1, 0 and -1, such as (1,0,-1)", text))?;
+        Ok(())
+    }
+
+    fn print(&self, value: &Vec<i8>) -> String {
+        if value.is_empty() { String::new() } else { format!("{value:?}") }
+    }
+}
+
+/// A list of lists of columns' numbers.
+pub(super) struct Groups;
+
+impl Syntax<Vec<Vec<u32>>> for Groups {
+    fn parse(&self, name: &str, text: &str, field: &mut Vec<Vec<u32>>) -> Result<()> {
+        let group = |part| items(part).map(|item| item.parse().ok()).collect::<Option<Vec<u32>>>();
+        let groups = text.split([']', ')']).map(group).filter(|group| *group != Some(Vec::new()));
+        let groups: Option<_> = groups.collect();
+        *field = groups.ok_or_else(|| {
+            refusal(name, "lists of columns' numbers, such as [[0,1],[2,3]]", text)
+        })?;
+        Ok(())
+    }
+
+    fn print(&self, value: &Vec<Vec<u32>>) -> String {
+        if value.is_empty() { String::new() } else { format!("{value:?}") }
+    }
+}

@@ -273,3 +273,40 @@ fn one_huge_gradient_does_not_erase_the_others() {
     let predicted = fit(params, &data, 1).predict(&data, &MARGINS).unwrap().values;
     assert!(predicted.iter().zip(labels).all(|(got, want)| (got - want).abs() <= 1e-6));
 }
+
+#[test]
+fn monotone_constraints_hold_everywhere() {
+    let sample = Sample::new(&mut Random::new(5), 3000, 3, &[40]);
+    let sample = Sample { categorical: vec![false; 3], ..sample };
+    let params = Params { monotone_constraints: vec![1, -1], alpha: 0.1, ..Params::default() };
+    let learner = fit(params, &sample.dataset(), 20);
+    let mut has_moved = false;
+    for (row, (feature, sign)) in sample.rows().take(100).zip([(0, 1.0), (1, -1.0)].repeat(50)) {
+        let at =
+            |step| (0..3).map(move |f| if f == feature { step as f32 / 4.0 - 2.0 } else { row[f] });
+        let line = Table::from_vec((0..50).flat_map(at).collect(), 3).unwrap();
+        let predicted = learner.predict_table(&line, &MARGINS).unwrap().values;
+        assert!(predicted.is_sorted_by_key(|margin| sign * margin), "{predicted:?}");
+        has_moved |= predicted[0] != predicted[49];
+    }
+    assert!(has_moved);
+}
+
+#[test]
+fn columns_on_a_path_share_a_group() {
+    let data = Sample::new(&mut Random::new(6), 3000, 6, &[40]).dataset();
+    let mut params = Params::default();
+    params.set("interaction_constraints", "[[0, 1], [1, 2, 3]]").unwrap();
+    let mut widest = 0;
+    for tree in &fit(params, &data, 30).model().unwrap().trees {
+        let mut stack = vec![(0, 0_u32)];
+        while let Some((id, path)) = stack.pop() {
+            assert!(path.count_ones() <= 1 || path & !0b11 == 0 || path & !0b1110 == 0, "{path:b}");
+            widest = widest.max(path.count_ones());
+            if let Some(split) = &tree.nodes[id as usize].split {
+                stack.extend(split.children.map(|child| (child, path | 1 << split.feature)));
+            }
+        }
+    }
+    assert_eq!(widest, 3);
+}

@@ -3,6 +3,7 @@
 //! The chosen categories go right, and they are always the short list: one category, or the few
 //! with the lowest or the highest weights.
 
+use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 
 use super::super::Sum;
@@ -31,7 +32,7 @@ pub(super) fn search<S: Simd>(
     room: &mut Ordering,
 ) {
     let (total, regulariser) = (search.total, search.rules.regulariser);
-    if cells.len() < search.rules.max_cat_to_onehot {
+    if cells.len() < search.rules.params.max_cat_to_onehot as usize {
         let missing = total - cells.iter().copied().sum();
         room.rights.clear();
         room.rights.extend(cells.iter().flat_map(|&cell| [cell, cell + missing]));
@@ -44,7 +45,7 @@ pub(super) fn search<S: Simd>(
     for (key, &cell) in room.weights.iter_mut().zip(cells) {
         *key = sort_key(regulariser.weight(cell) as f32);
     }
-    let most = cells.len().min(search.rules.max_cat_threshold).saturating_sub(1);
+    let most = cells.len().min(search.rules.params.max_cat_threshold as usize).saturating_sub(1);
     // Flipping every bit reverses the order.
     for flip in [0, u64::MAX] {
         let code = |key: &u64| (key ^ flip) as u32;
@@ -90,12 +91,17 @@ fn least(keys: impl Iterator<Item = u64>, count: usize, found: &mut Vec<u64>) {
 #[inline(always)]
 fn best_of<S: Simd>(simd: S, search: &Search, rights: &[Sum]) -> (f64, usize) {
     let total = Sums::new(simd, [search.total; 4]);
-    let mut best = (0.0, 0);
+    let mut best = (f64::NEG_INFINITY, 0);
     for (run, sums) in rights.chunks(4).enumerate() {
         let mut padded = [Sum::default(); 4];
         padded[..sums.len()].copy_from_slice(sums);
         let right = Sums::new(simd, padded);
-        let scores = search.rules.regulariser.split_scores(simd, total.minus(right), right);
+        let scores = search.regulariser.split_scores(
+            simd,
+            total.minus(right),
+            right,
+            f64x4::splat(simd, 0.0),
+        );
         for (lane, score) in scores.to_array().into_iter().enumerate() {
             if score > best.0 {
                 best = (score, 4 * run + lane);

@@ -302,11 +302,7 @@ if unit.queries[0].is_some_and(is_worth_keeping) { state.answers[0].1 = Some(sel
             let state = unit.state.into_inner().unwrap_or_else(PoisonError::into_inner);
             for (index, (best, histogram)) in unit.queries.into_iter().zip(state.answers) {
                 let Some(index) = index else { continue };
-                if best.as_ref().is_some_and(|b| {
-                    Candidate::is_beaten_by(found[index].as_ref(), b.gain, b.feature)
-                }) {
-                    found[index] = best;
-                }
+                Candidate::keep_better(&mut found[index], best);
                 if histogram.is_some() {
                     let blocks = self
                         .kept

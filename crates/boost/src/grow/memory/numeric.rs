@@ -37,7 +37,7 @@ pub(super) struct Screen {
 
 impl Screen {
     pub fn new(search: &Search) -> Self {
-        let (total, regulariser) = (search.total, search.rules.regulariser);
+        let (total, regulariser) = (search.total, search.regulariser);
         let (lambda, least) = (regulariser.lambda, regulariser.min_hessian);
         let inverse = 1.0 / (total.hessian + 2.0 * lambda);
         let least_product = least * (total.hessian - least) * SLACK;
@@ -160,7 +160,7 @@ pub(super) fn search<S: Simd>(
 
     // Bin 0 holds the missing values, so running sums send them left. The first leaders are those
     // that send them right.
-    let mut leaders = [Leaders { scores: zero, bins: zero }; 2];
+    let mut leaders = [Leaders { scores: f64x4::splat(simd, f64::NEG_INFINITY), bins: zero }; 2];
     let mut next = 0;
     while next < height {
         let test = (&missing, search.bar);
@@ -171,15 +171,16 @@ pub(super) fn search<S: Simd>(
         };
         let Some(first) = found else { break };
         next = height.min(first + RUN);
+        let quad = (&lanes, members.map(|member| search.rules.direction(member.feature)));
         if has_missing {
-            score::<S, true>(simd, search, running, None, &lanes, &(first..next), &mut leaders[1]);
+            score::<S, true>(simd, search, running, None, quad, &(first..next), &mut leaders[1]);
         }
         running = score::<S, false>(
             simd,
             search,
             running,
             Some(missing),
-            &lanes,
+            quad,
             &(first..next),
             &mut leaders[0],
         );
@@ -192,19 +193,36 @@ pub(super) fn search<S: Simd>(
         for (lane, member) in members.iter().enumerate() {
             let (last, total) = (leaders.bins[lane] as usize, search.total);
             search.offer(leaders.scores[lane], member.feature, || {
-                let Cuts::Numbers(lowest) = &cuts[member.feature as usize] else {
-                    unreachable!("numeric members have numeric cuts")
-                };
                 let left = Sum::of(&lanes[lane][..=last]);
                 let left = if default_left { left } else { left - *missing_cells[lane] };
-                let missing_alone = Condition::Below(f32::NEG_INFINITY);
-                match last + 1 - usize::from(member.has_missing) {
-                    0 => (missing_alone, true, left),
-                    next if next >= lowest.len() => (missing_alone, true, total - left),
-                    next => (Condition::Below(lowest[next]), default_left, left),
-                }
+                let cuts = &cuts[member.feature as usize];
+                describe(
+                    cuts,
+                    last + 1 - usize::from(member.has_missing),
+                    default_left,
+                    left,
+                    total,
+                )
             });
         }
+    }
+}
+
+/// The split that sends the lowest `values` bins left, as [`Search::offer`] wants it.
+pub(crate) fn describe(
+    cuts: &Cuts,
+    values: usize,
+    default_left: bool,
+    left: Sum,
+    total: Sum,
+) -> (Condition, bool, Sum) {
+    let Cuts::Numbers(lowest) = cuts else { unreachable!("a numeric column has numeric cuts") };
+    // This parts missing values from all others, whatever those may be in future.
+    let missing_alone = Condition::Below(f32::NEG_INFINITY);
+    match values {
+        0 => (missing_alone, true, left),
+        all if all >= lowest.len() => (missing_alone, true, total - left),
+        next => (Condition::Below(lowest[next]), default_left, left),
     }
 }
 
@@ -216,18 +234,23 @@ fn score<S: Simd, const LATEST: bool>(
     search: &mut Search,
     mut running: Running<S>,
     excluded: Option<Sums<S>>,
-    lanes: &[&[Sum]; QUAD],
+    (lanes, directions): (&[&[Sum]; QUAD], [f64; QUAD]),
     bins: &Range<usize>,
     leaders: &mut Leaders<S>,
 ) -> Running<S> {
-    let (regulariser, total) = (search.rules.regulariser, Sums::new(simd, [search.total; QUAD]));
+    let (regulariser, total) = (search.regulariser, Sums::new(simd, [search.total; QUAD]));
     let mut bin = f64x4::splat(simd, bins.start as f64);
     for cells in cells(lanes, bins) {
         let mut left = running.add(simd, cells);
         if let Some(excluded) = excluded {
             left = left.minus(excluded);
         }
-        let scores = regulariser.split_scores(simd, left, total.minus(left));
+        let scores = regulariser.split_scores(
+            simd,
+            left,
+            total.minus(left),
+            f64x4::load_array(simd, directions),
+        );
         let leads =
             if LATEST { scores.simd_ge(leaders.scores) } else { scores.simd_gt(leaders.scores) };
         *leaders =

@@ -5,30 +5,44 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tensorwood_base::dispatch;
 use tensorwood_base::simd::Level;
 
-use super::super::{Candidate, Query, Rules, Sum};
+use super::super::{Candidate, Query, Regulariser, Rules, Sum};
 use super::categorical::{self, Ordering};
 use super::layout::{Block, Member, QUAD};
 use super::numeric::{self, Screen};
 use crate::Condition;
 use crate::bin::Cuts;
 
-/// The best score that any block has found for a node, which lets other blocks skip what cannot
+/// The best gain that any block has found for a node, which lets other blocks skip what cannot
 /// reach it. They skip nothing that could win, so the result does not depend on who is first.
 #[derive(Default)]
 pub(super) struct SharedBar(AtomicU64);
 
 /// The search of one node, in progress.
-pub(super) struct Search<'a> {
-    pub rules: &'a Rules,
+pub(crate) struct Search<'a> {
+    pub rules: &'a Rules<'a>,
+    pub regulariser: Regulariser,
     pub total: Sum,
     /// The score of the node as one leaf.
     leaf_score: f64,
     /// A split that scores less than this is of no interest.
     pub bar: f64,
-    best: Option<Candidate>,
+    pub best: Option<Candidate>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    pub fn new(rules: &'a Rules, query: &Query) -> Self {
+        let regulariser = query.regulariser();
+        let leaf_score = regulariser.leaf_score(query.sum);
+        Self {
+            rules,
+            regulariser,
+            total: query.sum,
+            leaf_score,
+            bar: leaf_score + rules.min_gain,
+            best: None,
+        }
+    }
+
     /// Keeps a split with this score if it is allowed and the best so far. `describe` gives its
     /// condition, whether missing values go left, and the sum on the left.
     #[inline(always)]
@@ -38,12 +52,12 @@ impl Search<'_> {
         feature: u32,
         describe: impl FnOnce() -> (Condition, bool, Sum),
     ) {
-        let gain = score - self.leaf_score;
-        if gain > self.rules.min_gain && Candidate::is_beaten_by(self.best.as_ref(), gain, feature)
+        if score - self.leaf_score > self.rules.min_gain
+            && Candidate::is_beaten_by(self.best.as_ref(), score, feature)
         {
             let (condition, default_left, left) = describe();
             self.bar = self.bar.max(score);
-            self.best = Some(Candidate { gain, feature, condition, default_left, left });
+            self.best = Some(Candidate { score, feature, condition, default_left, left });
         }
     }
 }
@@ -66,9 +80,8 @@ pub(super) fn best_split(
     };
     let (numeric, categorical) = block.members.split_at(block.numeric);
     dispatch!(level, simd => {
-        let leaf_score = rules.regulariser.leaf_score(simd, query.sum);
-        let bar = f64::from_bits(shared.0.load(Relaxed)).max(leaf_score + rules.min_gain);
-        let mut search = Search { rules, total: query.sum, leaf_score, bar, best: None };
+        let mut search = Search::new(rules, query);
+        search.bar = search.bar.max(search.leaf_score + f64::from_bits(shared.0.load(Relaxed)));
         let screen = Screen::new(&search);
         for quad in numeric.chunks(QUAD) {
             let mut worthy = quad.iter().filter(|member| is_worth_searching(member));
@@ -87,7 +100,7 @@ pub(super) fn best_split(
             }
         }
         // Numbers that are not negative are in the order of their bits.
-        shared.0.fetch_max(search.bar.to_bits(), Relaxed);
+        shared.0.fetch_max((search.bar - search.leaf_score).max(0.0).to_bits(), Relaxed);
         search.best
     })
 }
