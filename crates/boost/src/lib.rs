@@ -1,6 +1,7 @@
 //! Gradient-boosted trees.
 
 mod bin;
+mod cuda;
 mod dataset;
 mod explain;
 mod format;
@@ -19,6 +20,7 @@ mod sum;
 mod targets;
 mod tree;
 
+pub use cuda::{DeviceTable, cuda_source};
 pub use dataset::{Dataset, DatasetBuilder};
 pub use format::Format;
 pub use gradient::GradientPair;
@@ -27,7 +29,7 @@ pub use learner::{EarlyStopping, Learner, PredictOptions, Prediction, Score, Tra
 pub use metric::Metric;
 pub use model::{Classes, Model};
 pub use objective::Objective;
-pub use params::{GrowPolicy, Params};
+pub use params::{Device, GrowPolicy, Params};
 pub use targets::Targets;
 pub use tree::{Condition, Node, Split, Tree};
 

@@ -1,7 +1,8 @@
 //! Random numbers that are a function of what they decide, so no thread or order can change them.
 
 /// A stream of independent values, addressed by index.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
 pub(crate) struct Stream(u64);
 
 impl Stream {

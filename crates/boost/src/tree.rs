@@ -70,3 +70,12 @@ impl Tree {
         deepest
     }
 }
+
+/// The columns that any of `trees` splits on, ascending.
+pub(crate) fn used_features(trees: &[Tree]) -> Vec<u32> {
+    let mut used: Vec<u32> =
+        trees.iter().flat_map(Tree::splits).map(|split| split.feature).collect();
+    used.sort_unstable();
+    used.dedup();
+    used
+}

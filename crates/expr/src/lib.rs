@@ -13,9 +13,11 @@
 //! # Ok::<(), tensorwood_base::Error>(())
 //! ```
 
+mod cuda;
 mod formula;
 pub mod math;
 mod program;
 
+pub use cuda::CUDA_MATH;
 pub use formula::Expr;
 pub use program::{Input, Program};

@@ -27,8 +27,8 @@ pub enum Input<'a> {
 /// `N` formulas that are evaluated together, and compute what they share once.
 #[derive(Clone, Debug)]
 pub struct Program<const N: usize> {
-    steps: Vec<Step>,
-    results: [usize; N],
+    pub(crate) steps: Vec<Step>,
+    pub(crate) results: [usize; N],
 }
 
 impl<const N: usize> Program<N> {

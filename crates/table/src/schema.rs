@@ -120,8 +120,12 @@ impl Schema {
     }
 
     /// The table's column for each of ours; empty if each is in its own place.
+    ///
+    /// # Errors
+    ///
+    /// If a column is absent.
     #[inline]
-    fn sources(&self, table: &Table, reading: Reading) -> Result<Vec<u32>> {
+    pub fn sources(&self, table: &Table, reading: Reading) -> Result<Vec<u32>> {
         if let (Some(ours), Some(theirs), true) = (&self.names, table.names(), reading.match_names)
             && ours.len() == self.columns
             && ours != theirs

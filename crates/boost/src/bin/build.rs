@@ -9,7 +9,7 @@ use tensorwood_base::{Cpu, Result, dispatch, ensure, interrupt};
 use tensorwood_table::{MAX_CATEGORIES, Schema, View};
 
 use super::sketch::{Sampling, Sketch};
-use super::{Bin, Bins, Column, Cuts, Packed, with_packed};
+use super::{Bin, Bins, Column, Cuts, Packed, Shape, with_packed};
 use crate::rank::{RUN, Ranker};
 
 /// A task reads this many columns, a cache line of a row-major table, and this many rows at once.
@@ -31,27 +31,32 @@ pub(crate) enum CutSource<'a> {
 impl Bins {
     pub fn new(cpu: Cpu, view: &View, schema: &Schema, source: CutSource) -> Result<Self> {
         let rows = view.rows();
-        ensure!(u32::try_from(rows).is_ok(), "a table may have {} rows, not {rows}", u32::MAX);
-        let (sampling, weighty_rows, given) = match source {
+        check_rows(rows)?;
+        let (sampling, given) = match source {
             CutSource::Values { max_bin, weights } => {
-                let weighty = weights.map_or(rows, |all| all.iter().filter(|&&w| w > 0.0).count());
-                (Some(Sampling::new(rows, weights, max_bin)), weighty, None)
+                (Some(Sampling::new(rows, weights, max_bin)), None)
             }
-            CutSource::Given(cuts) => (None, rows, Some(cuts)),
+            CutSource::Given(cuts) => (None, Some(cuts)),
         };
         let cpu = cpu.for_work(rows * view.columns() * 5);
-        let job = Job { view, schema, sampling, weighty_rows, given, level: cpu.level() };
+        let job = Job { view, schema, sampling, given, level: cpu.level() };
         let binned = if view.is_sparse() { job.bin_sparse(cpu) } else { job.bin_dense(cpu) }?;
         let (cuts, columns): (Vec<_>, _) = binned.into_iter().unzip();
         Ok(Self { rows, cuts: given.cloned().unwrap_or_else(|| cuts.into()), columns })
     }
 }
 
+/// A row's number fits 32 bits, with the greatest kept for none.
+pub(crate) fn check_rows(rows: usize) -> Result<()> {
+    ensure!(rows < u32::MAX as usize, "a table may have {} rows, not {rows}", u32::MAX - 1);
+    Ok(())
+}
+
 struct Job<'a> {
     view: &'a View<'a>,
     schema: &'a Schema,
     sampling: Option<Sampling<'a>>,
-    weighty_rows: usize,
+
     given: Option<&'a Arc<[Cuts]>>,
     level: Level,
 }
@@ -155,7 +160,7 @@ impl Job<'_> {
 
     fn encoder(&self, survey: Survey, len: usize) -> Result<Encoder> {
         let (cuts, is_lossless) = match (survey.sketch, self.given) {
-            (Some(sketch), _) => sketch.finish(self.weighty_rows),
+            (Some(sketch), _) => sketch.finish(),
             (None, given) => {
                 (given.expect("cuts are sketched or given")[survey.feature].clone(), false)
             }
@@ -168,16 +173,10 @@ impl Job<'_> {
             MAX_CATEGORIES - 1,
             if least < 0.0 { least } else { greatest },
         );
-        let (values, ranker) = match &cuts {
-            Cuts::Numbers(lowest) => {
-                (lowest.len().max(1) as u32, Some(Ranker::new(lowest.get(1..).unwrap_or_default())))
-            }
-            Cuts::Categories { count } => ((greatest as u32 + 1).max(*count), None),
-        };
         let has_missing = survey.present < self.view.rows();
-        let height = values + u32::from(has_missing);
-        let bins = Packed::zeros(height, len);
-        let column = Column { bins, present: None, height, has_missing, is_lossless };
+        let shape = Shape::new(&cuts, greatest as u32 + 1, has_missing, is_lossless);
+        let column = Column { bins: Packed::zeros(shape.height, len), present: None, shape };
+        let ranker = cuts.thresholds().map(Ranker::new);
         Ok(Encoder { cuts, ranker, column })
     }
 }
@@ -217,7 +216,7 @@ struct Encoder {
 
 impl Encoder {
     fn put(&mut self, level: Level, start: usize, values: &[f32]) {
-        let (ranker, first) = (self.ranker.as_ref(), u32::from(self.column.has_missing));
+        let (ranker, first) = (self.ranker.as_ref(), u32::from(self.column.shape.has_missing));
         with_packed!(&mut self.column.bins, bins => {
             let bins = &mut bins[start..][..values.len()];
             dispatch!(level, simd => encode(simd, ranker, first, values, bins));

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
+use super::Cuts;
+use crate::{Condition, Split};
+
 /// An unsigned integer that holds a bin's number.
 pub(crate) trait Bin: Pod + Default + Eq + Send + Sync {
     fn index(self) -> usize;
@@ -69,16 +72,58 @@ impl Packed {
 /// The bin of each row in one column.
 #[derive(Debug)]
 pub(crate) struct Column {
-    /// Each is below `height`.
+    /// Each is below the height.
     pub bins: Packed,
     /// For a sparse column, the ascending rows that `bins` belong to. The others are missing.
     pub present: Option<Vec<u32>>,
+    pub shape: Shape,
+}
+
+/// What a column's bins stand for, beside its cuts.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
     /// The number of bins, that of missing values included. At least 1.
     pub height: u32,
     /// Whether bin 0 holds missing values, which moves every other bin up by one.
     pub has_missing: bool,
     /// Whether every value is the lowest of its bin, so that binning lost nothing.
     pub is_lossless: bool,
+}
+
+impl Shape {
+    /// If the column holds categories, all its codes are below `codes`.
+    pub fn new(cuts: &Cuts, codes: u32, has_missing: bool, is_lossless: bool) -> Self {
+        let values = match cuts {
+            Cuts::Numbers(lowest) => lowest.len() as u32,
+            Cuts::Categories { count } => codes.max(*count),
+        };
+        Self { height: values.max(1) + u32::from(has_missing), has_missing, is_lossless }
+    }
+
+    /// For each bin, the child that it goes to: 0 or 1. `split` must have been found on `cuts`.
+    /// There are at least 256, so that a byte needs no bounds check.
+    pub fn sides(self, cuts: &Cuts, split: &Split) -> Vec<u8> {
+        let mut sides = vec![0; (self.height as usize).max(256)];
+        let (missing, values) = sides.split_at_mut(usize::from(self.has_missing));
+        missing.fill(u8::from(!split.default_left));
+        match (&split.condition, cuts) {
+            (Condition::Below(threshold), Cuts::Numbers(lowest)) => {
+                values[lowest.partition_point(|low| low < threshold)..].fill(1)
+            }
+            (Condition::Among(codes), _) => {
+                codes.iter().for_each(|&code| values[code as usize] = 1)
+            }
+            (Condition::Below(_), _) => unreachable!("categories are split by sets"),
+        }
+        sides
+    }
+
+    /// Whether the bins tell which values are below `threshold`.
+    pub fn resolves(self, cuts: &Cuts, threshold: f32) -> bool {
+        let is_cut =
+            |cuts: &[f32]| cuts.binary_search_by(|cut| cut.total_cmp(&(threshold + 0.0))).is_ok();
+        self.is_lossless || threshold == f32::NEG_INFINITY || cuts.thresholds().is_none_or(is_cut)
+    }
 }
 
 impl Column {

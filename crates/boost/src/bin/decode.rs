@@ -58,7 +58,7 @@ impl Bins {
     ) {
         let column = &self.columns[feature];
         column.for_each_stored(rows, |row, bin| {
-            let Some(bin) = bin.checked_sub(column.has_missing.into()) else { return };
+            let Some(bin) = bin.checked_sub(column.shape.has_missing.into()) else { return };
             visit(
                 row,
                 match &self.cuts[feature] {

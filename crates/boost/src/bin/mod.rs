@@ -7,8 +7,9 @@ mod sketch;
 
 use std::sync::Arc;
 
-pub(crate) use build::CutSource;
-pub(crate) use column::{Bin, Column, Packed, with_packed};
+pub(crate) use build::{CutSource, check_rows};
+pub(crate) use column::{Bin, Column, Packed, Shape, with_packed};
+pub(crate) use sketch::{CutRules, priorities};
 
 /// How one column's values fall into bins.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,16 +36,14 @@ impl Bins {
             self.columns.iter().map(|column| column.positions(&(0..self.rows)).len()).sum();
         (stored / self.rows.max(1)).max(1)
     }
+}
 
-    /// Whether the bins of `feature` tell which of its values are below `threshold`.
-    pub fn resolves(&self, feature: usize, threshold: f32) -> bool {
-        match &self.cuts[feature] {
-            Cuts::Numbers(lowest) if !self.columns[feature].is_lossless => {
-                let above_first = lowest.get(1..).unwrap_or_default();
-                threshold == f32::NEG_INFINITY
-                    || above_first.binary_search_by(|cut| cut.total_cmp(&(threshold + 0.0))).is_ok()
-            }
-            _ => true,
+impl Cuts {
+    /// Where one numeric bin ends and the next begins; none for categories.
+    pub fn thresholds(&self) -> Option<&[f32]> {
+        match self {
+            Self::Numbers(lowest) => Some(lowest.get(1..).unwrap_or_default()),
+            Self::Categories { .. } => None,
         }
     }
 }

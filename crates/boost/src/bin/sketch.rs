@@ -10,32 +10,90 @@ use crate::rank::{from_sort_key, sort_key};
 const SAMPLE_PER_BIN: usize = 128;
 const SMALLEST_SAMPLE: usize = 8192;
 
-/// What all the sketches of one table share.
-pub(super) struct Sampling<'a> {
+/// The stream that gives the `n`th row with weight, counted from 1, its priority in the top 31 bits.
+/// A column's sample is its values whose priority is below 2³¹, halved until they are few enough.
+pub(crate) fn priorities() -> Stream {
+    Stream::new(0)
+}
+
+/// How what is learnt of a numeric column becomes its cuts, on any device. Each method also says
+/// whether those give every value a bin of its own.
+pub(crate) struct CutRules<'a> {
     max_bin: usize,
     weights: Option<&'a [f32]>,
-    /// A sample holds the rows whose priority is under a limit. Those without weight have the
-    /// largest, which is under none.
-    priorities: Vec<u32>,
+    weighty_rows: usize,
     has_weightless_rows: bool,
+}
+
+impl<'a> CutRules<'a> {
+    pub fn new(rows: usize, weights: Option<&'a [f32]>, max_bin: u32) -> Self {
+        let weighty_rows =
+            weights.map_or(rows, |all| all.iter().filter(|&&weight| weight > 0.0).count());
+        Self {
+            max_bin: max_bin as usize,
+            weights,
+            weighty_rows,
+            has_weightless_rows: weighty_rows < rows,
+        }
+    }
+
+    /// The most values in a sample.
+    pub fn sample_size(&self) -> usize {
+        SMALLEST_SAMPLE.max(SAMPLE_PER_BIN * self.max_bin)
+    }
+
+    /// `keys` are the sort keys of at most `max_bin` distinct values, among zeros.
+    pub fn of_distinct(&self, mut keys: Vec<u32>) -> (Cuts, bool) {
+        keys.retain(|&key| key != 0);
+        keys.sort_unstable();
+        (
+            Cuts::Numbers(keys.iter().map(|&key| from_sort_key(key)).collect()),
+            !self.has_weightless_rows,
+        )
+    }
+
+    /// `sample` has a sort key above each row. It was drawn from `count` values.
+    pub fn of_sample(&self, sample: &mut [u64], count: usize) -> (Cuts, bool) {
+        sample.sort_unstable();
+        let weight = |&entry: &u64| {
+            self.weights.map_or(1.0, |weights| f64::from(weights[entry as u32 as usize]))
+        };
+        let runs = sample.chunk_by(|a, b| a >> 32 == b >> 32);
+        let mut values = Vec::with_capacity(sample.len());
+        values.extend(
+            runs.map(|run| (from_sort_key((run[0] >> 32) as u32), run.iter().map(weight).sum())),
+        );
+        // One bin less is a small price for keeping missing values within a byte.
+        let makes_room = self.max_bin == 256 && count < self.weighty_rows;
+        (Cuts::Numbers(quantiles(&values, self.max_bin - usize::from(makes_room))), false)
+    }
+}
+
+/// What all the sketches of one table share.
+pub(super) struct Sampling<'a> {
+    rules: CutRules<'a>,
+    /// Rows without weight have the largest, which is in no sample.
+    priorities: Vec<u32>,
 }
 
 impl<'a> Sampling<'a> {
     pub fn new(rows: usize, weights: Option<&'a [f32]>, max_bin: u32) -> Self {
-        let (stream, mut weighty) = (Stream::new(0), 0);
+        let (stream, mut weighty) = (priorities(), 0);
         let priority = |row: usize| {
             if weights.is_some_and(|weights| weights[row] == 0.0) {
                 return u32::MAX;
             }
             weighty += 1;
-            (stream.at(weighty as u64) >> 33) as u32
+            (stream.at(weighty) >> 33) as u32
         };
-        let priorities = (0..rows).map(priority).collect();
-        Self { max_bin: max_bin as usize, weights, priorities, has_weightless_rows: weighty < rows }
+        Self {
+            rules: CutRules::new(rows, weights, max_bin),
+            priorities: (0..rows).map(priority).collect(),
+        }
     }
 
     fn has_weight(&self, row: usize) -> bool {
-        !self.has_weightless_rows || self.priorities[row] != u32::MAX
+        !self.rules.has_weightless_rows || self.priorities[row] != u32::MAX
     }
 }
 
@@ -66,7 +124,7 @@ impl<'a> Sketch<'a> {
         let seen = if is_categorical {
             Seen::Categories { count: 0 }
         } else {
-            let distinct = Some(Distinct::new(sampling.max_bin.min(values)));
+            let distinct = Some(Distinct::new(sampling.rules.max_bin.min(values)));
             Seen::Numbers { distinct, sample: Vec::new(), priority_limit: 1 << 31 }
         };
         Self { sampling, seen, count: 0 }
@@ -94,7 +152,7 @@ impl<'a> Sketch<'a> {
                         usize::from(!value.is_nan() & (sampling.priorities[row] < *priority_limit));
                 }
                 sample.truncate(len);
-                while sample.len() > SMALLEST_SAMPLE.max(SAMPLE_PER_BIN * sampling.max_bin) {
+                while sample.len() > sampling.rules.sample_size() {
                     *priority_limit /= 2;
                     let mut kept = 0;
                     for at in 0..sample.len() {
@@ -109,27 +167,12 @@ impl<'a> Sketch<'a> {
     }
 
     /// The cuts, and whether they give every value of the column a bin of its own.
-    pub fn finish(self, weighty_rows: usize) -> (Cuts, bool) {
-        let sampling = self.sampling;
+    pub fn finish(self) -> (Cuts, bool) {
         match self.seen {
             Seen::Categories { count } => (Cuts::Categories { count }, true),
-            Seen::Numbers { distinct: Some(set), .. } => {
-                (Cuts::Numbers(set.into_sorted()), !sampling.has_weightless_rows)
-            }
+            Seen::Numbers { distinct: Some(set), .. } => self.sampling.rules.of_distinct(set.slots),
             Seen::Numbers { mut sample, .. } => {
-                sample.sort_unstable();
-                let weight = |&entry: &u64| {
-                    sampling
-                        .weights
-                        .map_or(1.0, |weights| f64::from(weights[entry as u32 as usize]))
-                };
-                let values = sample.chunk_by(|a, b| a >> 32 == b >> 32).map(|run| {
-                    (from_sort_key((run[0] >> 32) as u32), run.iter().map(weight).sum())
-                });
-                // One bin less is a small price for keeping missing values within a byte.
-                let makes_room = sampling.max_bin == 256 && self.count < weighty_rows;
-                let bins = sampling.max_bin - usize::from(makes_room);
-                (Cuts::Numbers(quantiles(&values.collect::<Vec<_>>(), bins)), false)
+                self.sampling.rules.of_sample(&mut sample, self.count)
             }
         }
     }
@@ -155,10 +198,12 @@ fn quantiles(values: &[(f32, f64)], bins: usize) -> Vec<f32> {
     }
     let (mut lowest, mut room) = (Vec::with_capacity(bins), 0.0);
     for &(value, weight) in values {
-        let is_heavy = weight >= cap && values.len() > 2 * bins;
+        let share = remaining / (bins - lowest.len()).max(1) as f64;
+        // A bin to itself cuts its neighbours' short, so it gets one only while there are enough.
+        let is_alone = weight >= cap && share <= 1.5 * cap;
         let weight = weight.min(cap);
-        if (is_heavy || weight / 2.0 >= room) && lowest.len() < bins {
-            room = if is_heavy { 0.0 } else { remaining / (bins - lowest.len()) as f64 };
+        if (is_alone || weight / 2.0 >= room) && lowest.len() < bins {
+            room = if is_alone { 0.0 } else { share };
             lowest.push(value);
         }
         room -= weight;
@@ -198,12 +243,6 @@ impl Distinct {
         }
         true
     }
-
-    fn into_sorted(mut self) -> Vec<f32> {
-        self.slots.retain(|&key| key != 0);
-        self.slots.sort_unstable();
-        self.slots.iter().map(|&key| from_sort_key(key)).collect()
-    }
 }
 
 #[cfg(test)]
@@ -214,8 +253,7 @@ mod tests {
         let sampling = Sampling::new(values.len(), weights, max_bin);
         let mut sketch = Sketch::new(&sampling, false, values.len());
         values.chunks(tile).enumerate().for_each(|(i, run)| sketch.add(i * tile.., run));
-        let weighty = (0..values.len()).filter(|&row| sampling.has_weight(row)).count();
-        let (Cuts::Numbers(lowest), _) = sketch.finish(weighty) else { panic!("not numbers") };
+        let (Cuts::Numbers(lowest), _) = sketch.finish() else { panic!("not numbers") };
         lowest
     }
 
@@ -253,5 +291,16 @@ mod tests {
         let at = lowest.iter().position(|&cut| cut == 500_000.5).expect("it starts a bin");
         assert!((13..=18).contains(&at), "{at} bins lie below it");
         assert!(values.iter().all(|&x| x <= lowest[at] || x >= lowest[at + 1]));
+    }
+
+    #[test]
+    fn many_common_values_do_not_use_up_the_bins() {
+        let mostly_round = |(row, value): (usize, f32)| {
+            if row % 5 == 0 { value } else { (value / 20_000.0).floor() * 20_000.0 }
+        };
+        let values: Vec<f32> = uniform(8000).into_iter().enumerate().map(mostly_round).collect();
+        let lowest = cuts(&values, None, 64, 512);
+        let mut edges = lowest.iter().zip(lowest[1..].iter().chain([&1e6]));
+        assert!(edges.all(|(low, high)| high - low < 50_000.0), "{lowest:?}");
     }
 }

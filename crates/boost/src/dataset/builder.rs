@@ -1,18 +1,27 @@
 //! Making a [`Dataset`], and checking what comes with its table.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use tensorwood_base::{Cpu, Result, bail, ensure};
 use tensorwood_table::{Reading, Schema, Table};
 
-use super::{Binned, Content, Dataset};
+use super::Dataset;
+use super::content::{Binned, Content, Values};
+use crate::DeviceTable;
 use crate::bin::{Bins, CutSource};
+use crate::cuda::DeviceBins;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Rows<'t> {
+    Host(&'t Table<'t>),
+    Device(&'t DeviceTable<'t>),
+}
 
 /// Collects the parts of a [`Dataset`]; see [`Dataset::builder`].
 #[derive(Debug)]
 #[must_use]
 pub struct DatasetBuilder<'t> {
-    table: &'t Table<'t>,
+    table: Rows<'t>,
     labels: Option<Vec<f32>>,
     weights: Option<Vec<f32>>,
     base_margin: Option<Vec<f32>>,
@@ -21,7 +30,7 @@ pub struct DatasetBuilder<'t> {
 }
 
 impl<'t> DatasetBuilder<'t> {
-    pub(super) fn new(table: &'t Table<'t>) -> Self {
+    pub(super) fn new(table: Rows<'t>) -> Self {
         Self {
             table,
             labels: None,
@@ -63,13 +72,12 @@ impl<'t> DatasetBuilder<'t> {
     ///
     /// If the parts differ in length, or a label, weight, margin or category code is invalid.
     pub fn build(self) -> Result<Dataset> {
-        let schema = Schema::of(self.table, self.missing)?;
+        let schema = self.own_schema()?;
         self.finish(schema, |table, cpu, _, _| {
-            table.warn_of_merged_values();
-            Ok(Content::Values {
-                table: table.clone().into_owned(cpu)?,
-                last_binned: Mutex::default(),
-            })
+            Ok(Content::Values(match table {
+                Rows::Host(table) => Values::on_host(table.clone().into_owned(cpu)?),
+                Rows::Device(table) => Values::on_device(table.to_owned()?),
+            }))
         })
     }
 
@@ -81,12 +89,21 @@ impl<'t> DatasetBuilder<'t> {
     /// As [`build`](Self::build), or if `max_bin` is below 2.
     pub fn build_binned(self, max_bin: u32) -> Result<Dataset> {
         ensure!(max_bin >= 2, "`max_bin` must be at least 2, not {max_bin}");
-        let schema = Schema::of(self.table, self.missing)?;
+        let schema = self.own_schema()?;
         self.finish(schema, |table, cpu, schema, weights| {
-            table.warn_of_merged_values();
-            let view = schema.view(table, Reading::default())?;
-            let bins = Bins::new(cpu, &view, schema, CutSource::Values { max_bin, weights })?;
-            Ok(Content::Bins(Binned::new(bins, max_bin)))
+            Ok(Content::Bins(match table {
+                Rows::Host(table) => {
+                    let view = schema.view(table, Reading::default())?;
+                    Binned::on_host(
+                        Bins::new(cpu, &view, schema, CutSource::Values { max_bin, weights })?,
+                        max_bin,
+                    )
+                }
+                Rows::Device(table) => Binned::on_device(
+                    DeviceBins::new(cpu, table, schema, max_bin, weights)?,
+                    max_bin,
+                ),
+            }))
         })
     }
 
@@ -102,18 +119,38 @@ impl<'t> DatasetBuilder<'t> {
         };
         let missing = (!self.missing.is_nan()).then_some(self.missing);
         self.finish(reference.schema.clone(), |table, cpu, schema, _| {
+            // Evaluation sets are scored on the host.
+            let table = match table {
+                Rows::Host(table) => table,
+                Rows::Device(table) => &table.to_host()?,
+            };
             let view = schema.view(table, Reading { missing, ..Reading::default() })?;
-            let bins = Bins::new(cpu, &view, schema, CutSource::Given(&like.bins.cuts))?;
-            Ok(Content::Bins(Binned::new(bins, like.max_bin)))
+            let bins = Bins::new(cpu, &view, schema, CutSource::Given(&like.cuts))?;
+            Ok(Content::Bins(Binned::on_host(bins, like.max_bin)))
         })
+    }
+
+    fn own_schema(&self) -> Result<Schema> {
+        match self.table {
+            Rows::Host(table) => {
+                table.warn_of_merged_values();
+                Schema::of(table, self.missing)
+            }
+            Rows::Device(table) => {
+                table.warn_of_merged_values().and_then(|()| table.schema(self.missing))
+            }
+        }
     }
 
     fn finish(
         self,
         schema: Schema,
-        content: impl FnOnce(&Table, Cpu, &Schema, Option<&[f32]>) -> Result<Content>,
+        content: impl FnOnce(Rows, Cpu, &Schema, Option<&[f32]>) -> Result<Content>,
     ) -> Result<Dataset> {
-        let rows = self.table.rows();
+        let rows = match self.table {
+            Rows::Host(table) => table.rows(),
+            Rows::Device(table) => table.shape()[0],
+        };
         check_labels(rows, self.labels.as_deref())?;
         check_weights(rows, self.weights.as_deref())?;
         check_base_margin(rows, self.base_margin.as_deref())?;

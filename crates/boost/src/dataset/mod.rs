@@ -1,18 +1,20 @@
 //! A table with its labels, weights and base margins.
 
 mod builder;
+mod content;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 pub use builder::DatasetBuilder;
 pub(crate) use builder::check_base_margin;
+use content::{Binned, Content};
 use tensorwood_base::{Cpu, Result, bail, ensure};
 use tensorwood_table::{Kind, Reading, Schema, Table, View};
 
 use crate::bin::{Bins, CutSource, Cuts};
-use crate::grow::Layout;
-use crate::{Condition, Model, Targets, Tree};
+use crate::cuda::DeviceBins;
+use crate::{Condition, DeviceTable, Model, Targets, Tree};
 
 /// Bins are decoded for prediction about this many at a time.
 const DECODED_TOGETHER: usize = 1 << 22;
@@ -41,43 +43,15 @@ pub struct Dataset {
     identity: Arc<()>,
 }
 
-#[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "a dataset has only one")]
-enum Content {
-    Values {
-        table: Table<'static>,
-        /// What the last model trained on, and how it read the table. A search over other
-        /// parameters then bins once.
-        last_binned: Mutex<Option<(Schema, Arc<Binned>)>>,
-    },
-    Bins(Arc<Binned>),
-}
-
-/// Bins, and their layout for training if that has been needed.
-#[derive(Debug)]
-pub(crate) struct Binned {
-    pub bins: Arc<Bins>,
-    max_bin: u32,
-    layout: OnceLock<Arc<Layout>>,
-}
-
-impl Binned {
-    fn new(bins: Bins, max_bin: u32) -> Arc<Self> {
-        Arc::new(Self { bins: Arc::new(bins), max_bin, layout: OnceLock::new() })
-    }
-
-    pub fn layout(&self, cpu: Cpu) -> Result<Arc<Layout>> {
-        if let Some(layout) = self.layout.get() {
-            return Ok(layout.clone());
-        }
-        let layout = Arc::new(Layout::new(cpu, &self.bins)?);
-        Ok(self.layout.get_or_init(|| layout).clone())
-    }
-}
-
 /// Stands for a dataset as it was at one time, without keeping it alive.
 #[derive(Clone, Debug)]
 pub(crate) struct Identity(Weak<()>);
+
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
 
 impl Identity {
     pub fn is(&self, data: &Dataset) -> bool {
@@ -92,7 +66,13 @@ impl Identity {
 impl Dataset {
     /// Starts a dataset of the rows of `table`.
     pub fn builder<'t>(table: &'t Table<'t>) -> DatasetBuilder<'t> {
-        DatasetBuilder::new(table)
+        DatasetBuilder::new(builder::Rows::Host(table))
+    }
+
+    /// Starts a dataset of rows that are on a GPU. They stay there, and are copied to the host, once,
+    /// only if the CPU is asked to read them.
+    pub fn builder_on_device<'t>(table: &'t DeviceTable<'t>) -> DatasetBuilder<'t> {
+        DatasetBuilder::new(builder::Rows::Device(table))
     }
 
     /// The number of rows.
@@ -128,7 +108,7 @@ impl Dataset {
     /// The limit that it was binned with; none if it holds values.
     pub fn max_bin(&self) -> Option<u32> {
         match &self.content {
-            Content::Values { .. } => None,
+            Content::Values(_) => None,
             Content::Bins(binned) => Some(binned.max_bin),
         }
     }
@@ -174,8 +154,8 @@ impl Dataset {
     /// If there is not one for each column, or two are the same.
     pub fn set_names(&mut self, names: Option<Vec<String>>) -> Result<()> {
         rename(&mut self.schema, names)?;
-        if let Content::Values { table, .. } = &mut self.content {
-            table.set_names(self.schema.names.clone())?;
+        if let Content::Values(values) = &mut self.content {
+            *values = values.described(self.schema.names.clone(), None)?;
         }
         self.forget_bins();
         Ok(())
@@ -188,7 +168,7 @@ impl Dataset {
     /// If there is not one flag for each column, a flagged column holds something else, or the
     /// change comes too late because the dataset is binned.
     pub fn set_categorical(&mut self, categorical: Vec<bool>) -> Result<()> {
-        let Content::Values { table, .. } = &mut self.content else {
+        let Content::Values(values) = &mut self.content else {
             let kinds = (0..self.columns()).map(|column| self.schema.kind(column));
             ensure!(
                 kinds.map(Kind::is_categorical).eq(categorical),
@@ -196,17 +176,17 @@ impl Dataset {
             );
             return Ok(());
         };
-        let flagged = table.clone().with_categorical(categorical)?;
-        self.schema = Schema::of(&flagged, self.schema.missing)?;
-        *table = flagged;
+        let flagged = values.described(self.schema.names.clone(), Some(categorical))?;
+        self.schema = flagged.schema(self.schema.missing)?;
+        *values = flagged;
         self.forget_bins();
         Ok(())
     }
 
     fn forget_bins(&mut self) {
         self.identity = Arc::default();
-        if let Content::Values { last_binned, .. } = &mut self.content {
-            *last_binned = Mutex::default();
+        if let Content::Values(values) = &mut self.content {
+            values.last_binned = Mutex::default();
         }
     }
 
@@ -217,8 +197,8 @@ impl Dataset {
     /// If a binned sparse dataset is too large to be a table.
     pub fn to_table(&self) -> Result<Table<'static>> {
         match &self.content {
-            Content::Values { table, .. } => Ok(table.clone()),
-            Content::Bins(binned) => binned.bins.decode(&self.schema, &(0..self.rows)),
+            Content::Values(values) => values.host().cloned(),
+            Content::Bins(binned) => binned.host()?.decode(&self.schema, &(0..self.rows)),
         }
     }
 
@@ -245,6 +225,14 @@ impl Dataset {
         taken.set_weights(self.weights().map(runs))?;
         taken.set_base_margin(self.base_margin().map(by_row))?;
         Ok(taken)
+    }
+
+    /// Its values, if they are on a GPU.
+    pub(crate) fn on_device(&self) -> Option<&DeviceTable<'static>> {
+        match &self.content {
+            Content::Values(values) => values.device.as_ref(),
+            Content::Bins(_) => None,
+        }
     }
 
     pub(crate) fn identity(&self) -> Identity {
@@ -274,7 +262,7 @@ impl Dataset {
         let (schema, max_bin) = (&model.schema, model.params.max_bin);
         let bin = |table: &Table| {
             let source = CutSource::Values { max_bin, weights: self.weights() };
-            Ok(Binned::new(
+            Ok(Binned::on_host(
                 Bins::new(cpu, &schema.view(table, self.reading(model))?, schema, source)?,
                 max_bin,
             ))
@@ -288,12 +276,20 @@ impl Dataset {
                 );
                 if self.schema == *schema { Ok(binned.clone()) } else { bin(&self.to_table()?) }
             }
-            Content::Values { table, last_binned } => {
-                let lock = || last_binned.lock().unwrap_or_else(PoisonError::into_inner);
+            Content::Values(values) => {
+                let bin_values = || match values.device.as_ref().filter(|_| self.schema == *schema)
+                {
+                    Some(table) => Ok(Binned::on_device(
+                        DeviceBins::new(cpu, table, schema, max_bin, self.weights())?,
+                        max_bin,
+                    )),
+                    None => bin(values.host()?),
+                };
+                let lock = || values.last_binned.lock().unwrap_or_else(PoisonError::into_inner);
                 let last = lock()
                     .take()
                     .filter(|(read_as, binned)| read_as == schema && binned.max_bin == max_bin);
-                let binned = last.map_or_else(|| bin(table), |(_, binned)| Ok(binned))?;
+                let binned = last.map_or_else(bin_values, |(_, binned)| Ok(binned))?;
                 *lock() = Some((schema.clone(), binned.clone()));
                 Ok(binned)
             }
@@ -309,11 +305,11 @@ impl Dataset {
     ) -> Result<Option<Arc<Bins>>> {
         match &self.content {
             Content::Bins(binned) => {
-                let is_alike = self.schema == model.schema && binned.bins.cuts == *cuts;
-                Ok(is_alike.then(|| binned.bins.clone()))
+                let is_alike = self.schema == model.schema && binned.cuts == *cuts;
+                is_alike.then(|| binned.host().cloned()).transpose()
             }
-            Content::Values { table, .. } => {
-                let view = model.schema.view(table, self.reading(model))?;
+            Content::Values(values) => {
+                let view = model.schema.view(values.host()?, self.reading(model))?;
                 Ok(Some(Arc::new(Bins::new(cpu, &view, &model.schema, CutSource::Given(cuts))?)))
             }
         }
@@ -327,10 +323,10 @@ impl Dataset {
         mut visit: impl FnMut(Range<usize>, &View) -> Result<()>,
     ) -> Result<()> {
         let bins = match &self.content {
-            Content::Values { table, .. } => {
-                return visit(0..self.rows, &schema.view(table, reading)?);
+            Content::Values(values) => {
+                return visit(0..self.rows, &schema.view(values.host()?, reading)?);
             }
-            Content::Bins(binned) => &binned.bins,
+            Content::Bins(binned) => binned.host()?,
         };
         let step = (DECODED_TOGETHER / bins.stored_per_row()).max(1);
         (0..self.rows.max(1)).step_by(step).try_for_each(|start| {
@@ -356,7 +352,8 @@ impl Dataset {
             });
             if let (Condition::Below(threshold), Some(column)) = (&split.condition, column) {
                 ensure!(
-                    column >= self.columns() || binned.bins.resolves(column, *threshold),
+                    column >= self.columns()
+                        || binned.shapes[column].resolves(&binned.cuts[column], *threshold),
                     "the model splits column {column} at {threshold}, which is inside one of this \
                      matrix's bins; use a `DMatrix`, or bin it like the training matrix with `ref`"
                 );

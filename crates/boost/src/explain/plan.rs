@@ -29,6 +29,7 @@ use bytemuck::{Pod, Zeroable};
 use tensorwood_base::{Result, ensure, error};
 
 use super::quadrature;
+use crate::tree::used_features;
 use crate::{Condition, Split, Tree};
 
 /// The share of a child with no cover. It is not 0, so that a pull's sign tells a row's way.
@@ -127,10 +128,7 @@ pub(crate) struct Plan {
 impl Plan {
     /// Fails if a cover is negative or not finite.
     pub fn new(trees: &[Tree], outputs: usize) -> Result<Self> {
-        let mut features: Vec<u32> =
-            trees.iter().flat_map(Tree::splits).map(|split| split.feature).collect();
-        features.sort_unstable();
-        features.dedup();
+        let features = used_features(trees);
         let mut compiler = Compiler {
             latest: vec![0; features.len()],
             plan: Self { features, units: units(trees, outputs), ..Self::default() },

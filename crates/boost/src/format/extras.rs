@@ -17,7 +17,8 @@ pub(crate) const ATTRIBUTE: &str = "tensorwood";
 const VERSION: i64 = 1;
 
 /// Parameters that belong to a run rather than a model, or that XGBoost has a field for.
-const LEFT_OUT: [&str; 8] = [
+const LEFT_OUT: [&str; 9] = [
+    "device",
     "nthread",
     "verbosity",
     "validate_parameters",

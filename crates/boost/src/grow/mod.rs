@@ -7,25 +7,60 @@ mod constraint;
 mod gain;
 mod memory;
 mod sample;
+pub(crate) mod search;
 mod sum;
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
+use std::sync::Arc;
 
 use constraint::Limits;
 pub(crate) use constraint::check_constraints;
 pub(crate) use gain::Regulariser;
-pub(crate) use memory::{Layout, MemorySource, Routes};
+pub(crate) use memory::{Layout, MemoryEngine, Routes};
 pub(crate) use sample::{FeatureSet, RowSample};
-pub(crate) use sum::{Sum, make_summable};
-use tensorwood_base::Result;
+pub(crate) use sum::{Scale, Sum};
+use tensorwood_base::{Cpu, Result};
 
+use crate::bin::Cuts;
 use crate::random::Stream;
-use crate::{Condition, GrowPolicy, Node, Params, Split, Tree};
+use crate::{Condition, GradientPair, GrowPolicy, Node, Params, Split, Targets, Tree};
 
-/// Rows with gradients, which a tree is grown on.
+/// The margins that rows start from.
+pub(crate) enum Start<'a> {
+    /// One for each output, which every row shares.
+    Intercept(&'a [f32]),
+    Margins(Vec<f32>),
+}
+
+/// Grows the tree for the output with this number, and adds it to that output's margins.
+pub(crate) type GrowOne<'a> = &'a (dyn Fn(&mut dyn Source, usize) -> Result<Tree> + Sync);
+
+/// A binned training table on some device, with the margins and gradients of its rows. Those have a
+/// run of rows for each output.
+pub(crate) trait Engine: Send + Sync {
+    fn cuts(&self) -> &Arc<[Cuts]>;
+
+    fn margins(&self) -> Result<Cow<'_, [f32]>>;
+
+    /// Sets the gradients to the objective's at the margins.
+    fn differentiate(&mut self, cpu: Cpu, params: &Params, targets: &Targets) -> Result<()>;
+
+    fn set_pairs(&mut self, pairs: &[GradientPair]) -> Result<()>;
+
+    /// Gives `grow` a source for each output, and returns the trees in the outputs' order.
+    fn grow_each(&mut self, cpu: Cpu, grow: GrowOne) -> Result<Vec<Tree>>;
+}
+
+/// Rows with one output's gradients, which a tree is grown on.
 pub(crate) trait Source {
     fn features(&self) -> usize;
+
+    /// As [`sum::make_summable`]. It comes before [`start`](Self::start).
+    fn make_summable(&mut self) -> Result<bool>;
+
+    fn pairs(&self) -> Result<Cow<'_, [GradientPair]>>;
 
     /// Puts the sampled rows in the root of a new tree, and returns their sum.
     fn start(&mut self, rows: Option<RowSample>, features: &FeatureSet) -> Result<Sum>;
@@ -35,6 +70,9 @@ pub(crate) trait Source {
 
     /// The best split of each node, if it has one that is allowed. Siblings are adjacent.
     fn search(&mut self, rules: &Rules, nodes: &[Query]) -> Result<Vec<Option<Candidate>>>;
+
+    /// Adds its leaf of the finished tree to the margin of every row, sampled or not.
+    fn add_leaves(&mut self, tree: &Tree) -> Result<()>;
 }
 
 /// What makes a split good, and what makes it allowed.
@@ -75,6 +113,10 @@ pub(crate) struct Query {
 }
 
 impl Query {
+    pub fn parent(&self) -> Option<u32> {
+        self.family.map(|family| family.parent)
+    }
+
     pub fn regulariser(&self) -> Regulariser {
         self.limits.regulariser
     }
@@ -193,8 +235,7 @@ pub(crate) fn grow(
     let mut waiting = BinaryHeap::new();
     while splits_left > 0 && !(queries.is_empty() && waiting.is_empty()) {
         if !queries.is_empty() {
-            let mut parents: Vec<u32> =
-                queries.iter().filter_map(|q| Some(q.family?.parent)).collect();
+            let mut parents: Vec<u32> = queries.iter().filter_map(Query::parent).collect();
             parents.dedup();
             source.partition(&tree, &parents)?;
             let found = source.search(rules, &queries)?;

@@ -50,7 +50,7 @@ impl FeatureSet {
 }
 
 /// The rows that a tree learns from.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
 pub(crate) struct RowSample {
     pub random: Stream,
     pub limit: u64,

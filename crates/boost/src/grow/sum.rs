@@ -85,33 +85,57 @@ impl std::iter::Sum for Sum {
 }
 
 /// Rows in one task.
-const CHUNK: usize = 1 << 14;
+const CHUNK: usize = 1 << 13;
 /// Kernels see pairs as this many numbers at once: gradients in even lanes, Hessians in odd.
 const LANES: usize = 16;
+
+/// Two powers of two, by their exponents: one for gradients, and one for Hessians.
+#[derive(Clone, Copy)]
+pub(crate) struct Scale([i32; 2]);
+
+impl Scale {
+    /// The units in which magnitudes are totalled, given the bits of the greatest: at least 2⁻³⁰ of
+    /// that. A total in floating point would depend on order. None if a magnitude is not finite.
+    pub fn units(greatest: [u64; 2]) -> Option<Self> {
+        let is_finite = greatest.iter().all(|&bits| bits < f32::INFINITY.to_bits().into());
+        is_finite.then(|| Self(greatest.map(|bits| ((bits >> 23) as i32 - 126 - 30).max(-126))))
+    }
+
+    pub fn inverses(self) -> [f32; 2] {
+        self.0.map(|exponent| power_of_two(-exponent))
+    }
+
+    /// The quanta for magnitudes that come to `totals` of these units, each rounded up.
+    pub fn quanta(self, totals: [u64; 2]) -> Self {
+        Self([0, 1].map(|k| self.0[k] + (64 - totals[k].leading_zeros() as i32) - 52))
+    }
+
+    pub fn sizes(self) -> [f64; 2] {
+        self.0.map(|exponent| f64::from_bits(((1023 + exponent) as u64) << 52))
+    }
+
+    /// Adding a shift, 2²³ quanta, to a smaller `f32` drops its bits below the quantum; a larger
+    /// has none. A floor is the least that a positive number may become.
+    pub fn shifts_and_floors(self) -> ([f32; 2], [f32; 2]) {
+        (self.0.map(|exponent| power_of_two(exponent + 23)), [0.0, power_of_two(self.0[1])])
+    }
+}
 
 /// Rounds `pairs` so that every sum of them is exact. A positive Hessian stays positive.
 ///
 /// Returns false, and changes nothing, if one is not finite.
 pub(crate) fn make_summable(cpu: Cpu, pairs: &mut [GradientPair]) -> Result<bool> {
-    let cpu = cpu.for_work(pairs.len());
+    let cpu = cpu.for_work(pairs.len() / 2);
     let numbers: &mut [f32] = bytemuck::cast_slice_mut(pairs);
-    let magnitude = |_, x: f32| u64::from(x.abs().to_bits());
-    let greatest = reduce(cpu, numbers, magnitude, u64::max)?;
-    if greatest.iter().any(|&bits| bits >= f32::INFINITY.to_bits().into()) {
-        return Ok(false);
-    }
-    // The total is bounded in integers, as one in floating point would depend on order. A unit is
-    // at least 2⁻³⁰ of the greatest magnitude.
-    let units = greatest.map(|bits| ((bits >> 23) as i32 - 126 - 30).max(-126));
-    let scales: [f32; LANES] = std::array::from_fn(|lane| power_of_two(-units[lane % 2]));
-    let in_units = |lane: usize, x: f32| whole_number((x.abs() * scales[lane]).ceil());
-    let totals = reduce(cpu, numbers, in_units, u64::wrapping_add)?;
-    let quantum =
-        |lane: usize| units[lane % 2] + (64 - totals[lane % 2].leading_zeros() as i32) - 52;
-    // Adding 2²³ quanta to a smaller `f32` drops its bits below the quantum. A larger has none.
-    let shifts: [f32; LANES] = std::array::from_fn(|lane| power_of_two(quantum(lane) + 23));
-    let floors: [f32; LANES] =
-        std::array::from_fn(|lane| power_of_two(quantum(lane)) * (lane % 2) as f32);
+    let in_lanes = |two: [f32; 2]| -> [f32; LANES] { std::array::from_fn(|lane| two[lane % 2]) };
+    let magnitude = |_, x: f32| x.abs().to_bits();
+    let greatest = reduce(cpu, numbers, magnitude, u32::max)?.map(u64::from);
+    let Some(units) = Scale::units(greatest) else { return Ok(false) };
+    let inverses = in_lanes(units.inverses());
+    let in_units = |lane: usize, x: f32| whole_number((x.abs() * inverses[lane]).ceil());
+    let (shifts, floors) =
+        units.quanta(reduce(cpu, numbers, in_units, u64::wrapping_add)?).shifts_and_floors();
+    let (shifts, floors) = (in_lanes(shifts), in_lanes(floors));
     cpu.for_each(numbers.chunks_mut(2 * CHUNK), |chunk| {
         dispatch!(cpu.level(), simd => {
             let (runs, rest) = chunk.as_chunks_mut::<LANES>();
@@ -138,15 +162,15 @@ fn round<S: Simd>(simd: S, run: &mut [f32; LANES], shifts: [f32; LANES], floors:
 }
 
 /// Combines what `measure` makes of each number, for gradients and for Hessians.
-fn reduce(
+fn reduce<T: Copy + Default + Send>(
     cpu: Cpu,
     numbers: &[f32],
-    measure: impl Fn(usize, f32) -> u64 + Sync,
-    combine: impl Fn(u64, u64) -> u64 + Sync,
-) -> Result<[u64; 2]> {
+    measure: impl Fn(usize, f32) -> T + Sync,
+    combine: impl Fn(T, T) -> T + Sync,
+) -> Result<[T; 2]> {
     let parts = cpu.map(numbers.chunks(2 * CHUNK), |chunk| {
         dispatch!(cpu.level(), _simd => {
-            let mut lanes = [0; LANES];
+            let mut lanes = [T::default(); LANES];
             let (runs, rest) = chunk.as_chunks::<LANES>();
             for run in runs {
                 for lane in 0..LANES {
@@ -159,7 +183,9 @@ fn reduce(
             lanes
         })
     })?;
-    Ok([0, 1].map(|first| parts.iter().flatten().skip(first).step_by(2).copied().fold(0, &combine)))
+    Ok([0, 1].map(|first| {
+        parts.iter().flatten().skip(first).step_by(2).copied().fold(T::default(), &combine)
+    }))
 }
 
 /// A whole number below 2⁵² as an integer. Unlike `as`, this vectorises.
@@ -171,7 +197,7 @@ fn whole_number(x: f32) -> u64 {
 
 /// 2 to the power of `exponent`, or zero if that is too small for an `f32`.
 fn power_of_two(exponent: i32) -> f32 {
-    f64::from_bits(((1023 + exponent.min(126)) as u64) << 52) as f32
+    Scale([exponent.min(126); 2]).sizes()[0] as f32
 }
 
 #[cfg(test)]

@@ -4,15 +4,17 @@ use tensorwood_base::warning::warn;
 use tensorwood_base::{Cpu, Result, bail, ensure};
 
 use super::Learner;
+use crate::cuda::DeviceSource;
 use crate::dataset::Identity;
-use crate::grow::{MemorySource, Rules, check_constraints, grow, make_summable};
-use crate::{Dataset, GradientPair, Model};
+use crate::grow::{Engine, MemoryEngine, Rules, Source, Start, check_constraints, grow};
+use crate::{Dataset, GradientPair, Model, Tree};
 
 /// What training on one dataset keeps from round to round.
 pub(super) struct Trainer {
-    data: Identity,
-    pub source: MemorySource,
-    /// This tree and all later ones were grown on the cuts of `source`.
+    pub data: Identity,
+    /// Its margins include all the model's trees.
+    pub engine: Box<dyn Engine>,
+    /// This tree and all later ones were grown on the cuts of `engine`.
     pub first_tree: usize,
     min_gain: f64,
     has_checked_labels: bool,
@@ -49,13 +51,13 @@ impl Learner {
     /// If `data` does not suit the model or the objective, or the call is interrupted. The model
     /// then has none of this round's trees.
     pub fn update(&mut self, data: &Dataset) -> Result<()> {
-        self.add_round(data, |cpu, model, trainer, margins| {
+        self.add_round(data, |cpu, model, trainer| {
             let (params, targets) = (&model.params, data.targets());
             if !trainer.has_checked_labels {
                 params.objective.check_labels(params, &targets)?;
                 trainer.has_checked_labels = true;
             }
-            params.objective.gradients(cpu, params, margins, &targets, &mut trainer.source.pairs)
+            trainer.engine.differentiate(cpu, params, &targets)
         })
     }
 
@@ -67,99 +69,115 @@ impl Learner {
     /// As [`update`](Self::update), or if there are too many or too few derivatives, or one is
     /// not finite.
     pub fn boost(&mut self, data: &Dataset, gradients: &[f32], hessians: &[f32]) -> Result<()> {
-        self.add_round(data, |_, model, trainer, margins| {
+        self.add_round(data, |_, model, trainer| {
+            let (rows, outputs) = (data.rows(), model.outputs);
             ensure!(
-                gradients.len() == margins.len() && hessians.len() == margins.len(),
-                "the objective gave {} gradients and {} Hessians, but {} rows of {} outputs need {}",
+                gradients.len() == rows * outputs && hessians.len() == rows * outputs,
+                "the objective gave {} gradients and {} Hessians, but {rows} rows of {outputs} outputs need {}",
                 gradients.len(),
                 hessians.len(),
-                data.rows(),
-                model.outputs,
-                margins.len()
+                rows * outputs
             );
-            for (output, pairs) in trainer.source.pairs.chunks_mut(data.rows()).enumerate() {
-                for (pair, at) in pairs.iter_mut().zip((output..).step_by(model.outputs)) {
-                    *pair = GradientPair { gradient: gradients[at], hessian: hessians[at] };
-                }
+            let mut pairs = Vec::with_capacity(rows * outputs);
+            for output in 0..outputs {
+                let places = (output..rows * outputs).step_by(outputs);
+                pairs.extend(places.map(|at| GradientPair { gradient: gradients[at], hessian: hessians[at] }));
             }
-            Ok(())
+            trainer.engine.set_pairs(&pairs)
         })
     }
 
-    /// The trainer and the margins are put back only on success, so a failure leaves nothing stale.
+    /// The trainer is put back only on success, so a failure leaves nothing stale.
     fn add_round(
         &mut self,
         data: &Dataset,
-        differentiate: impl FnOnce(Cpu, &Model, &mut Trainer, &[f32]) -> Result<()>,
+        differentiate: impl FnOnce(Cpu, &Model, &mut Trainer) -> Result<()>,
     ) -> Result<()> {
         self.prepare(data)?;
-        let (cpu, rows, round) = (self.cpu()?.for_many_jobs(), data.rows(), self.rounds());
-        let trainer = self.trainer.take().filter(|trainer| trainer.data.is(data));
-        let mut trainer = trainer.map_or_else(|| self.start_training(cpu, data), Ok)?;
-        let mut margins = self.take_margins(cpu, data)?;
-        let model = &self.model;
-        differentiate(cpu, model, &mut trainer, &margins.values)?;
-
-        check_constraints(&model.params, &model.schema)?;
-        let rules = Rules::new(&model.params, trainer.min_gain);
-        let source = &mut trainer.source;
-        source.cpu = cpu;
-        let mut trees = Vec::with_capacity(model.outputs);
-        for (output, margins) in margins.values.chunks_mut(rows).enumerate() {
-            source.first_pair = output * rows;
-            let pairs = &mut source.pairs[output * rows..][..rows];
-            if !make_summable(cpu, pairs)? {
-                let is_bad =
-                    |pair: &GradientPair| !(pair.gradient.is_finite() && pair.hessian.is_finite());
-                let row = pairs.iter().position(is_bad).unwrap_or_default();
-                let GradientPair { gradient, hessian } = pairs[row];
-                bail!(
-                    "in round {round}, row {row} has gradient {gradient} and Hessian {hessian}; both \
-                     must be finite, so check the objective and that row's label and weight"
-                );
-            }
-            let tree = grow(source, &rules, model.trees.len() + output, output)?;
-            ensure!(
-                tree.nodes.iter().all(|node| node.value.is_finite()),
-                "in round {round}, a leaf is too large for float32; raise `lambda` or set `max_delta_step`"
-            );
-            source.routes.add_leaves(cpu, &source.bins, &tree, margins)?;
-            trees.push(tree);
+        check_constraints(&self.model.params, &self.model.schema)?;
+        let (cpu, round) = (self.cpu()?.for_many_jobs(), self.rounds());
+        if let Some(other) = self.trainer.take_if(|trainer| !trainer.data.is(data)) {
+            self.keep_margins(other.data, other.engine.margins()?.into_owned());
         }
+        let mut trainer = self.trainer.take().map_or_else(|| self.start_training(cpu, data), Ok)?;
+        differentiate(cpu, &self.model, &mut trainer)?;
+
+        let (rules, first_tree) =
+            (Rules::new(&self.model.params, trainer.min_gain), self.model.trees.len());
+        let grow_one = |source: &mut dyn Source, output| {
+            grow_checked(source, &rules, round, first_tree + output, output)
+        };
+        let trees = trainer.engine.grow_each(cpu, &grow_one)?;
 
         self.model.trees.extend(trees);
         self.model.round_ends.push(self.model.trees.len());
         self.predictor.take();
         self.plan.take();
-        margins.trees = self.model.trees.len();
-        self.cache.push(margins);
         self.trainer = Some(trainer);
         Ok(())
     }
 
-    fn start_training(&self, cpu: Cpu, data: &Dataset) -> Result<Trainer> {
+    fn start_training(&mut self, cpu: Cpu, data: &Dataset) -> Result<Trainer> {
         check_not_empty(data)?;
-        let model = &self.model;
-        let binned = data.training_bins(cpu, model)?;
-        if let Err(cause) = data.check_resolves(&model.schema, data.reading(model), &model.trees) {
+        let (binned, first_tree) = (data.training_bins(cpu, &self.model)?, self.model.trees.len());
+        if let Err(cause) =
+            data.check_resolves(&self.model.schema, data.reading(&self.model), &self.model.trees)
+        {
             warn(format!("training goes on from approximate predictions: {cause}"));
         }
-        let source = MemorySource::new(
-            cpu,
-            binned.bins.clone(),
-            binned.layout(cpu)?,
-            data.shared_weights(),
-            model.outputs,
-        )?;
-        let min_gain = model.params.objective.min_gain(cpu, &data.targets())?;
+        let start = if first_tree == 0 && data.base_margin().is_none() {
+            Start::Intercept(&self.intercept)
+        } else {
+            Start::Margins(self.take_margins(cpu, data)?.values)
+        };
+        let params = &self.model.params;
+        let engine: Box<dyn Engine> = match params.device.gpu()? {
+            Some(gpu) => {
+                Box::new(DeviceSource::new(cpu, binned.device(&gpu)?, data.weights(), start)?)
+            }
+            None => Box::new(MemoryEngine::new(
+                binned.host()?.clone(),
+                binned.layout(cpu)?.clone(),
+                data.shared_weights(),
+                start,
+            )?),
+        };
+        let min_gain = params.objective.min_gain(cpu, &data.targets())?;
         Ok(Trainer {
             data: data.identity(),
-            source,
-            first_tree: model.trees.len(),
+            engine,
+            first_tree,
             min_gain,
             has_checked_labels: false,
         })
     }
+}
+
+/// Grows the model's tree number `index` and adds it to the margins, if all its numbers are finite.
+fn grow_checked(
+    source: &mut dyn Source,
+    rules: &Rules,
+    round: usize,
+    index: usize,
+    output: usize,
+) -> Result<Tree> {
+    if !source.make_summable()? {
+        let pairs = source.pairs()?;
+        let is_bad = |pair: &GradientPair| !(pair.gradient.is_finite() && pair.hessian.is_finite());
+        let row = pairs.iter().position(is_bad).unwrap_or_default();
+        let GradientPair { gradient, hessian } = pairs[row];
+        bail!(
+            "in round {round}, row {row} has gradient {gradient} and Hessian {hessian}; both must \
+             be finite, so check the objective and that row's label and weight"
+        );
+    }
+    let tree = grow(source, rules, index, output)?;
+    ensure!(
+        tree.nodes.iter().all(|node| node.value.is_finite()),
+        "in round {round}, a leaf is too large for float32; raise `lambda` or set `max_delta_step`"
+    );
+    source.add_leaves(&tree)?;
+    Ok(tree)
 }
 
 fn check_not_empty(data: &Dataset) -> Result<()> {

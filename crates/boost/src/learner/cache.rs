@@ -4,6 +4,7 @@
 //! counts the trees that it includes. Whatever changes the model in another way than by adding
 //! trees clears the cache.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use tensorwood_base::{Cpu, Result, ensure};
@@ -16,11 +17,11 @@ use crate::predict::Predictor;
 use crate::{Dataset, Metric};
 
 pub(super) struct Margins {
-    pub data: Identity,
+    data: Identity,
     /// A run of rows for each output.
     pub values: Vec<f32>,
     /// How many of the model's trees they include.
-    pub trees: usize,
+    trees: usize,
     /// The rows in the training data's bins, where a new tree is quickest to apply.
     binned: Option<(Arc<Bins>, Routes)>,
 }
@@ -58,6 +59,9 @@ impl Learner {
         read: impl FnOnce(&Self, Cpu, &[f32]) -> Result<R>,
     ) -> Result<R> {
         let (model, cpu) = (self.fitted()?, self.cpu()?);
+        if let Some(margins) = self.current_margins(data)? {
+            return read(self, cpu, &margins);
+        }
         let known = self.cache.iter().find(|margins| margins.data.is(data));
         data.check_resolves(
             &model.schema,
@@ -68,6 +72,22 @@ impl Learner {
         let result = read(self, cpu, &margins.values);
         self.cache.push(margins);
         result
+    }
+
+    /// The margins of `data` if they are at hand, and include every tree.
+    pub(super) fn current_margins(&self, data: &Dataset) -> Result<Option<Cow<'_, [f32]>>> {
+        if let Some(trainer) = self.trainer.as_ref().filter(|trainer| trainer.data.is(data)) {
+            return trainer.engine.margins().map(Some);
+        }
+        let is_current =
+            |known: &&Margins| known.data.is(data) && known.trees == self.model.trees.len();
+        Ok(self.cache.iter().find(is_current).map(|known| Cow::Borrowed(&known.values[..])))
+    }
+
+    /// Caches margins that include every tree.
+    pub(super) fn keep_margins(&mut self, data: Identity, values: Vec<f32>) {
+        self.cache.retain(|known| known.data != data);
+        self.cache.push(Margins { data, values, trees: self.model.trees.len(), binned: None });
     }
 
     /// Takes the margins of `data` out of the cache, and brings them up to date.
@@ -91,7 +111,7 @@ impl Learner {
             return Ok(margins);
         }
         let trainer = self.trainer.as_ref().filter(|trainer| margins.trees >= trainer.first_tree);
-        let cuts = trainer.map(|trainer| &trainer.source.bins.cuts);
+        let cuts = trainer.map(|trainer| trainer.engine.cuts());
         margins.binned.take_if(|(bins, _)| {
             cuts.is_none_or(|cuts| !Arc::ptr_eq(cuts, &bins.cuts) && *cuts != bins.cuts)
         });

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use tensorwood_base::Result;
-use tensorwood_table::{Reading, Table};
+use tensorwood_base::{Cpu, Result};
+use tensorwood_cuda::Gpu;
+use tensorwood_table::{Table, View};
 
 use super::{Learner, PredictOptions, Prediction};
 use crate::Dataset;
+use crate::cuda::{DevicePlan, Input, OnGpu};
 use crate::explain::{Plan, credit, zeros};
 
 impl Learner {
@@ -21,11 +23,10 @@ impl Learner {
     /// do not fit in memory.
     pub fn explain_table(&self, table: &Table, options: &PredictOptions) -> Result<Prediction> {
         let (model, cpu, trees) = (self.fitted()?, self.cpu()?, self.trees_of(options)?);
-        let reading = Reading { unseen: model.params.unseen_category, ..Reading::default() };
-        let view = model.schema.view(table, options.adjust(reading))?;
-        let mut shap = self.biases(table.rows(), trees.clone(), options.base_margin)?;
-        credit(cpu, self.plan()?, trees, &view, &mut shap.values)?;
-        Ok(shap)
+        let view = model.schema.view(table, self.reading(options))?;
+        self.with_biases(table.rows(), trees.clone(), options.base_margin, |values| {
+            self.credit(cpu, trees, &view, values)
+        })
     }
 
     /// The exact SHAP values of a dataset's rows, laid out as by
@@ -39,26 +40,44 @@ impl Learner {
         let reading = options.adjust(data.reading(model));
         data.check_resolves(&model.schema, reading, &model.trees[trees.clone()])?;
         let base_margin = options.base_margin.or(data.base_margin());
-        let mut shap = self.biases(data.rows(), trees.clone(), base_margin)?;
-        data.for_each_view(&model.schema, reading, |rows, view| {
-            let values = &mut shap.values[rows.start * shap.columns..rows.end * shap.columns];
-            credit(cpu, self.plan()?, trees.clone(), view, values)
-        })?;
-        Ok(shap)
+        self.with_biases(data.rows(), trees.clone(), base_margin, |values| {
+            if let Some((gpu, table)) = self.gpu_for(data.on_device())?.zip(data.on_device())
+                && self.credit_on(
+                    &gpu,
+                    cpu,
+                    trees.clone(),
+                    Input::Device(table, &model.schema, reading),
+                    values,
+                )?
+            {
+                return Ok(());
+            }
+            let per_row = model.outputs * (model.schema.columns + 1);
+            data.for_each_view(&model.schema, reading, |rows, view| {
+                self.credit(
+                    cpu,
+                    trees.clone(),
+                    view,
+                    &mut values[rows.start * per_row..rows.end * per_row],
+                )
+            })
+        })
     }
 
-    /// SHAP values that are all 0 but for the biases.
-    fn biases(
+    /// SHAP values that start as zeros, get their credits from `credit`, and then their biases.
+    fn with_biases(
         &self,
         rows: usize,
         trees: Range<usize>,
         base_margin: Option<&[f32]>,
+        credit: impl FnOnce(&mut [f32]) -> Result<()>,
     ) -> Result<Prediction> {
         let per_output = self.model.schema.columns + 1;
         let columns = self.model.outputs * per_output;
         let mut values = zeros(rows.saturating_mul(columns), "explain fewer rows at a time")?;
         let (starts, means) =
-            (self.starting_margins(rows, base_margin)?, self.plan()?.means(trees));
+            (self.starting_margins(rows, base_margin)?, self.plan()?.0.means(trees));
+        credit(&mut values)?;
         let biases = starts.iter().zip(means.iter().cycle());
         for (values, (&start, mean)) in values.chunks_exact_mut(per_output).zip(biases) {
             values[per_output - 1] = (f64::from(start) + mean) as f32;
@@ -66,11 +85,44 @@ impl Learner {
         Ok(Prediction { values, columns })
     }
 
-    fn plan(&self) -> Result<&Plan> {
+    fn credit(&self, cpu: Cpu, trees: Range<usize>, view: &View, values: &mut [f32]) -> Result<()> {
+        if let Some(gpu) = self.gpu_for_rows(view.rows())?
+            && self.credit_on(&gpu, cpu, trees.clone(), Input::Host(cpu, view), values)?
+        {
+            return Ok(());
+        }
+        credit(cpu, &self.plan()?.0, trees, view, values)
+    }
+
+    /// Whether the GPU could do it.
+    fn credit_on(
+        &self,
+        gpu: &Gpu,
+        cpu: Cpu,
+        trees: Range<usize>,
+        input: Input,
+        values: &mut [f32],
+    ) -> Result<bool> {
+        let (plan, copy) = self.plan()?;
+        let is_done = copy.get(gpu, || DevicePlan::new(gpu, plan))?.credit(
+            cpu,
+            plan,
+            trees,
+            input,
+            self.model.schema.columns,
+            values,
+        )?;
+        if !is_done {
+            values.fill(0.0);
+        }
+        Ok(is_done)
+    }
+
+    fn plan(&self) -> Result<&(Plan, OnGpu<DevicePlan>)> {
         if let Some(plan) = self.plan.get() {
             return Ok(plan);
         }
         let plan = Plan::new(&self.model.trees, self.model.outputs)?;
-        Ok(self.plan.get_or_init(|| plan))
+        Ok(self.plan.get_or_init(|| (plan, OnGpu::default())))
     }
 }

@@ -2,6 +2,7 @@
 
 mod boost;
 mod cache;
+mod device;
 mod explain;
 mod predict;
 mod train;
@@ -17,6 +18,7 @@ use tensorwood_base::{Cpu, Result, ensure, error};
 use tensorwood_table::Schema;
 pub use train::{EarlyStopping, Score, Training};
 
+use crate::cuda::{DevicePlan, OnGpu};
 use crate::explain::Plan;
 use crate::objective::intercept::broadcast;
 use crate::predict::Predictor;
@@ -47,7 +49,7 @@ pub struct Learner {
     /// Emptied whenever the trees change.
     predictor: OnceLock<Predictor>,
     /// For SHAP values; emptied with `predictor`.
-    plan: OnceLock<Plan>,
+    plan: OnceLock<(Plan, OnGpu<DevicePlan>)>,
     trainer: Option<Trainer>,
     cache: Vec<Margins>,
 }
@@ -170,8 +172,9 @@ impl Learner {
                 }
             };
             let intercept = objective.base_margins(&base_score)?;
-            let reading =
-                |params: &Params| (params.objective, params.max_bin, params.unseen_category);
+            let reading = |params: &Params| {
+                (params.objective, params.max_bin, params.unseen_category, params.device)
+            };
             if intercept != self.intercept || reading(&params) != reading(old) {
                 self.release();
             }

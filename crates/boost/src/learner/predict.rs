@@ -7,6 +7,7 @@ use tensorwood_table::{Reading, Table, View};
 
 use super::Learner;
 use super::cache::transposed;
+use crate::cuda::Input;
 use crate::dataset::check_base_margin;
 use crate::predict::Predictor;
 use crate::{Dataset, Objective};
@@ -44,8 +45,13 @@ impl Learner {
     /// the call is interrupted.
     pub fn predict_table(&self, table: &Table, options: &PredictOptions) -> Result<Prediction> {
         let (model, cpu) = (self.fitted()?, self.cpu()?);
-        let reading = Reading { unseen: model.params.unseen_category, ..Reading::default() };
-        let view = model.schema.view(table, options.adjust(reading))?;
+        let view = model.schema.view(table, self.reading(options))?;
+        if let Some(gpu) = self.gpu_for_rows(table.rows())?
+            && let Some(values) =
+                self.predict_on(&gpu, Input::Host(cpu, &view), options, options.base_margin)?
+        {
+            return Prediction::download(&values);
+        }
         let mut values = self.starting_margins(table.rows(), options.base_margin)?;
         self.predict_view(cpu, &view, options, &mut values)?;
         Ok(self.prediction(cpu, options, values))
@@ -62,26 +68,42 @@ impl Learner {
         let trees = self.trees_of(options)?;
         let is_plain =
             options.base_margin.is_none() && options.missing.is_none() && !options.ignore_names;
-        let known = self
-            .cache
-            .iter()
-            .find(|known| is_plain && known.data.is(data) && trees == (0..known.trees));
-        if let Some(known) = known.filter(|known| known.trees > 0) {
-            let mut values = transposed(&known.values, data.rows());
+        if is_plain
+            && !trees.is_empty()
+            && trees.len() == model.trees.len()
+            && let Some(margins) = self.current_margins(data)?
+        {
+            let mut values = transposed(&margins, data.rows());
             self.transform(cpu, options, &mut values);
             return Ok(self.prediction(cpu, options, values));
         }
         let reading = options.adjust(data.reading(model));
         data.check_resolves(&model.schema, reading, &model.trees[trees])?;
-        let mut values =
-            self.starting_margins(data.rows(), options.base_margin.or(data.base_margin()))?;
-        data.for_each_view(&model.schema, reading, |rows, view| {
-            self.predict_view(
-                cpu,
-                view,
+        let base_margin = options.base_margin.or(data.base_margin());
+        if let Some((gpu, table)) = self.gpu_for(data.on_device())?.zip(data.on_device())
+            && let Some(values) = self.predict_on(
+                &gpu,
+                Input::Device(table, &model.schema, reading),
                 options,
-                &mut values[rows.start * model.outputs..rows.end * model.outputs],
-            )
+                base_margin,
+            )?
+        {
+            return Prediction::download(&values);
+        }
+        let mut values = self.starting_margins(data.rows(), base_margin)?;
+        let gpu = self.gpu_for_rows(data.rows())?;
+        data.for_each_view(&model.schema, reading, |rows, view| {
+            let values = &mut values[rows.start * model.outputs..rows.end * model.outputs];
+            let margins = PredictOptions { margin: true, ..options.clone() };
+            if let Some(gpu) = &gpu
+                && let Some(added) =
+                    self.predict_on(gpu, Input::Host(cpu, view), &margins, Some(values))?
+            {
+                values.copy_from_slice(&added.to_f32()?);
+                self.transform(cpu, options, values);
+                return Ok(());
+            }
+            self.predict_view(cpu, view, options, values)
         })?;
         Ok(self.prediction(cpu, options, values))
     }
@@ -117,6 +139,15 @@ impl Learner {
         Ok(before(start)..before(end))
     }
 
+    pub(super) fn predictor(&self) -> &Predictor {
+        self.predictor.get_or_init(|| Predictor::new(&self.model.trees, self.model.outputs))
+    }
+
+    /// How the model reads a table that is not in a dataset.
+    pub(super) fn reading(&self, options: &PredictOptions) -> Reading {
+        options.adjust(Reading { unseen: self.params().unseen_category, ..Reading::default() })
+    }
+
     fn predict_view(
         &self,
         cpu: Cpu,
@@ -125,8 +156,7 @@ impl Learner {
         values: &mut [f32],
     ) -> Result<()> {
         let trees = &self.model.trees;
-        let predictor = self.predictor.get_or_init(|| Predictor::new(trees, self.model.outputs));
-        predictor.add(cpu, trees, self.trees_of(options)?, view, values, |block| {
+        self.predictor().add(cpu, trees, self.trees_of(options)?, view, values, |block| {
             self.transform(cpu, options, block)
         })
     }

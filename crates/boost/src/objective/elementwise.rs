@@ -1,5 +1,6 @@
 //! Losses in which each margin meets one label.
 
+use std::ffi::CStr;
 use std::iter::zip;
 use std::sync::LazyLock;
 
@@ -10,10 +11,10 @@ use super::Objective;
 use crate::{GradientPair, Params, Targets};
 
 /// Keeps a saturated row's Hessian positive.
-pub(super) const LEAST_HESSIAN: f32 = 1e-16;
+pub(crate) const LEAST_HESSIAN: f32 = 1e-16;
 
 /// The rows that a thread takes at a time.
-const BLOCK: usize = 16_384;
+const BLOCK: usize = 8192;
 
 static SQUARED_ERROR: LazyLock<Loss> =
     LazyLock::new(|| Loss::new(|margin, label| [margin - label, 1.0.into()]));
@@ -42,6 +43,26 @@ impl Loss {
     }
 }
 
+/// Every formula, with the name of its GPU kernel.
+pub(crate) fn formulas() -> [(&'static CStr, &'static Program<2>); 4] {
+    [
+        (c"squared_error", &SQUARED_ERROR.plain),
+        (c"weighted_squared_error", &SQUARED_ERROR.weighted),
+        (c"logistic", &LOGISTIC.plain),
+        (c"weighted_logistic", &LOGISTIC.weighted),
+    ]
+}
+
+/// The one of the [`formulas`] that `objective` calls for.
+pub(crate) fn formula(
+    objective: Objective,
+    params: &Params,
+    targets: &Targets<'_>,
+) -> (&'static CStr, &'static Program<2>) {
+    let is_weighted = targets.weights.is_some() || params.scale_pos_weight != 1.0;
+    formulas()[2 * usize::from(objective != Objective::SquaredError) + usize::from(is_weighted)]
+}
+
 pub(super) fn gradients(
     objective: Objective,
     cpu: Cpu,
@@ -50,9 +71,7 @@ pub(super) fn gradients(
     targets: &Targets<'_>,
     out: &mut [GradientPair],
 ) -> Result<()> {
-    let loss = if objective == Objective::SquaredError { &SQUARED_ERROR } else { &LOGISTIC };
-    let is_plain = targets.weights.is_none() && params.scale_pos_weight == 1.0;
-    let program = if is_plain { &loss.plain } else { &loss.weighted };
+    let (_, program) = formula(objective, params, targets);
     let blocks = out.chunks_mut(targets.rows).enumerate().flat_map(|(output, out)| {
         zip((0..).step_by(BLOCK), out.chunks_mut(BLOCK)).map(move |(row, out)| (output, row, out))
     });

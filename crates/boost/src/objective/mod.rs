@@ -3,7 +3,7 @@
 //! Margins and gradients are output-major, one run of `rows` values for each output, except in
 //! [`Objective::transform`].
 
-mod elementwise;
+pub(crate) mod elementwise;
 pub(crate) mod intercept;
 mod probabilities;
 pub(crate) mod softmax;
@@ -166,7 +166,7 @@ impl Objective {
         out: &mut [GradientPair],
     ) -> Result<()> {
         assert_eq!(margins.len(), out.len(), "each margin has a gradient");
-        self.check_shape(margins, targets)?;
+        self.check_shape(margins.len(), targets)?;
         if margins.is_empty() {
             Ok(())
         } else if self.is_multiclass() {
@@ -176,8 +176,8 @@ impl Objective {
         }
     }
 
-    fn check_shape(self, margins: &[f32], targets: &Targets<'_>) -> Result<()> {
-        let needed = if self.is_multiclass() { targets.rows } else { margins.len() };
+    pub(crate) fn check_shape(self, margins: usize, targets: &Targets<'_>) -> Result<()> {
+        let needed = if self.is_multiclass() { targets.rows } else { margins };
         ensure!(
             targets.labels.len() == needed,
             "the model needs {} labels a row, but the data has {}",

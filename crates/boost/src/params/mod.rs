@@ -23,6 +23,25 @@ pub enum GrowPolicy {
     Lossguide,
 }
 
+/// Where to compute. The results are the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Device {
+    /// The host's processors.
+    #[default]
+    Cpu,
+    /// The NVIDIA GPU with this number, or the CPU if there is none at all.
+    Cuda(u32),
+}
+
+impl std::fmt::Display for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+        }
+    }
+}
+
 /// How to train. Set the fields, or give names and values as text.
 ///
 /// ```
@@ -94,6 +113,8 @@ pub struct Params {
     pub seed: u64,
     /// What prediction does with a category that training never saw.
     pub unseen_category: Unseen,
+    /// Where to train, predict and explain.
+    pub device: Device,
     /// Threads to use; 0 leaves it to the `threads` knob.
     pub nthread: usize,
     /// From 0 to 3. At 0, Python and the command line show no warnings.

@@ -4,10 +4,10 @@ use tensorwood_base::{Result, ensure};
 use tensorwood_table::Unseen;
 
 use super::text::{
-    self, Choice, Directions, Flag, Groups, Metrics, Named, Real, Scores, Seed, Syntax, Threads,
-    Whole,
+    self, Choice, Directions, Flag, Groups, Metrics, Named, Place, Real, Scores, Seed, Syntax,
+    Threads, Whole,
 };
-use super::{GrowPolicy, MOST_OUTPUTS, Params};
+use super::{Device, GrowPolicy, MOST_OUTPUTS, Params};
 use crate::Objective;
 
 /// A parameter that has a field.
@@ -70,6 +70,7 @@ parameters! {
     interaction_constraints: Groups => Vec::new();
     seed | random_state: Seed => 0;
     unseen_category: UNSEEN => Unseen::Missing;
+    device: Place => Device::Cpu;
     nthread | n_jobs: Threads => 0;
     verbosity: Whole(0, 3) => 1;
     validate_parameters: Flag => true;
@@ -89,7 +90,6 @@ pub(super) enum Accepted {
 
 pub(super) const NOT_BUILT: &[(&str, Accepted)] = &[
     ("booster", Accepted::Words(&["gbtree", "dart"])),
-    ("device", Accepted::Words(&["cpu"])),
     ("tree_method", Accepted::Words(&["hist", "auto"])),
     ("updater", Accepted::Words(&["grow_quantile_histmaker"])),
     ("updater_seq", Accepted::Words(&["grow_quantile_histmaker"])),

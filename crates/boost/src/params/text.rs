@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use tensorwood_base::{Error, Result, error};
 
-use crate::{Metric, Objective};
+use crate::{Device, Metric, Objective};
 
 /// How one kind of value is read, checked and printed.
 pub(super) trait Syntax<T> {
@@ -223,5 +223,23 @@ impl Syntax<Vec<Vec<u32>>> for Groups {
 
     fn print(&self, value: &Vec<Vec<u32>>) -> String {
         if value.is_empty() { String::new() } else { format!("{value:?}") }
+    }
+}
+
+pub(super) struct Place;
+
+impl Syntax<Device> for Place {
+    fn parse(&self, name: &str, text: &str, field: &mut Device) -> Result<()> {
+        let device = match text.split_once(':').unwrap_or((text, "0")) {
+            ("cuda" | "gpu", ordinal) => ordinal.parse().ok().map(Device::Cuda),
+            _ => (text == "cpu").then_some(Device::Cpu),
+        };
+        *field =
+            device.ok_or_else(|| refusal(name, "`cpu`, `cuda` or a GPU such as `cuda:1`", text))?;
+        Ok(())
+    }
+
+    fn print(&self, value: &Device) -> String {
+        value.to_string()
     }
 }

@@ -3,18 +3,21 @@
 
 mod encode;
 mod sweep;
-mod walk;
+pub(crate) mod walk;
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use sweep::Sweeper;
 use tensorwood_base::{Cpu, Result};
+use tensorwood_cuda::Gpu;
 use tensorwood_table::View;
 use walk::Walker;
 
 use crate::Tree;
+use crate::cuda::{DeviceWalker, OnGpu};
 use crate::rank::RUN;
+use crate::tree::used_features;
 
 /// A walk takes rows in blocks of about this many values, which stay in cache for all the trees.
 const WALKED_VALUES: usize = 1 << 13;
@@ -30,6 +33,7 @@ pub(crate) struct Predictor {
     dense: OnceLock<Walker>,
     sparse: OnceLock<SparseWalker>,
     sweeper: OnceLock<Option<Sweeper>>,
+    device: OnGpu<DeviceWalker>,
 }
 
 /// A walker over only the features that are used, so that an empty row is cheap to make.
@@ -57,8 +61,16 @@ struct Scratch {
 impl Predictor {
     pub fn new(trees: &[Tree], outputs: usize) -> Self {
         let walk_cost = trees.iter().map(|tree| 4.0 + 3.2 * tree.depth() as f32).sum();
-        let (dense, sparse, sweeper) = Default::default();
-        Self { outputs, walk_cost, dense, sparse, sweeper }
+        let (dense, sparse, sweeper, device) = Default::default();
+        Self { outputs, walk_cost, dense, sparse, sweeper, device }
+    }
+
+    /// A copy on `gpu`. `trees` must be those that this predictor was made for.
+    pub fn on_device(&self, gpu: &Gpu, trees: &[Tree]) -> Result<Arc<DeviceWalker>> {
+        self.device.get(gpu, || {
+            let SparseWalker { walker, .. } = SparseWalker::new(trees, self.outputs);
+            DeviceWalker::new(gpu, &walker, used_features(trees))
+        })
     }
 
     /// Adds to the row-major `margins` the leaves of the `chosen` among `trees`, which must be
@@ -152,10 +164,7 @@ impl Predictor {
 
 impl SparseWalker {
     fn new(trees: &[Tree], outputs: usize) -> Self {
-        let mut used: Vec<u32> =
-            trees.iter().flat_map(Tree::splits).map(|split| split.feature).collect();
-        used.sort_unstable();
-        used.dedup();
+        let used = used_features(trees);
         let mut positions =
             vec![used.len() as u32; used.last().map_or(0, |&last| last as usize + 1)];
         used.iter()

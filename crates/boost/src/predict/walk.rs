@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 
 use std::ops::Range;
 
+use bytemuck::{Pod, Zeroable};
 use tensorwood_base::dispatch;
 use tensorwood_base::simd::Level;
 use tensorwood_table::MAX_CATEGORIES;
@@ -25,9 +26,9 @@ const UNCHECKED_DEPTH: u32 = 8;
 const MISSING: u32 = u32::MAX;
 
 /// A node. A leaf leads to itself, so a walk may take more steps than it needs.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(16))]
-struct Step {
+pub(crate) struct Step {
     feature: u32,
     /// 1 if missing values go left, and otherwise 0.
     bias: u32,
@@ -45,8 +46,9 @@ impl Step {
 }
 
 /// The categories that a step sends right.
-#[derive(Clone, Copy, Debug, Default)]
-struct Set {
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Set {
     /// Its first word in `Walker::words`.
     start: usize,
     /// It has a bit for each code below this, and one more that is clear.
@@ -55,8 +57,9 @@ struct Set {
     listed: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-struct Root {
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Root {
     step: u32,
     depth: u32,
     output: usize,
@@ -64,17 +67,17 @@ struct Root {
 
 /// A model's trees, laid out for walking.
 #[derive(Debug)]
-pub(super) struct Walker {
+pub(crate) struct Walker {
     /// Step 0 is a leaf that adds nothing, for lanes without a tree.
-    steps: Vec<Step>,
+    pub steps: Vec<Step>,
     /// The value of each step.
-    leaves: Vec<f32>,
+    pub leaves: Vec<f32>,
     /// The set of each step; empty if no step has one.
-    sets: Vec<Set>,
+    pub sets: Vec<Set>,
     /// Word 0 is the empty set.
-    words: Vec<u32>,
-    roots: Vec<Root>,
-    outputs: usize,
+    pub words: Vec<u32>,
+    pub roots: Vec<Root>,
+    pub outputs: usize,
     /// Every step's feature is below this.
     width: usize,
 }

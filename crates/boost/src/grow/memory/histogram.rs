@@ -359,3 +359,15 @@ pub(super) fn fill_skipped(level: Level, block: &Block, total: Sum, histogram: &
         cells[member.skipped as usize] = total - Sum::of(cells);
     });
 }
+
+/// Replaces each of `cells` with what `operation` makes of it and its twin in `others`.
+pub(super) fn combine(
+    level: Level,
+    cells: &mut [Sum],
+    others: &[Sum],
+    operation: impl Fn(Sum, Sum) -> Sum,
+) {
+    dispatch!(level, _simd => for (cell, &other) in cells.iter_mut().zip(others) {
+        *cell = operation(*cell, other);
+    });
+}

@@ -6,7 +6,7 @@ use tensorwood_base::{Cpu, Result};
 
 use super::buffer::Buffer;
 use super::rows::{shard_len, shard_ranges};
-use crate::bin::{Bin, Bins, Column, Cuts, Packed, with_packed};
+use crate::bin::{Bin, Bins, Column, Cuts, Packed, Shape, with_packed};
 
 /// Lanes in a dense block. Its histogram then fits the L2 cache, and a row half a cache line.
 const MOST_LANES: usize = 32;
@@ -14,9 +14,9 @@ const MOST_LANES: usize = 32;
 /// block is then one word of lanes, so that all of that happens in the L1 cache.
 const FEW_ROWS: usize = 4096;
 /// Dense rows end with this many spare bins, so that any row can be read in whole words.
-pub(super) const WORD: usize = 8;
+pub(crate) const WORD: usize = 8;
 /// Numeric members are searched this many at a time, so each such run is padded to one height.
-pub(super) const QUAD: usize = 4;
+pub(crate) const QUAD: usize = 4;
 /// A column is listed sparsely if at most this share of its rows lie outside its commonest bin.
 const MOST_SPARSE_SHARE: f64 = 0.6;
 /// Fewer sparse columns than this save less than a list for each row costs.
@@ -26,7 +26,7 @@ const FULL_SPARSE_BLOCK: (usize, f64) = (12_000, 12.0);
 
 /// A column's place in a block's histogram.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Member {
+pub(crate) struct Member {
     pub feature: u32,
     /// Its first cell.
     pub offset: u32,
@@ -46,14 +46,14 @@ impl Member {
 /// A place in a dense row. Columns with few bins share one: it holds the combination of their
 /// bins, with the first member's changing fastest, and has cells of its own for the combinations.
 #[derive(Clone, Debug)]
-pub(super) struct Lane {
+pub(crate) struct Lane {
     pub members: Vec<Member>,
     pub cells: Range<usize>,
 }
 
 /// A block's bins.
 #[derive(Debug)]
-pub(super) enum Rows {
+pub(crate) enum Rows {
     Dense(DenseRows),
     /// One page for each shard.
     Sparse(Vec<SparsePage>),
@@ -61,7 +61,7 @@ pub(super) enum Rows {
 
 /// A bin for each lane, row after row. Each is below the number of its lane's cells.
 #[derive(Debug)]
-pub(super) struct DenseRows {
+pub(crate) struct DenseRows {
     pub lanes: Vec<Lane>,
     /// The bytes in a bin, and the bins from one row to the next.
     pub width: usize,
@@ -71,14 +71,14 @@ pub(super) struct DenseRows {
 
 /// Row `r` adds to the histogram's `cells[starts[r]..starts[r + 1]]`.
 #[derive(Debug)]
-pub(super) struct SparsePage {
+pub(crate) struct SparsePage {
     pub starts: Vec<u32>,
     pub cells: Packed,
 }
 
 /// Columns whose histogram is built, subtracted and searched as one piece, while it is in cache.
 #[derive(Debug)]
-pub(super) struct Block {
+pub(crate) struct Block {
     /// Numeric columns from the tallest down, then categorical ones.
     pub members: Vec<Member>,
     pub numeric: usize,
@@ -94,7 +94,7 @@ pub(super) struct Block {
 /// The blocks of a table. A column with all rows in one bin cannot be split, and is in none.
 #[derive(Debug)]
 pub(crate) struct Layout {
-    pub(super) blocks: Vec<Block>,
+    pub(crate) blocks: Vec<Block>,
 }
 
 /// A column, with its commonest bin and the share of rows in other bins.
@@ -108,6 +108,16 @@ struct Profile<'a> {
 }
 
 impl Layout {
+    /// The cells of a node's histogram.
+    pub fn cells(&self) -> usize {
+        self.blocks.iter().map(|block| block.cells).sum()
+    }
+
+    /// How many cells the average row adds to.
+    pub fn cells_per_row(&self) -> f64 {
+        self.blocks.iter().map(|block| block.cells_per_row).sum()
+    }
+
     pub fn new(cpu: Cpu, bins: &Bins) -> Result<Self> {
         let cpu = cpu.for_work(bins.rows * bins.stored_per_row());
         let mut profiles = cpu.map(bins.columns.iter().enumerate(), |(feature, column)| {
@@ -124,7 +134,7 @@ impl Layout {
         profiles.retain(|profile| profile.others > 0.0);
         // Sharing a lane is cheaper than a list for a short column, unless that is nearly empty.
         let is_sparse = |profile: &Profile| {
-            let lane_share = f64::from(profile.column.height.min(256)).log2() / 8.0;
+            let lane_share = f64::from(profile.column.shape.height.min(256)).log2() / 8.0;
             profile.others <= MOST_SPARSE_SHARE * lane_share
                 || (profile.column.present.is_some() && profile.others <= 0.1)
         };
@@ -143,22 +153,22 @@ impl Layout {
 
 /// Divides columns into blocks of lanes.
 fn group_dense(mut profiles: Vec<Profile>, most_lanes: usize) -> Vec<Vec<Vec<Profile>>> {
-    profiles.sort_by_key(|profile| profile.column.height);
+    profiles.sort_by_key(|profile| profile.column.shape.height);
     let mut left = &profiles[..];
     let mut lanes = Vec::new();
     // The tallest column takes in as many of the shortest as fit a byte.
     while let Some(&tallest) = left.split_off_last() {
-        let (mut lane, mut height) = (vec![tallest], u64::from(tallest.column.height));
+        let (mut lane, mut height) = (vec![tallest], u64::from(tallest.column.shape.height));
         while let Some(&shortest) =
-            left.first().filter(|next| height * u64::from(next.column.height) <= 256)
+            left.first().filter(|next| height * u64::from(next.column.shape.height) <= 256)
         {
-            height *= u64::from(shortest.column.height);
+            height *= u64::from(shortest.column.shape.height);
             lane.push(shortest);
             left = &left[1..];
         }
         lanes.push(lane);
     }
-    let width = |lane: &[Profile]| Packed::width(lane[0].column.height);
+    let width = |lane: &[Profile]| Packed::width(lane[0].column.shape.height);
     let mut blocks = Vec::new();
     for alike in lanes.chunk_by(|a, b| width(a) == width(b)) {
         blocks.extend(alike.chunks(most_lanes).map(<[_]>::to_vec));
@@ -183,7 +193,7 @@ fn group_sparse(mut profiles: Vec<Profile>) -> Vec<Vec<Profile>> {
             (cells, entries) = (0, 0.0);
         }
         blocks.last_mut().expect("a block is open").push(profile);
-        cells += profile.column.height as usize;
+        cells += profile.column.shape.height as usize;
         entries += profile.others;
         entries_left -= profile.others;
     }
@@ -193,13 +203,14 @@ fn group_sparse(mut profiles: Vec<Profile>) -> Vec<Vec<Profile>> {
 impl Block {
     /// A block with these members and no rows yet.
     fn place(mut profiles: Vec<Profile>) -> Self {
-        profiles.sort_by_key(|profile| (profile.is_categorical, !profile.column.height));
+        profiles.sort_by_key(|profile| (profile.is_categorical, !profile.column.shape.height));
         let numeric = profiles.iter().filter(|profile| !profile.is_categorical).count();
         let mut cells = 0;
         let place = |(k, profile): (usize, &Profile)| {
-            let Column { height, has_missing, .. } = *profile.column;
+            let Shape { height, has_missing, .. } = profile.column.shape;
             let offset = u32::try_from(cells).expect("a histogram has under 2³² cells");
-            let padded = if k < numeric { profiles[k - k % QUAD].column.height } else { height };
+            let padded =
+                if k < numeric { profiles[k - k % QUAD].column.shape.height } else { height };
             cells += padded as usize + stagger(padded as usize);
             Member {
                 feature: profile.feature as u32,

@@ -1,325 +1,104 @@
-//! The source of rows that are binned in memory.
-//!
-//! A batch of nodes becomes one parallel job. Its unit is one block of one node: build the
-//! histogram, subtract it from the parent's to get the sibling's, and search both.
+//! Growing trees on rows that are binned in the host's memory.
 
 mod buffer;
-mod categorical;
 mod histogram;
-mod layout;
-mod numeric;
+pub(super) mod layout;
 mod rows;
-mod search;
+mod source;
 
-use std::collections::HashMap;
-use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use buffer::Buffer;
-use histogram::{Pass, Segment, Tile};
 pub(crate) use layout::Layout;
 pub(crate) use rows::Routes;
-use tensorwood_base::{Cpu, Result, dispatch};
+use source::{MemorySource, Workspace};
+use tensorwood_base::{Cpu, Result};
 
-use super::{Candidate, Family, FeatureSet, Query, RowSample, Rules, Source, Sum};
-use crate::bin::Bins;
-use crate::{GradientPair, Tree};
+use super::{Engine, GrowOne, Start};
+use crate::bin::{Bins, Cuts};
+use crate::{GradientPair, Params, Targets, Tree};
 
-/// Histograms that are kept for subtraction may always take this many bytes.
-const LEAST_BUDGET: usize = 16 << 20;
-/// Storing a cell and reading it back costs about as much as adding to it this many times.
-const COST_OF_KEEPING: f64 = 1.0;
+/// With fewer cells to add for each thread than this, and a histogram of at most so many cells, the
+/// steps of one tree are too short to share well. Each thread then grows whole trees, if a round
+/// has enough of them.
+const SMALL_TREE: (f64, usize) = (4e6, 1 << 16);
 
-type Histogram = Vec<Sum>;
-
-/// A binned table, with what growing trees on it needs. Only `pairs` change between trees.
-pub(crate) struct MemorySource {
-    pub cpu: Cpu,
-    pub bins: Arc<Bins>,
-    /// Every output's gradients, and where those of the tree being grown start.
-    pub pairs: Buffer<GradientPair>,
-    pub first_pair: usize,
-    pub routes: Routes,
+pub(crate) struct MemoryEngine {
+    bins: Arc<Bins>,
     layout: Arc<Layout>,
     weights: Option<Arc<Vec<f32>>>,
-    /// For each block, the passes that cover this tree's columns. None if it has none of them.
-    passes: Vec<Option<Vec<Pass>>>,
-    /// Histograms by node and block, which the node's children will be derived from.
-    kept: HashMap<u32, Vec<Option<Histogram>>>,
-    most_kept: usize,
-    /// Histograms that are not in use, by block.
-    free: Vec<Mutex<Vec<Histogram>>>,
-    workers: Vec<Worker>,
+    margins: Vec<f32>,
+    pairs: Buffer<GradientPair>,
+    /// One for each tree that is grown at a time.
+    workspaces: Vec<Workspace>,
 }
 
-/// One thread's scratch space.
-#[derive(Default)]
-struct Worker {
-    histogram: Histogram,
-    tile: Tile,
-    ordering: categorical::Ordering,
-}
-
-/// One block of a node whose histogram is built from its rows.
-struct Unit {
-    block: usize,
-    node: u32,
-    sum: Sum,
-    /// The queries to answer: about the node, and about its sibling by subtraction.
-    queries: [Option<usize>; 2],
-    state: Mutex<UnitState>,
-}
-
-#[derive(Default)]
-struct UnitState {
-    /// A large unit is built in parts. The thread that ends the last one finishes the unit.
-    parts_left: usize,
-    partial: Option<Histogram>,
-    parent: Option<Histogram>,
-    /// For each query, its best split and the histogram to keep.
-    answers: [(Option<Candidate>, Option<Histogram>); 2],
-}
-
-/// Some shards of a unit, and about how many nanoseconds they take.
-struct Part {
-    unit: usize,
-    shards: Range<usize>,
-    cost: f64,
-}
-
-impl MemorySource {
+impl MemoryEngine {
     pub fn new(
-        cpu: Cpu,
         bins: Arc<Bins>,
         layout: Arc<Layout>,
         weights: Option<Arc<Vec<f32>>>,
-        outputs: usize,
+        start: Start,
     ) -> Result<Self> {
-        let blocks = &layout.blocks;
-        let node_bytes = blocks.iter().map(|block| block.cells).sum::<usize>() * size_of::<Sum>();
-        let table_bytes =
-            blocks.iter().map(|block| block.cells_per_row).sum::<f64>() * bins.rows as f64;
+        let margins = match start {
+            Start::Margins(margins) => margins,
+            Start::Intercept(intercept) => intercept
+                .iter()
+                .flat_map(|&margin| std::iter::repeat_n(margin, bins.rows))
+                .collect(),
+        };
         Ok(Self {
-            cpu,
-            pairs: Buffer::zeroed(bins.rows * outputs)?,
-            first_pair: 0,
-            routes: Routes::new(bins.rows, weights.as_deref().map(Vec::as_slice)),
-            weights,
-            passes: Vec::new(),
-            kept: HashMap::new(),
-            most_kept: (LEAST_BUDGET.max(table_bytes as usize) / node_bytes.max(1)).max(4),
-            free: blocks.iter().map(|_| Mutex::default()).collect(),
-            workers: Vec::new(),
+            pairs: Buffer::zeroed(margins.len())?,
             bins,
             layout,
+            weights,
+            margins,
+            workspaces: Vec::new(),
         })
     }
-
-    fn release(&self, histograms: Vec<Option<Histogram>>) {
-        histograms.into_iter().zip(&self.free).for_each(|(unused, free)| lock(free).extend(unused));
-    }
-
-    /// Takes what a worker has built, and leaves it other room.
-    fn take(&self, block: usize, histogram: &mut Histogram) -> Histogram {
-        let mut other = lock(&self.free[block]).pop().unwrap_or_default();
-        if histogram.capacity() > 2 * self.layout.blocks[block].cells_to_build {
-            // Room that has grown for a larger block would be wasted on this one.
-            histogram.clone_into(&mut other);
-            return other;
-        }
-        std::mem::replace(histogram, other)
-    }
-
-    /// The units that answer `queries`. Of two siblings the smaller is built, if the parent's
-    /// histogram is there to give the other.
-    fn plan_units(&mut self, queries: &[Query]) -> Vec<Unit> {
-        let (mut units, mut first) = (Vec::new(), 0);
-        let parent_of = |query: &Query| query.family.map(|family| family.parent);
-        for family in queries.chunk_by(|a, b| parent_of(a) == parent_of(b)) {
-            let asked = first..first + family.len();
-            first = asked.end;
-            let query_of = |node| asked.clone().find(|&index| queries[index].node == node);
-            let mut inherited =
-                parent_of(&family[0]).and_then(|id| self.kept.remove(&id)).unwrap_or_default();
-            let by_size = family[0].family.map(|Family { sibling, sibling_sum, .. }| {
-                let mut pair = [(family[0].node, family[0].sum), (sibling, sibling_sum)];
-                pair.sort_by_key(|&(node, _)| self.routes.count(node));
-                pair
-            });
-            for block in (0..self.passes.len()).filter(|&block| self.passes[block].is_some()) {
-                let mut add = |(node, sum), queries, parent| {
-                    let state = Mutex::new(UnitState { parent, ..UnitState::default() });
-                    units.push(Unit { block, node, sum, queries, state });
-                };
-                if let Some([small, large]) = by_size
-                    && query_of(large.0).is_some()
-                    && let Some(parent) = inherited.get_mut(block).and_then(Option::take)
-                {
-                    add(small, [query_of(small.0), query_of(large.0)], Some(parent));
-                } else {
-                    for (index, query) in asked.clone().zip(family) {
-                        add((query.node, query.sum), [Some(index), None], None);
-                    }
-                }
-            }
-            self.release(inherited);
-        }
-        units
-    }
-
-    /// Cuts units into parts small enough to balance the threads, dearest first.
-    fn plan_parts(&self, units: &mut [Unit]) -> (Cpu, Vec<Part>) {
-        let costs = |unit: &Unit| {
-            let block = &self.layout.blocks[unit.block];
-            let building = self.routes.count(unit.node) as f64 * (2.0 + 0.6 * block.cells_per_row);
-            (building, block.cells as f64 * 0.5)
-        };
-        let costs: Vec<_> = units.iter().map(costs).collect();
-        let total: f64 = costs.iter().map(|(building, per_part)| building + 2.0 * per_part).sum();
-        let cpu = self.cpu.for_work(total as usize);
-        let largest = if cpu.threads() == 1 { total } else { total / (6 * cpu.threads()) as f64 };
-        let shards = self.routes.of(0).count();
-        let mut parts = Vec::with_capacity(units.len());
-        for (index, (unit, (building, per_part))) in units.iter_mut().zip(costs).enumerate() {
-            let count = ((building / largest.max(8.0 * per_part)) as usize + 1).min(shards);
-            lock(&unit.state).parts_left = count;
-            let cost = building / count as f64 + 2.0 * per_part;
-            let part = |k| Part {
-                unit: index,
-                shards: k * shards / count..(k + 1) * shards / count,
-                cost,
-            };
-            parts.extend((0..count).map(part));
-        }
-        parts.sort_by(|a, b| b.cost.total_cmp(&a.cost));
-        (cpu, parts)
-    }
-
-    /// For each query, its rows if its histogram may be kept, and otherwise none.
-    fn plan_keeping(&self, queries: &[Query]) -> Vec<usize> {
-        let rows = |query: &Query| {
-            if query.may_have_grandchildren { self.routes.count(query.node) } else { 0 }
-        };
-        let mut rows: Vec<_> = queries.iter().map(rows).collect();
-        let mut largest_first: Vec<_> = (0..rows.len()).collect();
-        largest_first.sort_by_key(|&index| !rows[index]);
-        let room = self.most_kept.saturating_sub(self.kept.len());
-        largest_first.iter().skip(room).for_each(|&index| rows[index] = 0);
-        rows
-    }
-
-    /// Builds a part into the worker's histogram. Returns the unit's state if it is now whole.
-    fn build<'u>(
-        &self,
-        worker: &mut Worker,
-        unit: &'u Unit,
-        shards: Range<usize>,
-    ) -> Option<MutexGuard<'u, UnitState>> {
-        let (block, level) = (&self.layout.blocks[unit.block], self.cpu.level());
-        let pairs = &self.pairs[self.first_pair..];
-        let segments = self.routes.of(unit.node).enumerate().take(shards.end).skip(shards.start);
-        let mut segments = segments.map(|(shard, (range, rows))| Segment {
-            shard,
-            first_row: range.start,
-            pairs: &pairs[range.clone()],
-            rows,
-        });
-        let passes = self.passes[unit.block].as_deref().unwrap_or_default();
-        let histogram = &mut worker.histogram;
-        histogram::build(level, block, passes, &mut segments, &mut worker.tile, histogram);
-
-        let mut state = lock(&unit.state);
-        state.parts_left -= 1;
-        if let Some(partial) = state.partial.take() {
-            dispatch!(level, _simd => histogram.iter_mut().zip(&partial).for_each(|(all, &some)| *all += some));
-            lock(&self.free[unit.block]).push(partial);
-        }
-        if state.parts_left > 0 {
-            state.partial = Some(self.take(unit.block, histogram));
-            return None;
-        }
-        if block.is_sparse() {
-            histogram::fill_skipped(level, block, unit.sum, histogram);
-        }
-        Some(state)
-    }
 }
 
-impl Source for MemorySource {
-    fn features(&self) -> usize {
-        self.bins.columns.len()
+impl Engine for MemoryEngine {
+    fn cuts(&self) -> &Arc<[Cuts]> {
+        &self.bins.cuts
     }
 
-    fn start(&mut self, rows: Option<RowSample>, features: &FeatureSet) -> Result<Sum> {
-        std::mem::take(&mut self.kept).into_values().for_each(|unused| self.release(unused));
-        let passes = self.layout.blocks.iter().map(|block| {
-            let is_used = block.members.iter().any(|member| features.contains(member.feature));
-            is_used.then(|| Pass::plan(block, features))
-        });
-        self.passes = passes.collect();
-        let weights = self.weights.as_deref().map(Vec::as_slice);
-        self.routes.start(self.cpu, rows, weights, &self.pairs[self.first_pair..])
+    fn margins(&self) -> Result<Cow<'_, [f32]>> {
+        Ok(Cow::Borrowed(&self.margins))
     }
 
-    fn partition(&mut self, tree: &Tree, parents: &[u32]) -> Result<()> {
-        self.routes.partition(self.cpu, &self.bins, tree, parents)
+    fn differentiate(&mut self, cpu: Cpu, params: &Params, targets: &Targets) -> Result<()> {
+        params.objective.gradients(cpu, params, &self.margins, targets, &mut self.pairs)
     }
 
-    fn search(&mut self, rules: &Rules, queries: &[Query]) -> Result<Vec<Option<Candidate>>> {
-        let mut units = self.plan_units(queries);
-        let (cpu, parts) = self.plan_parts(&mut units);
-        let keepable_rows = self.plan_keeping(queries);
-        let bars: Vec<_> = queries.iter().map(|_| search::SharedBar::default()).collect();
-        let mut workers = std::mem::take(&mut self.workers);
-        workers.resize_with(cpu.threads().max(workers.len()), Worker::default);
-        cpu.for_each_with(&mut workers, parts, |worker, part| {
-            let unit = &units[part.unit];
-            let Some(mut state) = self.build(worker, unit, part.shards) else { return };
-            let (block, level) = (&self.layout.blocks[unit.block], cpu.level());
-            let Worker { histogram, ordering, .. } = worker;
-            let mut best_split = |index: usize, histogram: &[Sum]| {
-                search::best_split(level, rules, &self.bins.cuts, block, (&queries[index], &bars[index]), histogram, ordering)
-            };
-            let is_worth_keeping = |index: usize| {
-                keepable_rows[index] as f64 * block.cells_per_row > COST_OF_KEEPING * block.cells as f64
-            };
-            if let Some(index) = unit.queries[0] {
-                state.answers[0].0 = best_split(index, histogram);
-            }
-            if let (Some(index), Some(mut rest)) = (unit.queries[1], state.parent.take()) {
-                dispatch!(level, _simd => rest.iter_mut().zip(&*histogram).for_each(|(all, &some)| *all -= some));
-                state.answers[1].0 = best_split(index, &rest);
-                if is_worth_keeping(index) {
-                    state.answers[1].1 = Some(rest);
-                } else {
-                    lock(&self.free[unit.block]).push(rest); } }
-if unit.queries[0].is_some_and(is_worth_keeping) { state.answers[0].1 = Some(self.take(unit.block, histogram)); }
+    fn set_pairs(&mut self, pairs: &[GradientPair]) -> Result<()> {
+        self.pairs.copy_from_slice(pairs);
+        Ok(())
+    }
+
+    fn grow_each(&mut self, cpu: Cpu, grow: GrowOne) -> Result<Vec<Tree>> {
+        let Self { bins, layout, weights, margins, pairs, workspaces } = self;
+        let (rows, threads, weights) =
+            (bins.rows, cpu.threads(), weights.as_deref().map(Vec::as_slice));
+        let outputs = margins.len() / rows;
+        let is_small = layout.cells_per_row() * rows as f64 <= SMALL_TREE.0 * threads as f64
+            && layout.cells() <= SMALL_TREE.1;
+        let keeps_all_busy = 4 * outputs >= 3 * outputs.next_multiple_of(threads);
+        let (at_once, cpu_of_tree) =
+            if is_small && keeps_all_busy { (threads, cpu.for_work(0)) } else { (1, cpu) };
+        workspaces.resize_with(at_once, || Workspace::new(bins, layout, weights));
+
+        let grown = Mutex::new(Vec::with_capacity(outputs));
+        let tasks = pairs.chunks_mut(rows).zip(margins.chunks_mut(rows)).enumerate();
+        cpu.for_each_with(workspaces, tasks, |space, (output, (pairs, margins))| {
+            let mut source =
+                MemorySource { cpu: cpu_of_tree, bins, layout, weights, pairs, margins, space };
+            let tree = grow(&mut source, output);
+            grown.lock().unwrap_or_else(PoisonError::into_inner).push((output, tree));
         })?;
-        self.workers = workers;
-
-        let mut found: Vec<Option<Candidate>> = vec![None; queries.len()];
-        for unit in units {
-            let state = unit.state.into_inner().unwrap_or_else(PoisonError::into_inner);
-            for (index, (best, histogram)) in unit.queries.into_iter().zip(state.answers) {
-                let Some(index) = index else { continue };
-                Candidate::keep_better(&mut found[index], best);
-                if histogram.is_some() {
-                    let blocks = self
-                        .kept
-                        .entry(queries[index].node)
-                        .or_insert_with(|| vec![None; self.free.len()]);
-                    blocks[unit.block] = histogram;
-                }
-            }
-        }
-        for (query, _) in queries.iter().zip(&found).filter(|(_, best)| best.is_none()) {
-            let unused = self.kept.remove(&query.node).unwrap_or_default();
-            self.release(unused);
-        }
-        Ok(found)
+        let mut grown = grown.into_inner().unwrap_or_else(PoisonError::into_inner);
+        grown.sort_by_key(|(output, _)| *output);
+        grown.into_iter().map(|(_, tree)| tree).collect()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -11,8 +11,8 @@ use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result, dispatch};
 
 use super::super::{RowSample, Sum};
-use crate::bin::{Bin, Bins, Column, Cuts, with_packed};
-use crate::{Condition, GradientPair, Split, Tree};
+use crate::bin::{Bin, Bins, Column, with_packed};
+use crate::{GradientPair, Split, Tree};
 
 /// A row's offset in its shard.
 pub(super) type Row = u16;
@@ -39,19 +39,7 @@ impl<'a> Router<'a> {
     /// `split` must have been found on the cuts of `bins`.
     fn new(bins: &'a Bins, split: &Split) -> Self {
         let column = &bins.columns[split.feature as usize];
-        // At least a byte's worth, so that a byte needs no bounds check.
-        let mut sides = vec![0; (column.height as usize).max(256)];
-        let (missing, values) = sides.split_at_mut(usize::from(column.has_missing));
-        missing.fill(u8::from(!split.default_left));
-        match (&split.condition, &bins.cuts[split.feature as usize]) {
-            (Condition::Below(threshold), Cuts::Numbers(lowest)) => {
-                values[lowest.partition_point(|low| low < threshold)..].fill(1);
-            }
-            (Condition::Among(codes), _) => {
-                codes.iter().for_each(|&code| values[code as usize] = 1)
-            }
-            (Condition::Below(_), _) => unreachable!("categories are split by sets"),
-        }
+        let sides = column.shape.sides(&bins.cuts[split.feature as usize], split);
         Self { column, sides, children: split.children }
     }
 

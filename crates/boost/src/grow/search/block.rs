@@ -5,64 +5,19 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tensorwood_base::dispatch;
 use tensorwood_base::simd::Level;
 
-use super::super::{Candidate, Query, Regulariser, Rules, Sum};
+use super::super::memory::layout::{Block, Member, QUAD};
+use super::super::{Candidate, Query, Rules, Sum};
+use super::Search;
 use super::categorical::{self, Ordering};
-use super::layout::{Block, Member, QUAD};
 use super::numeric::{self, Screen};
-use crate::Condition;
 use crate::bin::Cuts;
 
 /// The best gain that any block has found for a node, which lets other blocks skip what cannot
 /// reach it. They skip nothing that could win, so the result does not depend on who is first.
 #[derive(Default)]
-pub(super) struct SharedBar(AtomicU64);
+pub(crate) struct SharedBar(AtomicU64);
 
-/// The search of one node, in progress.
-pub(crate) struct Search<'a> {
-    pub rules: &'a Rules<'a>,
-    pub regulariser: Regulariser,
-    pub total: Sum,
-    /// The score of the node as one leaf.
-    leaf_score: f64,
-    /// A split that scores less than this is of no interest.
-    pub bar: f64,
-    pub best: Option<Candidate>,
-}
-
-impl<'a> Search<'a> {
-    pub fn new(rules: &'a Rules, query: &Query) -> Self {
-        let regulariser = query.regulariser();
-        let leaf_score = regulariser.leaf_score(query.sum);
-        Self {
-            rules,
-            regulariser,
-            total: query.sum,
-            leaf_score,
-            bar: leaf_score + rules.min_gain,
-            best: None,
-        }
-    }
-
-    /// Keeps a split with this score if it is allowed and the best so far. `describe` gives its
-    /// condition, whether missing values go left, and the sum on the left.
-    #[inline(always)]
-    pub fn offer(
-        &mut self,
-        score: f64,
-        feature: u32,
-        describe: impl FnOnce() -> (Condition, bool, Sum),
-    ) {
-        if score - self.leaf_score > self.rules.min_gain
-            && Candidate::is_beaten_by(self.best.as_ref(), score, feature)
-        {
-            let (condition, default_left, left) = describe();
-            self.bar = self.bar.max(score);
-            self.best = Some(Candidate { score, feature, condition, default_left, left });
-        }
-    }
-}
-
-pub(super) fn best_split(
+pub(crate) fn best_split(
     level: Level,
     rules: &Rules,
     cuts: &[Cuts],

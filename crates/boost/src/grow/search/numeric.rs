@@ -10,8 +10,8 @@ use fearless_simd::{f64x2, f64x4};
 
 use super::super::Sum;
 use super::super::gain::Sums;
-use super::layout::{Member, QUAD};
-use super::search::Search;
+use super::super::memory::layout::{Member, QUAD};
+use super::Search;
 use crate::Condition;
 use crate::bin::Cuts;
 

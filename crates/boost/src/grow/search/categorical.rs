@@ -8,13 +8,13 @@ use fearless_simd::prelude::*;
 
 use super::super::Sum;
 use super::super::gain::Sums;
-use super::search::Search;
+use super::Search;
 use crate::Condition;
 use crate::rank::sort_key;
 
 /// Room for ordering categories by weight.
 #[derive(Default)]
-pub(super) struct Ordering {
+pub(crate) struct Ordering {
     weights: Vec<u32>,
     /// A weight above its code.
     extremes: Vec<u64>,
@@ -24,7 +24,7 @@ pub(super) struct Ordering {
 
 /// Offers `search` the best splits of a column whose categories have the sums `cells`.
 #[inline(always)]
-pub(super) fn search<S: Simd>(
+pub(crate) fn search<S: Simd>(
     simd: S,
     search: &mut Search,
     feature: u32,
