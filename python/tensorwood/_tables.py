@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._cuda import to_device_table
 from ._errors import Error
-from ._native import Categories, Table
+from ._native import Categories, DeviceTable, Table
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
@@ -22,9 +23,9 @@ _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _TIME_UNITS = {("D", 1), ("h", 1), ("m", 1), ("s", 1), ("ms", 1), ("us", 1), ("ns", 1)}
 
 
-def to_table(data: Any) -> Table:
+def to_table(data: Any) -> Table | DeviceTable:
     """Any container as a table. Rust takes plain arrays of numbers without asking here."""
-    if isinstance(data, Table):
+    if isinstance(data, Table | DeviceTable):
         return data
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame | pandas.Series):
         return _from_pandas(data.to_frame() if data.ndim == 1 else data, named=data.ndim == 2)
@@ -38,6 +39,8 @@ def to_table(data: Any) -> Table:
             if kind.__name__ in ("Null", "Int128", "UInt128")
         }
         return Table.from_arrow(data.cast(dict.fromkeys(odd, polars.Float64)) if odd else data)
+    if on_device := to_device_table(data):
+        return on_device
     if hasattr(data, "__arrow_c_stream__") and not _is_column(type(data)):
         return Table.from_arrow(data)
     if isinstance(data, Mapping):
@@ -58,10 +61,17 @@ def to_table(data: Any) -> Table:
     return Table.from_columns([_column(column) for column in columns], None)
 
 
+def to_numbers(data: Any) -> NDArray[Any] | DeviceTable:
+    """Labels, weights, margins or gradients, as something that `to_table` takes."""
+    return to_device_table(data) or to_array(data)
+
+
 def to_array(data: Any) -> NDArray[Any]:
     """A plain or masked array."""
     if isinstance(data, np.ndarray):
         return data if np.ma.isMaskedArray(data) else np.asarray(data)
+    if on_device := to_device_table(data):
+        return on_device.to_numpy()
     try:
         array = np.asarray(data)
     except ValueError as error:

@@ -20,7 +20,7 @@ mod sum;
 mod targets;
 mod tree;
 
-pub use cuda::{DeviceTable, cuda_source};
+pub use cuda::{DeviceTable, compile_kernels};
 pub use dataset::{Dataset, DatasetBuilder};
 pub use format::Format;
 pub use gradient::GradientPair;

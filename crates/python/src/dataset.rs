@@ -4,13 +4,13 @@ use numpy::PyArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use tensorwood::boost::{self, Params};
-use tensorwood::table::{Kind, Reading, Schema, View, Zeros};
+use tensorwood::table::{Kind, Reading, Schema, Table, View, Zeros};
 use tensorwood::{Result, bail, ensure, error};
 
 use crate::call;
 use crate::numbers::Numbers;
 use crate::shared::Shared;
-use crate::table::with_table;
+use crate::table::{Rows, with_rows};
 
 /// The native base of `DMatrix`. It is empty between `__new__` and `__init__`.
 #[pyclass(frozen, subclass, module = "tensorwood._native")]
@@ -80,18 +80,23 @@ impl Dataset {
         let read = |given: Option<_>, what| given.map(|g| Numbers::read(g, what)).transpose();
         let (label, weight) = (read(label, "label")?, read(weight, "weight")?);
         let base_margin = read(base_margin, "base_margin")?;
-        with_table(data, |table| {
+        with_rows(data, |given| {
             self.fill(data.py(), || {
-                let (rows, mut table) = (table.rows(), table.clone());
-                if let Some(names) = names {
-                    table = table.with_names(names)?;
-                }
-                if let Some(types) = types {
-                    table = table.with_categorical(categorical(&types)?)?;
-                }
-                let mut builder = boost::Dataset::builder(&table)
-                    .missing(missing.unwrap_or(f32::NAN))
-                    .threads(threads);
+                let flags = types.map(|types| categorical(&types)).transpose()?;
+                let (mut on_host, mut on_device);
+                let (rows, builder) = match given {
+                    Rows::Host(table) => {
+                        on_host = names.into_iter().try_fold(table.clone(), Table::with_names)?;
+                        on_host = flags.into_iter().try_fold(on_host, Table::with_categorical)?;
+                        (table.rows(), boost::Dataset::builder(&on_host))
+                    }
+                    Rows::Device(table) => {
+                        on_device = table.clone();
+                        on_device.describe(names, flags.unwrap_or_default())?;
+                        (table.shape()[0], boost::Dataset::builder_on_device(&on_device))
+                    }
+                };
+                let mut builder = builder.missing(missing.unwrap_or(f32::NAN)).threads(threads);
                 if let Some(label) = label {
                     builder = builder.labels(by_target(label, rows)?);
                 }

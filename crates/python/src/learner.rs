@@ -344,7 +344,7 @@ impl Learner {
             missing: missing.unwrap_or(f32::NAN),
             base_margin: base_margin.map(|m| Numbers::read(m, "base_margin")).transpose()?,
         };
-        request.run(&self.0, data)?.into_array(data.py(), strict_shape)
+        request.run(&self.0, data, strict_shape)
     }
 
     /// A column of probabilities for each of `classes`, from margins.

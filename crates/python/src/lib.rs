@@ -4,6 +4,7 @@ mod array;
 mod arrow;
 mod call;
 mod dataset;
+mod device;
 mod files;
 mod knobs;
 mod learner;
@@ -22,6 +23,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::dataset::Dataset;
+    #[pymodule_export]
+    use crate::device::{DeviceTable, compile_kernels};
     #[pymodule_export]
     use crate::files::read_file;
     #[pymodule_export]

@@ -31,7 +31,7 @@ impl Numbers {
         if array::if_plain(object).is_some() || object.is_instance_of::<table::Table>() {
             return with_table(object, copy);
         }
-        with_table(&py.import("tensorwood._tables")?.call_method1("to_array", (object,))?, copy)
+        with_table(&py.import("tensorwood._tables")?.call_method1("to_numbers", (object,))?, copy)
     }
 
     fn copy(table: &Table<'_>, what: &str) -> Result<Self> {

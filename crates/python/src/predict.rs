@@ -4,9 +4,10 @@ use pyo3::prelude::*;
 use tensorwood::boost::{Learner, Objective, PredictOptions};
 use tensorwood::{Cpu, Result, bail};
 
+use crate::device::DeviceTable;
 use crate::numbers::Numbers;
 use crate::shared::Shared;
-use crate::table::with_table;
+use crate::table::{Rows, with_rows};
 
 /// Predictions that visit fewer trees and cells than this take tens of microseconds at most.
 const BRIEF_WORK: usize = 16_000;
@@ -39,17 +40,32 @@ impl Request {
         })
     }
 
-    /// Predicts from the user's own memory.
-    pub fn run(&self, learner: &Shared<Learner>, data: &Bound<'_, PyAny>) -> PyResult<Numbers> {
-        with_table(data, |table| {
-            let is_brief = |learner: &Learner| {
-                let trees = learner.model().map_or(0, |model| model.trees.len());
-                let cells = if table.is_sparse() { 0 } else { table.columns() };
-                table.rows().saturating_mul(trees + cells) < BRIEF_WORK
-            };
-            learner.with_if(data.py(), is_brief, |learner| {
-                Ok(learner.predict_table(table, &self.options(learner, table.rows())?)?.into())
-            })
+    /// Predicts from the user's own memory, into an array on the same device.
+    pub fn run<'py>(
+        &self,
+        learner: &Shared<Learner>,
+        data: &Bound<'py, PyAny>,
+        always_2d: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = data.py();
+        with_rows(data, |rows| match rows {
+            Rows::Host(table) => {
+                let is_brief = |learner: &Learner| {
+                    let trees = learner.model().map_or(0, |model| model.trees.len());
+                    let cells = if table.is_sparse() { 0 } else { table.columns() };
+                    table.rows().saturating_mul(trees + cells) < BRIEF_WORK
+                };
+                let predict = |learner: &Learner| {
+                    learner.predict_table(table, &self.options(learner, table.rows())?)
+                };
+                Numbers::from(learner.with_if(py, is_brief, predict)?).into_array(py, always_2d)
+            }
+            Rows::Device(table) => {
+                let predict = |learner: &Learner| {
+                    learner.predict_device(table, &self.options(learner, table.shape()[0])?)
+                };
+                DeviceTable::export(learner.with_if(py, |_| false, predict)?, data, always_2d)
+            }
         })
     }
 }

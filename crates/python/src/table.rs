@@ -8,25 +8,47 @@ use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyTuple};
-use tensorwood::ErrorKind;
 use tensorwood::table::{self, Column};
+use tensorwood::{ErrorKind, boost};
 
 use crate::array::{self, Lender};
 use crate::call::{self, Error, exception};
+use crate::device::DeviceTable;
 use crate::{arrow, objects};
 
+/// A table, wherever it is.
+#[derive(Clone, Copy)]
+pub enum Rows<'a> {
+    Host(&'a table::Table<'a>),
+    Device(&'a boost::DeviceTable<'a>),
+}
+
 /// Lends `work` the table in any container.
-pub fn with_table<R>(
+pub fn with_rows<R>(
     data: &Bound<'_, PyAny>,
-    work: impl FnOnce(&table::Table<'_>) -> PyResult<R>,
+    work: impl FnOnce(Rows<'_>) -> PyResult<R>,
 ) -> PyResult<R> {
     static TO_TABLE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
 
     if let Some(matrix) = array::if_plain(data) {
-        return work(&table::Table::from_matrix(matrix?));
+        return work(Rows::Host(&table::Table::from_matrix(matrix?)));
     }
     let converted = TO_TABLE.import(data.py(), "tensorwood._tables", "to_table")?.call1((data,))?;
-    work(&converted.cast::<Table>()?.get().table)
+    match converted.cast::<Table>() {
+        Ok(table) => work(Rows::Host(&table.get().table)),
+        Err(_) => work(Rows::Device(converted.cast::<DeviceTable>()?.get().table())),
+    }
+}
+
+/// As [`with_rows`], with a copy of what is on a GPU.
+pub fn with_table<R>(
+    data: &Bound<'_, PyAny>,
+    work: impl FnOnce(&table::Table<'_>) -> PyResult<R>,
+) -> PyResult<R> {
+    with_rows(data, |rows| match rows {
+        Rows::Host(table) => work(table),
+        Rows::Device(table) => work(&call::long(data.py(), || table.to_host())?),
+    })
 }
 
 /// A table, and the arrays that it reads.

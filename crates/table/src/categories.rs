@@ -81,12 +81,25 @@ impl Index {
 #[derive(Clone)]
 pub struct Categories {
     names: Names,
+    /// The type that integer names came in. It does not affect equality.
+    dtype: DType,
     index: OnceLock<Index>,
 }
 
 impl Categories {
     fn new(names: Names) -> Self {
-        Self { names, index: OnceLock::new() }
+        Self { names, dtype: DType::I64, index: OnceLock::new() }
+    }
+
+    /// The integer type that the names came in, which XGBoost wants to see again; `I64` if none.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Records the integer type that the names came in.
+    #[must_use]
+    pub fn with_dtype(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
     }
 
     /// Categories named by strings.
@@ -114,7 +127,8 @@ impl Categories {
         } else {
             names.to_vec().into_iter().map(|value| Number::float(value, names.dtype())).collect()
         };
-        Self::named_by(&numbers)
+        let dtype = if names.dtype().is_integer() { names.dtype() } else { DType::I64 };
+        Self::named_by(&numbers).with_dtype(dtype)
     }
 
     pub(crate) fn named_by(numbers: &[Number]) -> Self {

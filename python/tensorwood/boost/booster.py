@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _native
+from .._cuda import load_compiler
 from .._errors import Error, refuse
 from .dmatrix import DMatrix, Floats
 
@@ -49,7 +50,10 @@ class Booster(_native.Learner):
         """Sets one parameter by name, or many. If one is refused, none changes."""
         if isinstance(params, str):
             params = {params: value}
-        self._set_params(list(_as_text(params)))
+        pairs = list(_as_text(params))
+        if any(name == "device" and text != "cpu" for name, text in pairs):
+            load_compiler()
+        self._set_params(pairs)
 
     def update(self, dtrain: DMatrix, iteration: int, fobj: Objective | None = None) -> None:
         """Adds one round. The model counts its own rounds, whatever `iteration` is."""

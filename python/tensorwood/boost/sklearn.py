@@ -74,8 +74,8 @@ class XGBModel(BaseEstimator):
         random_state: RandomState | None = None,
         missing: float = np.nan,
         num_parallel_tree: int | None = None,
-        monotone_constraints: None = None,
-        interaction_constraints: None = None,
+        monotone_constraints: Sequence[int] | str | None = None,
+        interaction_constraints: Sequence[Sequence[int]] | str | None = None,
         importance_type: str | None = None,
         device: str | None = None,
         validate_parameters: bool | None = None,
@@ -102,7 +102,7 @@ class XGBModel(BaseEstimator):
         return params | dict(getattr(self, "kwargs", {}))
 
     def set_params(self, **params: Any) -> Self:
-        """Changes parameters for the next `fit`; `n_jobs` changes prediction at once."""
+        """Changes parameters for the next `fit`; `n_jobs` and `device` apply at once."""
         extra = getattr(self, "kwargs", {})
         named = self.get_params().keys() - extra.keys()
         for name, value in params.items():
@@ -110,8 +110,9 @@ class XGBModel(BaseEstimator):
                 setattr(self, name, value)
             else:
                 self.kwargs = extra = extra | {name: value}
-        if "n_jobs" in params and self.__sklearn_is_fitted__():
-            self._Booster.set_param("n_jobs", params["n_jobs"] or 0)
+        for name, default in {"n_jobs": 0, "device": "cpu"}.items():
+            if name in params and self.__sklearn_is_fitted__():
+                self._Booster.set_param(name, params[name] or default)
         return self
 
     def get_xgb_params(self) -> dict[str, Any]:
@@ -260,7 +261,7 @@ class XGBModel(BaseEstimator):
 
     def load_model(self, fname: ModelFile) -> None:
         """As `Booster.load_model`."""
-        self._adopt(Booster({"n_jobs": self.n_jobs}, model_file=fname))
+        self._adopt(Booster({"n_jobs": self.n_jobs, "device": self.device}, model_file=fname))
 
     def evals_result(self) -> EvalsLog:
         """The scores of each round on `eval_set`."""

@@ -57,10 +57,10 @@ static SOURCE: LazyLock<String> = LazyLock::new(|| {
     written.concat() + &printed.concat()
 });
 
-/// The CUDA source of every kernel, for checking that it compiles.
+/// Compiles every kernel for a compute capability, such as 90. It checks them without a GPU.
 #[doc(hidden)]
-pub fn cuda_source() -> &'static str {
-    &SOURCE
+pub fn compile_kernels(capability: u32) -> Result<Vec<u8>> {
+    tensorwood_cuda::compile(&SOURCE, capability)
 }
 
 fn kernels(gpu: &Gpu) -> Result<Module> {

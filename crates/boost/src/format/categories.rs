@@ -4,7 +4,7 @@ use std::iter::zip;
 use std::sync::Arc;
 
 use tensorwood_base::{Result, ensure};
-use tensorwood_table::{Categories, Kind, MAX_CATEGORIES, Schema};
+use tensorwood_table::{Categories, DType, Kind, MAX_CATEGORIES, Schema};
 
 use super::value::{Field, Value};
 
@@ -12,9 +12,10 @@ use super::value::{Field, Value};
 const CATEGORICAL: &str = "c";
 
 /// XGBoost's numbers for the types of integer names.
-const U16: i64 = 12;
-const U32: i64 = 14;
-const I64: i64 = 15;
+const INTEGER_TYPES: [(i64, DType); 8] = {
+    use DType::{I8, I16, I32, I64, U8, U16, U32, U64};
+    [(15, I64), (9, I8), (10, U8), (11, I16), (12, U16), (13, I32), (14, U32), (16, U64)]
+};
 
 /// The `feature_types`: those `given`, as far as they agree with the schema.
 pub(super) fn write_types(schema: &Schema, given: &[String]) -> Value<'static> {
@@ -56,8 +57,17 @@ fn write_column(names: &Categories) -> (Value<'static>, Vec<i32>) {
     let mut order: Vec<_> = (0..names.len() as i32).collect();
     if let Some(integers) = names.integers() {
         order.sort_by_key(|&code| integers[code as usize]);
-        let values = Value::numbers(integers.iter().copied());
-        return (Value::object([("type", Value::Integer(I64)), ("values", values)]), order);
+        let known = INTEGER_TYPES.iter().find(|(_, dtype)| *dtype == names.dtype());
+        let (number, dtype) = *known.unwrap_or(&INTEGER_TYPES[0]);
+        let integers = integers.iter().copied();
+        let values = match dtype {
+            DType::I8 => Value::numbers(integers.map(|name| name as i8)),
+            DType::U8 => Value::numbers(integers.map(|name| name as u8)),
+            DType::I16 | DType::U16 => Value::numbers(integers.map(|name| name as i16)),
+            DType::I32 | DType::U32 => Value::numbers(integers.map(|name| name as i32)),
+            _ => Value::numbers(integers),
+        };
+        return (Value::object([("type", Value::Integer(number)), ("values", values)]), order);
     }
     // XGBoost stores and compares bytes as signed.
     let signed = |name| bytemuck::cast_slice::<u8, i8>(str::as_bytes(name));
@@ -107,14 +117,18 @@ fn read_column(column: Field<'_>) -> Result<Option<Categories>> {
     let values = field.integers()?;
     let Some(offsets) = column.find("offsets") else {
         // UBJSON has no wide unsigned types, so XGBoost stores their bits as signed.
-        let mask = match column.get("type")?.integer()? {
-            U16 => u16::MAX.into(),
-            U32 => u32::MAX.into(),
+        let number = column.get("type")?.integer()?;
+        let dtype = INTEGER_TYPES
+            .iter()
+            .find(|known| known.0 == number)
+            .map_or(DType::I64, |known| known.1);
+        let mask = match dtype {
+            DType::U16 => u16::MAX.into(),
+            DType::U32 => u32::MAX.into(),
             _ => -1,
         };
-        return Ok(Some(Categories::from_integers(
-            values.into_iter().map(|value| value & mask).collect(),
-        )));
+        let names = values.into_iter().map(|value| value & mask).collect();
+        return Ok(Some(Categories::from_integers(names).with_dtype(dtype)));
     };
     let ends: Vec<usize> = offsets.integers_as()?;
     if ends.is_empty() {
