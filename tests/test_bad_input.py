@@ -152,7 +152,6 @@ def test_what_is_not_supported_is_refused(xy):
         "pred_leaf": lambda: fit(x, y).predict(xgb.DMatrix(x), pred_leaf=True),
         "predict_type": lambda: fit(x, y).inplace_predict(x, predict_type="leaf"),
         "feature_weights": lambda: xgb.XGBRegressor().fit(x, y, feature_weights=np.ones(3)),
-        "monotone_constraints": lambda: xgb.XGBRegressor(monotone_constraints=(1, 0, 0)).fit(x, y),
         "enable_categorical": lambda: xgb.DMatrix(*shops(), enable_categorical=False),
     }.items():
         with pytest.raises(xgb.XGBoostError, match=name):

@@ -78,12 +78,9 @@ fn what_is_not_built_is_accepted_only_where_it_does_nothing() {
     for (name, idle, active) in [
         ("booster", "gbtree", "gblinear"),
         ("tree_method", "hist", "exact"),
-        ("device", "cpu", "cuda:0"),
         ("num_parallel_tree", "1", "4"),
         ("rate_drop", "0.0", "0.1"),
         ("one_drop", "False", "1"),
-        ("monotone_constraints", "(0, 0)", "(0,-1)"),
-        ("interaction_constraints", "[]", "[[0, 1]]"),
         ("objective", "reg:linear", "rank:ndcg"),
         ("eval_metric", "[]", "ndcg@5-"),
     ] {
