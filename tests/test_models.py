@@ -204,3 +204,16 @@ def test_a_save_that_runs_out_of_space_keeps_the_old_file(child):
         else:
             sys.exit("the failed write was not reported")
     """)
+
+
+@needs_xgboost_3_4
+@pytest.mark.parametrize("raw_format", ["json", "ubj"])
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
+def test_integer_categories_keep_their_type_for_xgboost(dtype, raw_format):
+    top = min(np.iinfo(dtype).max, 2**62)
+    shop = np.array([0, 1, 5, top - 1, top], dtype)[np.arange(200) % 5]
+    x, y = pd.DataFrame({"shop": pd.Categorical(shop)}), np.arange(200) % 5 * 1.0
+    ours = fit(x, y)
+    again = xgb.Booster(model_file=ours.save_raw(raw_format))
+    theirs = xgboost.Booster(model_file=again.save_raw(raw_format))
+    close(margins(theirs, x[::-1]), margins(ours, x[::-1]))

@@ -51,6 +51,8 @@ def test_objectives(task, missing):
         {"grow_policy": "lossguide", "max_leaves": 7, "max_depth": 3},
         {"base_score": 0.25},
         {"scale_pos_weight": 3},
+        {"monotone_constraints": "(1,-1,0,1)"},
+        {"interaction_constraints": "[[0,1],[1,2,3]]"},
     ],
     ids=str,
 )
