@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 GROUP ?= test
 BENCH_VENV ?= .venv-bench
+GPU_VENV ?= .venv-gpu
 
 # One environment for maturin and cargo, so that neither rebuilds what the other has built.
 export VIRTUAL_ENV := $(abspath $(VENV))
@@ -12,7 +13,7 @@ export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 NEXTEST := $(shell cargo nextest --version 2>/dev/null)
 RUST_TESTS := $(if $(NEXTEST),cargo nextest run,cargo test --tests -- --test-threads=1)
 
-.PHONY: test develop lint bench
+.PHONY: test develop lint bench gpu
 
 test: develop
 	$(RUST_TESTS)
@@ -33,7 +34,13 @@ lint: $(VENV)/ci.installed
 bench:
 	$(MAKE) VENV=$(BENCH_VENV) $(BENCH_VENV)/bench.installed
 	$(BENCH_VENV)/bin/pip install --quiet .
-	$(BENCH_VENV)/bin/python benchmarks/run.py
+	$(BENCH_VENV)/bin/python benchmarks/run.py $(TABLES)
+
+# Needs an NVIDIA GPU, and compute-sanitizer from CUDA 13.
+gpu:
+	$(MAKE) VENV=$(GPU_VENV) $(GPU_VENV)/gpu.installed
+	$(GPU_VENV)/bin/pip install --quiet .
+	benchmarks/gpu-checks $(GPU_VENV)/bin/python
 
 $(VENV)/%.installed: pyproject.toml
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
