@@ -50,7 +50,7 @@ class DeviceArray:
 
 
 def adopt(table: DeviceTable, like: object) -> Any:
-    """Predictions as a PyTorch tensor if `like` is one, or else as a CuPy array if that is in use."""
+    """Predictions as a PyTorch tensor if `like` is one, or else as CuPy's if that is in use."""
     array = DeviceArray(table)
     if (torch := sys.modules.get("torch")) and isinstance(like, torch.Tensor):
         return torch.as_tensor(array, device=f"cuda:{table.ordinal}")

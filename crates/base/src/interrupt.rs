@@ -13,6 +13,8 @@ struct Watcher {
     should_stop: fn() -> bool,
     /// Unset until the first poll, so that short calls never read the clock.
     asked_at: Option<Instant>,
+/// A signal is reported once, but every loop that it breaks out of must see it.
+has_stopped: bool,
 }
 
 thread_local! {
@@ -29,7 +31,7 @@ pub fn watch<R>(should_stop: fn() -> bool, work: impl FnOnce() -> R) -> R {
         }
     }
 
-    let _outer = Restore(WATCHER.replace(Some(Watcher { should_stop, asked_at: None })));
+    let _outer = Restore(WATCHER.replace(Some(Watcher { should_stop, asked_at: None, has_stopped: false })));
     work()
 }
 
@@ -40,12 +42,15 @@ pub fn watch<R>(should_stop: fn() -> bool, work: impl FnOnce() -> R) -> R {
 /// If this thread's [`watch`] wants it to.
 pub fn poll() -> Result<()> {
     let Some(watcher) = WATCHER.get() else { return Ok(()) };
-    if watcher.asked_at.is_some_and(|time| time.elapsed() < POLL_EVERY) {
-        return Ok(());
+    if !watcher.has_stopped {
+        if watcher.asked_at.is_some_and(|time| time.elapsed() < POLL_EVERY) {
+            return Ok(());
+        }
+        let has_stopped = watcher.asked_at.is_some() && (watcher.should_stop)();
+        WATCHER.set(Some(Watcher { asked_at: Some(Instant::now()), has_stopped, ..watcher }));
+        if !has_stopped {
+            return Ok(());
+        }
     }
-    if watcher.asked_at.is_some() && (watcher.should_stop)() {
-        return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
-    }
-    WATCHER.set(Some(Watcher { asked_at: Some(Instant::now()), ..watcher }));
-    Ok(())
+    Err(Error::new(ErrorKind::Interrupted, "interrupted"))
 }

@@ -16,8 +16,8 @@ use crate::bin::{Bin, with_packed};
 const TILE: usize = 2048;
 /// The extra line keeps the words of different passes in different cache sets.
 const TILE_STRIDE: usize = TILE + 8;
-/// The cells that one pass may add to: most of a 32 KiB cache.
-const PASS_CELLS: usize = 7 * 256;
+/// The full lanes that one pass adds to: their cells take most of a 32 KiB cache.
+const PASS_LANES: usize = 7;
 /// How many rows ahead memory is asked for.
 const AHEAD: usize = 32;
 
@@ -35,15 +35,17 @@ impl Pass {
         let Rows::Dense(rows) = &block.rows else { return Vec::new() };
         let is_used =
             |lane: &Lane| lane.members.iter().any(|member| features.contains(member.feature));
+        let used = || rows.lanes.iter().enumerate().filter(|(_, lane)| is_used(lane));
+        // Overfilling the cache a little costs less than another pass.
+        let count = used().count();
+        let room = 256 * if count.div_ceil(PASS_LANES) > count.div_ceil(WORD) { WORD } else { PASS_LANES };
         let (mut passes, mut cells) = (Vec::<Self>::new(), 0);
-        for (k, lane) in rows.lanes.iter().enumerate().filter(|(_, lane)| is_used(lane)) {
+        for (k, lane) in used() {
             // Taller columns miss the cache in any case.
             let height = lane.cells.len().min(256);
             cells += height;
-            // A last lane is not worth a pass of its own.
-            let fits = cells <= PASS_CELLS || rows.lanes.len() % 7 == 1 || rows.lanes.len() > 28;
             match passes.last_mut() {
-                Some(pass) if k - pass.first < WORD && fits => pass.used |= 1 << (k - pass.first),
+                Some(pass) if k - pass.first < WORD && cells <= room => pass.used |= 1 << (k - pass.first),
                 _ => {
                     passes.push(Self { first: k, used: 1 });
                     cells = height;
