@@ -80,7 +80,11 @@ def test_models_and_predictions_are_the_cpus(params):
 def test_tall_and_wide_tables_with_weights_and_margins(rows, columns):
     x, y = (part[:rows] for part in table(max(rows, 3), columns))
     rng = np.random.default_rng(1)
-    extra = {"weight": np.r_[1, rng.choice([0, 0.5, 3], rows - 1)], "base_margin": y / 3}
+    x[np.arange(rows) % 300 > 0, 7] = 0
+    extra = {
+        "weight": np.r_[1, rng.choice([0, 0.5, 3, 900], rows - 1, p=[0.3, 0.4, 0.29, 0.01])],
+        "base_margin": y / 3,
+    }
     params = {"subsample": 0.8, "max_depth": 7}
     cpu = xgb.train(params, xgb.QuantileDMatrix(x, y, **extra), 3)
     gpu = xgb.train(params | CUDA, xgb.QuantileDMatrix(cp.asarray(x), y, **extra), 3)

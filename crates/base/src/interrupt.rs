@@ -13,8 +13,8 @@ struct Watcher {
     should_stop: fn() -> bool,
     /// Unset until the first poll, so that short calls never read the clock.
     asked_at: Option<Instant>,
-/// A signal is reported once, but every loop that it breaks out of must see it.
-has_stopped: bool,
+    /// A signal is reported once, but every loop that it breaks out of must see it.
+    has_stopped: bool,
 }
 
 thread_local! {
@@ -31,7 +31,8 @@ pub fn watch<R>(should_stop: fn() -> bool, work: impl FnOnce() -> R) -> R {
         }
     }
 
-    let _outer = Restore(WATCHER.replace(Some(Watcher { should_stop, asked_at: None, has_stopped: false })));
+    let _outer =
+        Restore(WATCHER.replace(Some(Watcher { should_stop, asked_at: None, has_stopped: false })));
     work()
 }
 

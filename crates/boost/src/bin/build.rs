@@ -1,4 +1,4 @@
-//! Binning a table: one pass to learn about each column, and one to encode it.
+//! Binning a table: learning about each column, and then encoding it.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use tensorwood_base::{Cpu, Result, dispatch, ensure, interrupt};
 use tensorwood_table::{MAX_CATEGORIES, Schema, View};
 
 use super::sketch::{Sampling, Sketch};
-use super::{Bin, Bins, Column, Cuts, Packed, Shape, with_packed};
+use super::{Bin, Bins, Column, CutRules, Cuts, Packed, Shape, with_packed};
 use crate::rank::{RUN, Ranker};
 
 /// A task reads this many columns, a cache line of a row-major table, and this many rows at once.
@@ -32,13 +32,14 @@ impl Bins {
     pub fn new(cpu: Cpu, view: &View, schema: &Schema, source: CutSource) -> Result<Self> {
         let rows = view.rows();
         check_rows(rows)?;
-        let (sampling, given) = match source {
+        let (rules, given) = match source {
             CutSource::Values { max_bin, weights } => {
-                (Some(Sampling::new(rows, weights, max_bin)), None)
+                (Some(CutRules::new(rows, weights, max_bin)), None)
             }
             CutSource::Given(cuts) => (None, Some(cuts)),
         };
         let cpu = cpu.for_work(rows * view.columns() * 5);
+        let sampling = rules.as_ref().map(Sampling::new);
         let job = Job { view, schema, sampling, given, level: cpu.level() };
         let binned = if view.is_sparse() { job.bin_sparse(cpu) } else { job.bin_dense(cpu) }?;
         let (cuts, columns): (Vec<_>, _) = binned.into_iter().unzip();
@@ -73,7 +74,12 @@ impl Job<'_> {
     fn bin_group(&self, features: &[u32]) -> Result<Vec<(Cuts, Column)>> {
         let rows = self.view.rows();
         let mut surveys: Vec<_> = features.iter().map(|&f| self.survey(f as usize, rows)).collect();
-        self.for_each_tile(features, |k, rows, values| surveys[k].add(self.level, rows, values))?;
+        while surveys.iter().any(Survey::is_open) {
+            let mut open: Vec<_> = surveys.iter_mut().filter(|survey| survey.is_open()).collect();
+            let features: Vec<_> = open.iter().map(|survey| survey.feature as u32).collect();
+            self.for_each_tile(&features, |k, rows, values| open[k].add(self.level, rows, values))?;
+            open.into_iter().for_each(Survey::end_pass);
+        }
         let encoders = surveys.into_iter().map(|survey| self.encoder(survey, rows));
         let mut encoders = encoders.collect::<Result<Vec<_>>>()?;
         self.for_each_tile(features, |k, rows, values| {
@@ -103,7 +109,10 @@ impl Job<'_> {
         let rows = self.view.rows();
         let bin = |(feature, (present, values)): (usize, (Vec<u32>, Vec<f32>))| {
             let mut survey = self.survey(feature, values.len());
-            survey.add(self.level, present.iter().map(|&row| row as usize), &values);
+            while survey.is_open() {
+                survey.add(self.level, present.iter().map(|&row| row as usize), &values);
+                survey.end_pass();
+            }
             let (values, present) = if values.len() * DENSE_FROM_ONE_IN > rows {
                 let mut dense = vec![f32::NAN; rows];
                 present.iter().zip(values).for_each(|(&row, value)| dense[row as usize] = value);
@@ -155,12 +164,19 @@ impl Job<'_> {
     fn survey(&self, feature: usize, values: usize) -> Survey<'_> {
         let is_categorical = self.schema.kind(feature).is_categorical();
         let sketch = self.sampling.as_ref().map(|all| Sketch::new(all, is_categorical, values));
-        Survey { feature, sketch, present: 0, codes: is_categorical.then_some((0.0, 0.0)) }
+        Survey {
+            feature,
+            sketch,
+            cuts: None,
+            passes: 0,
+            present: 0,
+            codes: is_categorical.then_some((0.0, 0.0)),
+        }
     }
 
     fn encoder(&self, survey: Survey, len: usize) -> Result<Encoder> {
-        let (cuts, is_lossless) = match (survey.sketch, self.given) {
-            (Some(sketch), _) => sketch.finish(),
+        let (cuts, is_lossless) = match (survey.cuts, self.given) {
+            (Some(learnt), _) => learnt,
             (None, given) => {
                 (given.expect("cuts are sketched or given")[survey.feature].clone(), false)
             }
@@ -181,10 +197,13 @@ impl Job<'_> {
     }
 }
 
-/// What the first pass learns of a column.
+/// What is learnt of a column before it is encoded.
 struct Survey<'a> {
     feature: usize,
+    /// Until it has given the cuts, with whether they are lossless.
     sketch: Option<Sketch<'a>>,
+    cuts: Option<(Cuts, bool)>,
+    passes: usize,
     /// Values that are not missing.
     present: usize,
     /// For categories, the least and the greatest code.
@@ -192,6 +211,21 @@ struct Survey<'a> {
 }
 
 impl Survey<'_> {
+    /// Whether it needs a pass over the column.
+    fn is_open(&self) -> bool {
+        self.passes == 0 || self.sketch.is_some()
+    }
+
+    fn end_pass(&mut self) {
+        self.passes += 1;
+        self.cuts = self.sketch.as_mut().and_then(Sketch::end_pass);
+        if self.cuts.is_some() {
+            self.sketch = None;
+        } else if self.sketch.is_some() {
+            self.present = 0;
+        }
+    }
+
     fn add(&mut self, level: Level, rows: impl Iterator<Item = usize> + Clone, values: &[f32]) {
         dispatch!(level, _simd => {
             self.present += values.iter().filter(|value| !value.is_nan()).count();
@@ -206,7 +240,7 @@ impl Survey<'_> {
     }
 }
 
-/// Fills a column in the second pass.
+/// Fills a column.
 struct Encoder {
     cuts: Cuts,
     /// None for categories, whose codes are their bins.

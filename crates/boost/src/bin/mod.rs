@@ -2,6 +2,7 @@
 
 mod build;
 mod column;
+mod cuts;
 mod decode;
 mod sketch;
 
@@ -9,7 +10,8 @@ use std::sync::Arc;
 
 pub(crate) use build::{CutSource, check_rows};
 pub(crate) use column::{Bin, Column, Packed, Shape, with_packed};
-pub(crate) use sketch::{CutRules, priorities};
+pub(crate) use cuts::CutRules;
+pub(crate) use sketch::Sampling;
 
 /// How one column's values fall into bins.
 #[derive(Clone, Debug, PartialEq)]

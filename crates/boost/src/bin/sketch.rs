@@ -1,133 +1,73 @@
-//! Choosing a column's cuts in one pass over its values.
+//! Learning a column's cuts in one pass over its values, or seldom two.
 //!
 //! Cuts depend only on the rows that have weight, and on their order: never on threads or tiles.
 
+use std::mem::{replace, take};
+
 use super::Cuts;
-use crate::random::Stream;
-use crate::rank::{from_sort_key, sort_key};
-
-/// Quantiles come from a sample of at most this many values a bin, and at least half as many.
-const SAMPLE_PER_BIN: usize = 128;
-const SMALLEST_SAMPLE: usize = 8192;
-
-/// The stream that gives the `n`th row with weight, counted from 1, its priority in the top 31 bits.
-/// A column's sample is its values whose priority is below 2³¹, halved until they are few enough.
-pub(crate) fn priorities() -> Stream {
-    Stream::new(0)
-}
-
-/// How what is learnt of a numeric column becomes its cuts, on any device. Each method also says
-/// whether those give every value a bin of its own.
-pub(crate) struct CutRules<'a> {
-    max_bin: usize,
-    weights: Option<&'a [f32]>,
-    weighty_rows: usize,
-    has_weightless_rows: bool,
-}
-
-impl<'a> CutRules<'a> {
-    pub fn new(rows: usize, weights: Option<&'a [f32]>, max_bin: u32) -> Self {
-        let weighty_rows =
-            weights.map_or(rows, |all| all.iter().filter(|&&weight| weight > 0.0).count());
-        Self {
-            max_bin: max_bin as usize,
-            weights,
-            weighty_rows,
-            has_weightless_rows: weighty_rows < rows,
-        }
-    }
-
-    /// The most values in a sample.
-    pub fn sample_size(&self) -> usize {
-        SMALLEST_SAMPLE.max(SAMPLE_PER_BIN * self.max_bin)
-    }
-
-    /// `keys` are the sort keys of at most `max_bin` distinct values, among zeros.
-    pub fn of_distinct(&self, mut keys: Vec<u32>) -> (Cuts, bool) {
-        keys.retain(|&key| key != 0);
-        keys.sort_unstable();
-        (
-            Cuts::Numbers(keys.iter().map(|&key| from_sort_key(key)).collect()),
-            !self.has_weightless_rows,
-        )
-    }
-
-    /// `sample` has a sort key above each row. It was drawn from `count` values.
-    pub fn of_sample(&self, sample: &mut [u64], count: usize) -> (Cuts, bool) {
-        sample.sort_unstable();
-        let weight = |&entry: &u64| {
-            self.weights.map_or(1.0, |weights| f64::from(weights[entry as u32 as usize]))
-        };
-        let runs = sample.chunk_by(|a, b| a >> 32 == b >> 32);
-        let mut values = Vec::with_capacity(sample.len());
-        values.extend(
-            runs.map(|run| (from_sort_key((run[0] >> 32) as u32), run.iter().map(weight).sum())),
-        );
-        // One bin less is a small price for keeping missing values within a byte.
-        let makes_room = self.max_bin == 256 && count < self.weighty_rows;
-        (Cuts::Numbers(quantiles(&values, self.max_bin - usize::from(makes_room))), false)
-    }
-}
+use super::cuts::{CutRules, Weighted};
+use crate::rank::sort_key;
 
 /// What all the sketches of one table share.
-pub(super) struct Sampling<'a> {
-    rules: CutRules<'a>,
-    /// Rows without weight have the largest, which is in no sample.
+pub(crate) struct Sampling<'a> {
+    rules: &'a CutRules<'a>,
     priorities: Vec<u32>,
 }
 
 impl<'a> Sampling<'a> {
-    pub fn new(rows: usize, weights: Option<&'a [f32]>, max_bin: u32) -> Self {
-        let (stream, mut weighty) = (priorities(), 0);
-        let priority = |row: usize| {
-            if weights.is_some_and(|weights| weights[row] == 0.0) {
-                return u32::MAX;
-            }
-            weighty += 1;
-            (stream.at(weighty) >> 33) as u32
-        };
-        Self {
-            rules: CutRules::new(rows, weights, max_bin),
-            priorities: (0..rows).map(priority).collect(),
-        }
+    pub fn new(rules: &'a CutRules<'a>) -> Self {
+        Self { rules, priorities: rules.priorities() }
     }
 
     fn has_weight(&self, row: usize) -> bool {
         !self.rules.has_weightless_rows || self.priorities[row] != u32::MAX
+    }
+
+    /// The cuts of a whole numeric column.
+    pub fn cuts(&self, values: &[f32]) -> Cuts {
+        let mut sketch = Sketch::new(self, false, values.len());
+        loop {
+            values.chunks(1024).enumerate().for_each(|(tile, run)| sketch.add(1024 * tile.., run));
+            if let Some((cuts, _)) = sketch.end_pass() {
+                return cuts;
+            }
+        }
     }
 }
 
 /// A summary of the values seen so far in one column.
 pub(super) struct Sketch<'a> {
     sampling: &'a Sampling<'a>,
-    seen: Seen,
+    stage: Stage,
     /// Values that are not missing, in rows that have weight.
     count: usize,
+    /// A value's sort key above its row.
+    sample: Vec<u64>,
+    /// How many times the bound on its priorities has been halved.
+    halvings: u32,
 }
 
-enum Seen {
-    Numbers {
-        /// Every distinct value, until there are more than `max_bin`.
-        distinct: Option<Distinct>,
-        /// A value's sort key above its row.
-        sample: Vec<u64>,
-        priority_limit: u32,
-    },
+enum Stage {
     Categories {
         count: u32,
     },
+    /// There are at most `max_bin` distinct values so far, and these are they.
+    Few(Distinct),
+    Many,
+    /// A second pass, which leaves out the values that the first sample held.
+    Others(Distinct, Vec<Weighted>),
 }
 
 impl<'a> Sketch<'a> {
     /// A sketch for at most `values` values.
     pub fn new(sampling: &'a Sampling<'a>, is_categorical: bool, values: usize) -> Self {
-        let seen = if is_categorical {
-            Seen::Categories { count: 0 }
+        let room = sampling.rules.max_bin.min(values);
+        let stage = if is_categorical {
+            Stage::Categories { count: 0 }
         } else {
-            let distinct = Some(Distinct::new(sampling.rules.max_bin.min(values)));
-            Seen::Numbers { distinct, sample: Vec::new(), priority_limit: 1 << 31 }
+            Stage::Few(Distinct::new(room))
         };
-        Self { sampling, seen, count: 0 }
+        Self { sampling, stage, count: 0, sample: Vec::new(), halvings: 0 }
     }
 
     /// Takes in `values`, which come from `rows`.
@@ -135,81 +75,80 @@ impl<'a> Sketch<'a> {
     pub fn add(&mut self, rows: impl Iterator<Item = usize> + Clone, values: &[f32]) {
         let sampling = self.sampling;
         let entries = rows.zip(values.iter().copied());
-        let counts = |&(row, value): &(usize, f32)| !value.is_nan() & sampling.has_weight(row);
-        self.count += entries.clone().filter(counts).count();
-        match &mut self.seen {
-            Seen::Categories { count } => {
-                let above = entries.filter(counts).map(|(_, code)| (code as u32).saturating_add(1));
-                *count = above.fold(*count, u32::max);
+        let mut counted =
+            entries.clone().filter(|&(row, value)| !value.is_nan() & sampling.has_weight(row));
+        self.count += counted.clone().count();
+        match &mut self.stage {
+            Stage::Categories { count } => {
+                *count =
+                    counted.map(|(_, code)| (code as u32).saturating_add(1)).fold(*count, u32::max);
+                return;
             }
-            Seen::Numbers { distinct, sample, priority_limit } => {
-                distinct.take_if(|set| !entries.clone().filter(counts).all(|(_, x)| set.insert(x)));
-                let mut len = sample.len();
-                sample.resize(len + values.len(), 0);
-                for (row, value) in entries {
-                    sample[len] = u64::from(sort_key(value)) << 32 | row as u64;
-                    len +=
-                        usize::from(!value.is_nan() & (sampling.priorities[row] < *priority_limit));
-                }
-                sample.truncate(len);
-                while sample.len() > sampling.rules.sample_size() {
-                    *priority_limit /= 2;
-                    let mut kept = 0;
-                    for at in 0..sample.len() {
-                        sample[kept] = sample[at];
-                        let priority = sampling.priorities[sample[at] as u32 as usize];
-                        kept += usize::from(priority < *priority_limit);
-                    }
-                    sample.truncate(kept);
+            Stage::Few(set) => {
+                if !counted.all(|(_, value)| set.insert(value)) {
+                    self.stage = Stage::Many;
                 }
             }
+            Stage::Many => {}
+            // The set is full, so it takes only what it has.
+            Stage::Others(common, _) => {
+                let others: Vec<_> = counted.filter(|&(_, value)| !common.insert(value)).collect();
+                return self.draw(others.len(), others.into_iter());
+            }
+        }
+        self.draw(values.len(), entries);
+    }
+
+    #[inline(always)]
+    fn draw(&mut self, most: usize, entries: impl Iterator<Item = (usize, f32)>) {
+        let (sample, priorities) = (&mut self.sample, &self.sampling.priorities[..]);
+        let (mut len, mut bound) = (sample.len(), 1 << 31 >> self.halvings);
+        sample.resize(len + most, 0);
+        for (row, value) in entries {
+            sample[len] = u64::from(sort_key(value)) << 32 | row as u64;
+            len += usize::from(!value.is_nan() & (priorities[row] < bound));
+        }
+        sample.truncate(len);
+        while sample.len() > self.sampling.rules.sample_size() && bound > 1 {
+            (self.halvings, bound) = (self.halvings + 1, bound / 2);
+            let mut kept = 0;
+            for at in 0..sample.len() {
+                sample[kept] = sample[at];
+                kept += usize::from(priorities[sample[at] as u32 as usize] < bound);
+            }
+            sample.truncate(kept);
         }
     }
 
-    /// The cuts, and whether they give every value of the column a bin of its own.
-    pub fn finish(self) -> (Cuts, bool) {
-        match self.seen {
-            Seen::Categories { count } => (Cuts::Categories { count }, true),
-            Seen::Numbers { distinct: Some(set), .. } => self.sampling.rules.of_distinct(set.slots),
-            Seen::Numbers { mut sample, .. } => {
-                self.sampling.rules.of_sample(&mut sample, self.count)
+    /// The cuts, and whether they give every value of the column a bin of its own. None if the
+    /// sketch needs to see the column again.
+    pub fn end_pass(&mut self) -> Option<(Cuts, bool)> {
+        let rules = self.sampling.rules;
+        let (mut sample, halvings, count) =
+            (take(&mut self.sample), take(&mut self.halvings), take(&mut self.count));
+        let values = match replace(&mut self.stage, Stage::Many) {
+            Stage::Categories { count } => return Some((Cuts::Categories { count }, true)),
+            Stage::Few(set) => {
+                return Some((rules.of_distinct(set.slots), !rules.has_weightless_rows));
             }
-        }
+            Stage::Many => {
+                let values = rules.weigh(&mut sample, halvings);
+                if rules.is_crowded(&values) {
+                    let mut common = Distinct::new(values.len());
+                    values.iter().for_each(|&(value, _)| _ = common.insert(value));
+                    self.stage = Stage::Others(common, values);
+                    return None;
+                }
+                values
+            }
+            Stage::Others(_, mut values) => {
+                values.extend(rules.weigh(&mut sample, halvings));
+                values.sort_by(|a, b| a.0.total_cmp(&b.0));
+                values
+            }
+        };
+        Some((rules.of_weighted(&values, count), false))
     }
-}
-
-/// The lowest values of at most `bins` bins of about equal weight.
-fn quantiles(values: &[(f32, f64)], bins: usize) -> Vec<f32> {
-    if values.len() <= bins {
-        return values.iter().map(|&(value, _)| value).collect();
-    }
-    // A value that outweighs a bin still fills only one. Capping it leaves more bins to the rest.
-    let (mut cap, mut remaining) = (f64::INFINITY, 0.0);
-    for _ in 0..16 {
-        let light = values.iter().map(|&(_, weight)| weight).filter(|&weight| weight < cap);
-        let (light_count, light_weight) = light.fold((0, 0.0), |(n, sum), w| (n + 1, sum + w));
-        let heavy = values.len() - light_count;
-        let share = light_weight / bins.saturating_sub(heavy).max(1) as f64;
-        if share >= cap {
-            break;
-        }
-        cap = share;
-        remaining = values.iter().map(|&(_, weight)| weight.min(cap)).sum();
-    }
-    let (mut lowest, mut room) = (Vec::with_capacity(bins), 0.0);
-    for &(value, weight) in values {
-        let share = remaining / (bins - lowest.len()).max(1) as f64;
-        // A bin to itself cuts its neighbours' short, so it gets one only while there are enough.
-        let is_alone = weight >= cap && share <= 1.5 * cap;
-        let weight = weight.min(cap);
-        if (is_alone || weight / 2.0 >= room) && lowest.len() < bins {
-            room = if is_alone { 0.0 } else { share };
-            lowest.push(value);
-        }
-        room -= weight;
-        remaining -= weight;
-    }
-    lowest
 }
 
 /// A bounded set of numbers. It is mostly asked for what it has, so it is kept nearly empty and a
@@ -248,12 +187,16 @@ impl Distinct {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::random::Stream;
 
     fn cuts(values: &[f32], weights: Option<&[f32]>, max_bin: u32, tile: usize) -> Vec<f32> {
-        let sampling = Sampling::new(values.len(), weights, max_bin);
+        let rules = CutRules::new(values.len(), weights, max_bin);
+        let sampling = Sampling::new(&rules);
         let mut sketch = Sketch::new(&sampling, false, values.len());
         values.chunks(tile).enumerate().for_each(|(i, run)| sketch.add(i * tile.., run));
-        let (Cuts::Numbers(lowest), _) = sketch.finish() else { panic!("not numbers") };
+        let cuts = sampling.cuts(values);
+        assert!(sketch.end_pass().is_none_or(|(tiled, _)| tiled == cuts));
+        let Cuts::Numbers(lowest) = cuts else { panic!("not numbers") };
         lowest
     }
 
@@ -302,5 +245,27 @@ mod tests {
         let lowest = cuts(&values, None, 64, 512);
         let mut edges = lowest.iter().zip(lowest[1..].iter().chain([&1e6]));
         assert!(edges.all(|(low, high)| high - low < 50_000.0), "{lowest:?}");
+    }
+
+    #[test]
+    fn a_few_heavy_rows_get_bins_for_their_weight() {
+        let (mut values, mut weights) = (uniform(200_000), vec![1.0; 200_000]);
+        for row in (0..200_000).step_by(1000) {
+            (values[row], weights[row]) = (values[row] + 1e6, 3000.0);
+        }
+        let heavy_bins =
+            cuts(&values, Some(&weights), 64, 512).iter().filter(|&&cut| cut >= 1e6).count();
+        assert!(
+            (46..=50).contains(&heavy_bins),
+            "three quarters of the weight got {heavy_bins} bins"
+        );
+    }
+
+    #[test]
+    fn a_spike_does_not_hide_a_rare_tail() {
+        let mut values = vec![0.0; 300_000];
+        (1..=100).for_each(|rank| values[rank * 2999] = rank as f32);
+        let lowest = cuts(&values, None, 32, 512);
+        assert_eq!((lowest.len(), lowest[1]), (32, 1.0));
     }
 }

@@ -1,14 +1,17 @@
 //! Binning a table that is on a GPU. The GPU finds each column's distinct values, or draws the
-//! sample that the CPU would, and only those come to the host to be turned into cuts.
+//! sample that the CPU would, and only those come to the host to be turned into cuts. The rare column
+//! that needs a second sample comes whole.
+
+use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 use tensorwood_base::{Cpu, Result};
 use tensorwood_cuda::Grid;
 use tensorwood_table::Schema;
 
-use super::bins::{Place, ordinals};
+use super::bins::Place;
 use super::{DeviceBins, DeviceTable, NONE, WARP, address, kernels};
-use crate::bin::{CutRules, Cuts, Shape, check_rows, priorities};
+use crate::bin::{CutRules, Cuts, Sampling, Shape, check_rows};
 
 const LEVELS: usize = 32;
 /// Samples come to the host for this many columns at a time.
@@ -54,7 +57,9 @@ impl DeviceBins {
         check_rows(rows)?;
         array.blanks[0] = schema.missing;
         let (module, rules) = (kernels(gpu)?, CutRules::new(rows, weights, max_bin));
-        let (ordinals, stream) = (ordinals(gpu, weights)?, priorities());
+        // Without weights, kernels work the priorities out.
+        let priorities = weights.map(|_| gpu.upload(&rules.priorities())).transpose()?;
+        let (stream, sampling) = (CutRules::stream(), OnceLock::new());
         let across = columns.div_ceil(WARP);
         let down = (8 * gpu.processors()).div_ceil(across.max(1)).min(rows.div_ceil(256));
         let grid = Grid { blocks: [across, down], ..Grid::of(0) };
@@ -62,14 +67,14 @@ impl DeviceBins {
         let set_size = (4 * rows.min(max_bin as usize) + 2).next_power_of_two();
         let (sets, surveys) =
             (gpu.zeros::<u32>(columns * set_size)?, gpu.zeros::<Survey>(columns)?);
-        // SAFETY: there is a zeroed set and survey for each column, and an ordinal for each row.
+        // SAFETY: there is a zeroed set and survey for each column, and a priority for each row or none.
         unsafe {
             module.launch(
                 c"survey",
                 grid,
                 &[
                     &array,
-                    &address(&ordinals),
+                    &address(&priorities),
                     &stream,
                     &u64::from(max_bin),
                     &set_size,
@@ -90,14 +95,14 @@ impl DeviceBins {
             limits[column] = level.map_or(0, |level| 1 << (31 - level));
             starts[column + 1] = starts[column] + level.map_or(0, |level| survey.below(level));
         }
-        let (limits, ends, sample) =
+        let (bounds, ends, sample) =
             (gpu.upload(&limits)?, gpu.upload(&starts)?, gpu.allocate::<u64>(starts[columns])?);
         // SAFETY: the survey counted the values that each column appends, and there is that room.
         unsafe {
             module.launch(
                 c"draw_sample",
                 grid,
-                &[&array, &address(&ordinals), &stream, &limits, &ends, &sample],
+                &[&array, &address(&priorities), &stream, &bounds, &ends, &sample],
             )
         }?;
         gpu.finish()?;
@@ -115,14 +120,23 @@ impl DeviceBins {
                 let (cuts, is_lossless) = if schema.kind(column).is_categorical() {
                     (Cuts::Categories { count: survey.weighty_codes }, true)
                 } else if needs_sample(column) {
-                    rules.of_sample(sample, survey.below(0))
+                    let values = rules.weigh(sample, limits[column].leading_zeros());
+                    if rules.is_crowded(&values) {
+                        let whole = table.column(column, schema.missing)?;
+                        (sampling.get_or_init(|| Sampling::new(&rules)).cuts(&whole), false)
+                    } else {
+                        (rules.of_weighted(&values, survey.below(0)), false)
+                    }
                 } else {
-                    rules.of_distinct(sets[column * set_size..][..set_size].to_vec())
+                    (
+                        rules.of_distinct(sets[column * set_size..][..set_size].to_vec()),
+                        !rules.has_weightless_rows,
+                    )
                 };
                 let has_missing = survey.below(0) + (survey.weightless as usize) < rows;
-                (Shape::new(&cuts, survey.codes, has_missing, is_lossless), cuts)
+                Ok((Shape::new(&cuts, survey.codes, has_missing, is_lossless), cuts))
             };
-            Ok(group.map(learn).collect::<Vec<_>>())
+            group.map(learn).collect::<Result<Vec<_>>>()
         })?;
         drop(sample);
         let learnt = learnt.into_iter().collect::<Result<Vec<_>>>()?;

@@ -237,11 +237,3 @@ impl DeviceBins {
         }
     }
 }
-
-/// For each row its place among those that have weight, or [`NONE`]; none if all have weight.
-pub(super) fn ordinals(gpu: &Gpu, weights: Option<&[f32]>) -> Result<Option<Buffer<u32>>> {
-    let Some(weights) = weights.filter(|weights| weights.contains(&0.0)) else { return Ok(None) };
-    let mut ordinals = 0..;
-    let ordinal = |&weight: &f32| if weight > 0.0 { ordinals.next().unwrap_or(NONE) } else { NONE };
-    gpu.upload(&weights.iter().map(ordinal).collect::<Vec<_>>()).map(Some)
-}

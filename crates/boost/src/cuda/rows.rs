@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use tensorwood_base::Result;
-use tensorwood_cuda::{Buffer, Grid};
+use tensorwood_cuda::{Buffer, Gpu, Grid};
 
-use super::bins::{Place, ordinals};
+use super::bins::Place;
 use super::{DeviceBins, NONE, address};
 use crate::grow::RowSample;
 use crate::{Condition, Node, Tree};
@@ -184,4 +184,12 @@ pub(super) unsafe fn add_tree(bins: &DeviceBins, tree: &Tree, margins: u64) -> R
 
 fn upload_any(bins: &DeviceBins, words: &[u32]) -> Result<Option<Buffer<u32>>> {
     (!words.is_empty()).then(|| bins.gpu().upload(words)).transpose()
+}
+
+/// For each row its place among those that have weight, or [`NONE`]; none if all have weight.
+fn ordinals(gpu: &Gpu, weights: Option<&[f32]>) -> Result<Option<Buffer<u32>>> {
+    let Some(weights) = weights.filter(|weights| weights.contains(&0.0)) else { return Ok(None) };
+    let mut ordinals = 0..;
+    let ordinal = |&weight: &f32| if weight > 0.0 { ordinals.next().unwrap_or(NONE) } else { NONE };
+    gpu.upload(&weights.iter().map(ordinal).collect::<Vec<_>>()).map(Some)
 }

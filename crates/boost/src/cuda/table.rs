@@ -190,6 +190,12 @@ impl<'a> DeviceTable<'a> {
         self.download(self.raw)
     }
 
+    /// A copy of one column on the host, with NaN for `missing`.
+    pub(super) fn column(&self, column: usize, missing: f32) -> Result<Vec<f32>> {
+        let values = self.download::<f32>(self.raw.column(column))?.into_iter();
+        Ok(values.map(|value| if value == missing { f32::NAN } else { value }).collect())
+    }
+
     /// A copy in `f32` on the same GPU, which borrows nothing.
     pub(crate) fn to_owned(&self) -> Result<DeviceTable<'static>> {
         let copy = DeviceTable::owning(self.pack(self.raw)?, self.shape())?;

@@ -296,7 +296,8 @@ impl Dataset {
         }
     }
 
-    /// Its rows in the bins of `cuts`; none if it was binned some other way.
+    /// Its rows in the bins of `cuts`; none if it was binned some other way, or is sparse and
+    /// would have to be filled with zeros.
     pub(crate) fn bins_like(
         &self,
         cpu: Cpu,
@@ -310,6 +311,9 @@ impl Dataset {
             }
             Content::Values(values) => {
                 let view = model.schema.view(values.host()?, self.reading(model))?;
+                if values.host()?.is_sparse() && !view.is_sparse() {
+                    return Ok(None);
+                }
                 Ok(Some(Arc::new(Bins::new(cpu, &view, &model.schema, CutSource::Given(cuts))?)))
             }
         }

@@ -53,7 +53,10 @@ struct Survey {
     u32 codes, weighty_codes;
 };
 
-__device__ inline u32 priority_of(u64 stream, u32 ordinal) { return random_at(stream, (u64)ordinal + 1) >> 33; }
+// As `CutRules::priorities`, which `priorities` holds if rows have weights.
+__device__ inline u32 priority_of(const u32* priorities, u64 stream, u64 row) {
+    return priorities ? priorities[row] : random_at(stream, row + 1) >> 33;
+}
 
 // Adds to a set of sort keys, unless it has more than `room`. Returns whether the key is there.
 __device__ inline bool insert(u32* slots, u64 size, u32* count, u64 room, u32 key) {
@@ -72,7 +75,7 @@ __device__ inline bool insert(u32* slots, u64 size, u32* count, u64 room, u32 ke
 #define FOR_EACH_ROW(row, array) \
     for (u64 row = (blockIdx.y * blockDim.x + threadIdx.x) / WARP; row < array.rows; row += gridDim.y * blockDim.x / WARP)
 
-KERNEL survey(RawArray array, const u32* ordinals, u64 stream, u64 max_bin, u64 set_size, u32* sets, Survey* surveys) {
+KERNEL survey(RawArray array, const u32* priorities, u64 stream, u64 max_bin, u64 set_size, u32* sets, Survey* surveys) {
     __shared__ u32 counts[LEVELS + 1][WARP];
     u32 lane = threadIdx.x % WARP;
     u64 column = (u64)blockIdx.x * WARP + lane;
@@ -85,10 +88,10 @@ KERNEL survey(RawArray array, const u32* ordinals, u64 stream, u64 max_bin, u64 
         FOR_EACH_ROW(row, array) {
             float value = load(array, row, column);
             if (isnan(value)) continue;
-            u32 ordinal = ordinal_of(ordinals, row), code = (u32)fminf(fmaxf(value, 0.0f), 1e9f) + 1;
-            atomicAdd(&counts[ordinal == NONE ? LEVELS : __clz(priority_of(stream, ordinal)) - 1][lane], 1);
+            u32 priority = priority_of(priorities, stream, row), code = (u32)fminf(fmaxf(value, 0.0f), 1e9f) + 1;
+            atomicAdd(&counts[priority == NONE ? LEVELS : __clz(priority) - 1][lane], 1);
             codes = max(codes, code);
-            if (ordinal == NONE) continue;
+            if (priority == NONE) continue;
             weighty_codes = max(weighty_codes, code);
             has_room = has_room && insert(sets + column * set_size, set_size, &survey.distinct, max_bin, sort_key(value));
         }
@@ -103,13 +106,12 @@ KERNEL survey(RawArray array, const u32* ordinals, u64 stream, u64 max_bin, u64 
 }
 
 // Appends the values whose priority is below their column's limit, as a sort key above the row.
-KERNEL draw_sample(RawArray array, const u32* ordinals, u64 stream, const u32* limits, u64* ends, u64* sample) {
+KERNEL draw_sample(RawArray array, const u32* priorities, u64 stream, const u32* limits, u64* ends, u64* sample) {
     u64 column = (u64)blockIdx.x * WARP + threadIdx.x % WARP;
     if (column >= array.columns) return;
     u32 limit = limits[column];
     FOR_EACH_ROW(row, array) {
-        u32 ordinal = ordinal_of(ordinals, row);
-        if (ordinal == NONE || priority_of(stream, ordinal) >= limit) continue;
+        if (priority_of(priorities, stream, row) >= limit) continue;
         float value = load(array, row, column);
         if (!isnan(value)) sample[atomicAdd(&ends[column], 1)] = (u64)sort_key(value) << 32 | row;
     }

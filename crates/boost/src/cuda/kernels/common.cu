@@ -27,9 +27,6 @@ __device__ inline u64 random_at(u64 stream, u64 index) {
     return x ^ (x >> 31);
 }
 
-// A row's place among those that have weight, or NONE. Without `ordinals`, all have weight.
-__device__ inline u32 ordinal_of(const u32* ordinals, u64 row) { return ordinals ? ordinals[row] : (u32)row; }
-
 __device__ inline u32 sort_key(float value) {
     u32 bits = __float_as_uint(value == 0.0f ? 0.0f : value);
     return bits ^ ((u32)((int)bits >> 31) | 1u << 31);

@@ -52,14 +52,15 @@ __device__ inline u64 item(u64 block, u32 k) {
     return (block * blockDim.x + threadIdx.x / WARP * WARP) * ROWS_PER_THREAD + k * WARP + threadIdx.x % WARP;
 }
 
-// Lists the sampled rows. The zeroed results get their two sums, in quanta, and their number.
+// Lists the sampled rows. `ordinals` has each row's place among those that have weight, or NONE; it is
+// null if all have. The zeroed results get their two sums, in quanta, and their number.
 KERNEL list_root(const float2* pairs, u64 rows, const u32* ordinals, u64 stream, u64 limit, u64 takes_all, double2 per_quantum, u32* listed, u64* results) {
     bool is_taken[ROWS_PER_THREAD];
     u32 places[ROWS_PER_THREAD];
     i64 sums[2] = {0, 0};
     for (u32 k = 0; k < ROWS_PER_THREAD; k++) {
         u64 row = item(blockIdx.x, k);
-        u32 ordinal = row < rows ? ordinal_of(ordinals, row) : NONE;
+        u32 ordinal = row >= rows ? NONE : ordinals ? ordinals[row] : row;
         is_taken[k] = takes_all ? row < rows : ordinal != NONE && random_at(stream, ordinal) < limit;
         if (!is_taken[k]) continue;
         sums[0] += in_quanta(pairs[row].x, per_quantum.x);

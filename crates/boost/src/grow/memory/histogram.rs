@@ -38,14 +38,17 @@ impl Pass {
         let used = || rows.lanes.iter().enumerate().filter(|(_, lane)| is_used(lane));
         // Overfilling the cache a little costs less than another pass.
         let count = used().count();
-        let room = 256 * if count.div_ceil(PASS_LANES) > count.div_ceil(WORD) { WORD } else { PASS_LANES };
+        let room =
+            256 * if count.div_ceil(PASS_LANES) > count.div_ceil(WORD) { WORD } else { PASS_LANES };
         let (mut passes, mut cells) = (Vec::<Self>::new(), 0);
         for (k, lane) in used() {
             // Taller columns miss the cache in any case.
             let height = lane.cells.len().min(256);
             cells += height;
             match passes.last_mut() {
-                Some(pass) if k - pass.first < WORD && cells <= room => pass.used |= 1 << (k - pass.first),
+                Some(pass) if k - pass.first < WORD && cells <= room => {
+                    pass.used |= 1 << (k - pass.first)
+                }
                 _ => {
                     passes.push(Self { first: k, used: 1 });
                     cells = height;
