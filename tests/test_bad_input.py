@@ -162,3 +162,16 @@ def test_an_empty_booster_neither_predicts_nor_saves(xy):
     for call in (lambda: xgb.Booster().inplace_predict(xy[0]), xgb.Booster().save_raw):
         with pytest.raises(xgb.XGBoostError):
             call()
+
+
+def test_weights_that_allow_no_split_get_a_warning(xy):
+    data = xgb.DMatrix(*xy, weight=np.full(200, 1 / 200))
+    with pytest.warns(UserWarning, match="scale the weights"):
+        xgb.train({}, data, 2)
+    assert xgb.train({"min_child_weight": 0.01}, data, 2).predict(data).std() > 0
+
+
+def test_an_evaluation_set_without_rows_is_refused(xy):
+    x, y = xy
+    with pytest.raises(xgb.XGBoostError, match="needs rows"):
+        xgb.XGBRegressor(early_stopping_rounds=3).fit(x, y, eval_set=[(x[:0], y[:0])])

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from support import TASKS, close, coarse, fit, margins, same, shops, trees
@@ -51,6 +52,44 @@ def test_training_on_matches_categories_and_columns_by_name():
     ]
     resumed = xgb.train({}, xgb.DMatrix(shuffled, y), 3, xgb_model=fit(x, y, params, 2))
     close(resumed.inplace_predict(x), fit(x, y, params, 5).inplace_predict(x))
+
+
+@pytest.mark.parametrize("matrix", [xgb.DMatrix, xgb.QuantileDMatrix])
+@pytest.mark.parametrize("named", [True, False])
+def test_training_on_learns_new_categories(matrix, named):
+    def table(codes):
+        names = pd.Series(codes).map({0: "m", 1: "z", 2: "a", 3: "n"})
+        return pd.DataFrame({"kind": names}) if named else codes[:, None]
+
+    def train(codes, rounds, start=None, **params):
+        labels = np.array([0, 1, 5, -5, 1])[np.nan_to_num(codes, nan=4).astype(int)]
+        data = matrix(table(codes), labels, feature_types=["c"])
+        return xgb.train(params, data, rounds, xgb_model=start)
+
+    every = np.array([0, 1, 2, 3, np.nan])
+    for first in ([0, 1, np.nan], [1, 0, 0, 0, 1]):
+        start = train(np.tile(first, 50), 5)
+        resumed = train(np.tile(every, 50), 40, start)
+        want = start.inplace_predict(table(every))
+        same(resumed.inplace_predict(table(every), iteration_range=(0, 5)), want)
+        got = resumed.inplace_predict(table(every))
+        close(got, [0, 1, 5, -5, 1], 1e-2)
+        oracle = xgboost.Booster(model_file=resumed.save_raw())
+        given = table(every).astype("category") if named else table(every)
+        close(oracle.inplace_predict(given), got)
+
+
+def test_training_on_with_binned_evaluation_data_only_warns():
+    x = np.random.default_rng(0).normal(size=(3, 2000, 2))
+    y = x.sum(2)
+    start, data = fit(x[0], y[0]), xgb.QuantileDMatrix(x[1], y[1])
+    evals, log = [(xgb.QuantileDMatrix(x[2], y[2], ref=data), "test")], {}
+    with pytest.warns(UserWarning, match="approximate"):
+        resumed = xgb.train({}, data, 2, evals=evals, evals_result=log, xgb_model=start)
+    rmse = np.sqrt(np.mean((resumed.inplace_predict(x[2]) - y[2]) ** 2))
+    assert log["test"]["rmse"][-1] == pytest.approx(rmse, rel=0.05)
+    with pytest.raises(xgb.XGBoostError, match="inside one of"):
+        xgb.train({}, xgb.DMatrix(x[1], y[1]), 2, evals=evals, xgb_model=start)
 
 
 def assert_fresh(booster, data, x, y, base_margin=None):

@@ -6,7 +6,7 @@ use tensorwood_base::{Result, bail, ensure};
 
 use crate::column::as_code;
 use crate::table::{Storage, places, position_of};
-use crate::{Categories, MAX_CATEGORIES, Table, View};
+use crate::{Categories, DType, MAX_CATEGORIES, Table, View};
 
 /// What a model remembers of its training table, and so how it reads any other.
 #[derive(Clone, Debug)]
@@ -108,6 +108,21 @@ impl Schema {
         self.kinds.get(column).unwrap_or(&Kind::Number)
     }
 
+    /// The kind of each column that has categories in `other` which this schema lacks, with those
+    /// added after its own. Columns that cannot be matched are left to [`view`](Self::view).
+    pub fn widened_kinds(&self, other: &Self) -> Vec<(usize, Kind)> {
+        let names = self.names.as_ref().zip(other.names.as_ref());
+        let places = names.map(|(ours, theirs)| (ours, places(theirs.iter())));
+        let widen = |(column, kind): (usize, &Kind)| {
+            let source = match &places {
+                Some((ours, places)) => (*places.get(ours.get(column)?)?)?,
+                None => column,
+            };
+            Some((column, kind.widened(other.kind(source))?))
+        };
+        self.kinds.iter().enumerate().filter_map(widen).collect()
+    }
+
     /// Reads `table` as this schema's columns.
     ///
     /// # Errors
@@ -165,6 +180,31 @@ impl Kind {
     #[inline]
     pub fn is_categorical(&self) -> bool {
         !matches!(self, Self::Number)
+    }
+
+    /// How many categories it has, if that is known.
+    pub fn count(&self) -> Option<usize> {
+        match self {
+            Self::Number => None,
+            Self::Codes { count } => count.map(|count| count as usize),
+            Self::Named(names) => Some(names.len()),
+        }
+    }
+
+    /// None if `other` adds no category, or too many.
+    fn widened(&self, other: &Self) -> Option<Self> {
+        let wider = match (self, other) {
+            (Self::Codes { .. }, Self::Codes { .. }) => other.clone(),
+            (Self::Named(known), Self::Named(given)) if known != given => {
+                let new = given.iter().filter(|&name| known.code_of(name).is_none());
+                let dtype = if known.dtype() == given.dtype() { known.dtype() } else { DType::I64 };
+                Self::Named(
+                    Categories::from_names(known.iter().chain(new)).with_dtype(dtype).into(),
+                )
+            }
+            _ => return None,
+        };
+        (self.count()? + 1..=MAX_CATEGORIES).contains(&wider.count()?).then_some(wider)
     }
 
     fn of(table: &Table, column: usize, missing: f32) -> Result<Self> {

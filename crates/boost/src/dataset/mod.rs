@@ -235,6 +235,14 @@ impl Dataset {
         }
     }
 
+    /// Its cuts, if it holds only bins.
+    pub(crate) fn cuts(&self) -> Option<&Arc<[Cuts]>> {
+        match &self.content {
+            Content::Values(_) => None,
+            Content::Bins(binned) => Some(&binned.cuts),
+        }
+    }
+
     pub(crate) fn identity(&self) -> Identity {
         Identity(Arc::downgrade(&self.identity))
     }

@@ -1,13 +1,20 @@
 //! One round of boosting.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use tensorwood_base::warning::warn;
 use tensorwood_base::{Cpu, Result, bail, ensure};
 
 use super::Learner;
+use crate::bin::Cuts;
 use crate::cuda::DeviceSource;
 use crate::dataset::Identity;
 use crate::grow::{Engine, MemoryEngine, Rules, Source, Start, check_constraints, grow};
-use crate::{Dataset, GradientPair, Model, Tree};
+use crate::{Condition, Dataset, GradientPair, Model, Params, Tree};
+
+pub(super) const APPROXIMATE: &str = "training goes on from approximate predictions, since the \
+    model's earlier splits fall inside this matrix's bins; use a `DMatrix` for exact ones";
 
 /// What training on one dataset keeps from round to round.
 pub(super) struct Trainer {
@@ -16,6 +23,8 @@ pub(super) struct Trainer {
     pub engine: Box<dyn Engine>,
     /// This tree and all later ones were grown on the cuts of `engine`.
     pub first_tree: usize,
+    /// The cuts that the data came with, if it holds only bins.
+    pub given_cuts: Option<Arc<[Cuts]>>,
     min_gain: f64,
     has_checked_labels: bool,
 }
@@ -108,6 +117,9 @@ impl Learner {
             grow_checked(source, &rules, round, first_tree + output, output)
         };
         let trees = trainer.engine.grow_each(cpu, &grow_one)?;
+        if round == 0 && data.weights().is_some() {
+            warn_if_too_light(&trees, &self.model.params, data.rows());
+        }
 
         self.model.trees.extend(trees);
         self.model.round_ends.push(self.model.trees.len());
@@ -117,13 +129,43 @@ impl Learner {
         Ok(())
     }
 
+    /// Lets later trees learn the categories that are new in `data`. Earlier trees go on sending
+    /// them the way of missing values, so no prediction changes.
+    fn admit_categories(&mut self, data: &Dataset) {
+        let Model { schema, trees, .. } = &mut self.model;
+        let mut new_codes = HashMap::new();
+        for (column, kind) in schema.widened_kinds(data.schema()) {
+            let counts = [&schema.kinds[column], &kind].map(|kind| kind.count().unwrap_or(0));
+            new_codes.insert(column as u32, counts[0] as u32..counts[1] as u32);
+            schema.kinds[column] = kind;
+        }
+        if new_codes.is_empty() {
+            return;
+        }
+        let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
+        for split in nodes.filter_map(|node| node.split.as_mut()) {
+            if let (Some(new), Condition::Among(codes)) =
+                (new_codes.get(&split.feature), &mut split.condition)
+            {
+                let old = codes.iter().copied().filter(|&code| code < new.start);
+                let added = (!split.default_left).then(|| new.clone());
+                *codes = old.chain(added.into_iter().flatten()).collect();
+            }
+        }
+        self.predictor.take();
+        self.plan.take();
+        self.release();
+    }
+
     fn start_training(&mut self, cpu: Cpu, data: &Dataset) -> Result<Trainer> {
         check_not_empty(data)?;
+        self.admit_categories(data);
         let (binned, first_tree) = (data.training_bins(cpu, &self.model)?, self.model.trees.len());
-        if let Err(cause) =
-            data.check_resolves(&self.model.schema, data.reading(&self.model), &self.model.trees)
+        if data
+            .check_resolves(&self.model.schema, data.reading(&self.model), &self.model.trees)
+            .is_err()
         {
-            warn(format!("training goes on from approximate predictions: {cause}"));
+            warn(APPROXIMATE);
         }
         let start = if first_tree == 0 && data.base_margin().is_none() {
             Start::Intercept(&self.intercept)
@@ -147,6 +189,7 @@ impl Learner {
             data: data.identity(),
             engine,
             first_tree,
+            given_cuts: data.cuts().cloned(),
             min_gain,
             has_checked_labels: false,
         })
@@ -178,6 +221,18 @@ fn grow_checked(
     );
     source.add_leaves(&tree)?;
     Ok(tree)
+}
+
+/// Weights that were scaled to add up to 1 allow no split under the default parameters.
+fn warn_if_too_light(trees: &[Tree], params: &Params, rows: usize) {
+    let heaviest = trees.iter().map(|tree| tree.nodes[0].cover).fold(0.0, f32::max);
+    let needed = 2.0 * params.min_child_weight;
+    if heaviest < needed && rows as f32 >= needed {
+        warn(format!(
+            "no split is possible: the rows' weighted Hessians add up to {heaviest}, less than \
+             twice `min_child_weight`; scale the weights to average 1, or lower that parameter"
+        ));
+    }
 }
 
 fn check_not_empty(data: &Dataset) -> Result<()> {

@@ -7,9 +7,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use tensorwood_base::warning::warn;
 use tensorwood_base::{Cpu, Result, ensure};
 
 use super::Learner;
+use super::boost::APPROXIMATE;
 use crate::bin::Bins;
 use crate::dataset::Identity;
 use crate::grow::Routes;
@@ -46,6 +48,7 @@ impl Learner {
             let params = learner.params();
             let score = |metric: Metric| {
                 ensure!(data.labels().is_some(), "evaluation needs labels, but the data has none");
+                ensure!(data.rows() > 0, "evaluation needs rows, but the data has none");
                 let value = metric.evaluate(cpu, params.objective, margins, &data.targets())?;
                 Ok((metric, value))
             };
@@ -63,11 +66,16 @@ impl Learner {
             return read(self, cpu, &margins);
         }
         let known = self.cache.iter().find(|margins| margins.data.is(data));
-        data.check_resolves(
-            &model.schema,
-            data.reading(model),
-            &model.trees[known.map_or(0, |known| known.trees)..],
-        )?;
+        let pending = &model.trees[known.map_or(0, |known| known.trees)..];
+        if let Err(cause) = data.check_resolves(&model.schema, data.reading(model), pending) {
+            // Rows that are binned like the training data share its excuse.
+            let training_cuts =
+                self.trainer.as_ref().and_then(|trainer| trainer.given_cuts.as_ref());
+            if training_cuts.is_none() || training_cuts != data.cuts() {
+                return Err(cause);
+            }
+            warn(APPROXIMATE);
+        }
         let margins = self.take_margins(cpu, data)?;
         let result = read(self, cpu, &margins.values);
         self.cache.push(margins);
