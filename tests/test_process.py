@@ -88,6 +88,19 @@ def test_ctrl_c_stops_training_and_the_data_stays_usable(child):
     """)
 
 
+def test_ctrl_c_inside_a_round_is_a_keyboard_interrupt(child):
+    child("""
+        x, y = table(100_000, 20)
+        data = xgb.QuantileDMatrix(x, np.sin(1e4 * y))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+            xgb.train({"max_depth": 0, "eta": 1e-4}, data, 10**9)
+        except KeyboardInterrupt as stop:
+            assert stop.__context__ is None
+    """)
+
+
 ENDLESS = """
         import json
         # One tree 5,000 times over, and one row 100 million times: hours of work in one call.

@@ -120,3 +120,15 @@ fn an_inner_watch_hands_back_to_the_outer() {
     };
     assert_eq!(interrupt::watch(|| true, outer).unwrap_err().kind(), ErrorKind::Interrupted);
 }
+
+#[test]
+fn a_watcher_that_has_said_stop_is_not_asked_again() {
+    thread_local!(static ASKED: Cell<bool> = const { Cell::new(false) });
+
+    let nested = || cpu(1).for_each(0..3, |_| while interrupt::poll().is_ok() {});
+    let once = || {
+        assert!(!ASKED.replace(true));
+        true
+    };
+    assert_eq!(interrupt::watch(once, nested).unwrap_err().kind(), ErrorKind::Interrupted);
+}
