@@ -79,6 +79,25 @@ def test_training_on_learns_new_categories(matrix, named):
         close(oracle.inplace_predict(given), got)
 
 
+def test_training_on_remembers_a_new_missing_marker(xy):
+    x, y = xy
+    marked = np.where(x > 0.5, -999, x)
+    data = xgb.DMatrix(marked, y, missing=-999)
+    resumed = xgb.train({}, data, 5, xgb_model=fit(x, y))
+    same(resumed.inplace_predict(marked), resumed.predict(data))
+    with pytest.warns(UserWarning, match="remembers -999"):
+        xgb.train({}, xgb.DMatrix(x, y, missing=0), 1, xgb_model=resumed)
+
+
+def test_a_loaded_estimator_trains_on_with_its_objective(xy):
+    x, y = xy[0], xy[1] > 0
+    whole = xgb.XGBRegressor(objective="reg:logistic", n_estimators=4).fit(x, y)
+    half = xgb.XGBRegressor(objective="reg:logistic", n_estimators=2).fit(x, y)
+    loaded = xgb.XGBRegressor(n_estimators=2)
+    loaded.load_model(half.get_booster().save_raw())
+    same(loaded.fit(x, y, xgb_model=loaded).predict(x), whole.predict(x))
+
+
 def test_training_on_with_binned_evaluation_data_only_warns():
     x = np.random.default_rng(0).normal(size=(3, 2000, 2))
     y = x.sum(2)

@@ -260,8 +260,10 @@ class XGBModel(BaseEstimator):
         self.get_booster().save_model(fname)
 
     def load_model(self, fname: ModelFile) -> None:
-        """As `Booster.load_model`."""
+        """As `Booster.load_model`. The model's objective replaces any but a custom one."""
         self._adopt(Booster({"n_jobs": self.n_jobs, "device": self.device}, model_file=fname))
+        if not callable(self.get_params()["objective"]):
+            self.objective = self._Booster._objective()
 
     def evals_result(self) -> EvalsLog:
         """The scores of each round on `eval_set`."""

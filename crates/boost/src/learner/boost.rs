@@ -157,9 +157,27 @@ impl Learner {
         self.release();
     }
 
+    /// Remembers a missing marker that comes only with later training data.
+    fn admit_marker(&mut self, marker: f32) {
+        let known = self.model.schema.missing;
+        if marker.is_nan() || marker == known {
+            return;
+        }
+        if known.is_nan() {
+            self.model.schema.missing = marker;
+            self.release();
+        } else {
+            warn(format!(
+                "this data marks missing values with {marker}, but the model remembers {known}; \
+                 give `missing` when predicting from such data"
+            ));
+        }
+    }
+
     fn start_training(&mut self, cpu: Cpu, data: &Dataset) -> Result<Trainer> {
         check_not_empty(data)?;
         self.admit_categories(data);
+        self.admit_marker(data.schema().missing);
         let (binned, first_tree) = (data.training_bins(cpu, &self.model)?, self.model.trees.len());
         if data
             .check_resolves(&self.model.schema, data.reading(&self.model), &self.model.trees)
