@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tensorwood::Result;
 use tensorwood::boost::{Classes, Objective, Params};
-use tensorwood::table::{Categories, Category, Column, DType};
+use tensorwood::table::{Categories, Category, Column, DType, Table};
 
 use crate::refusal;
 
@@ -119,7 +119,11 @@ fn as_categories(label: &Column) -> Result<(Vec<usize>, Categories)> {
 /// Each label's place among `classes`, or without any the label itself.
 pub fn encode(label: &Column, classes: Option<&Classes>) -> Result<Vec<f32>> {
     let known = match classes {
-        None if label.categories().is_none() => return Ok(label.to_f32()),
+        None if label.categories().is_none() => {
+            let table = Table::from_columns(vec![label.clone()])?;
+            table.with_names(vec!["label".into()])?.warn_of_merged_values();
+            return Ok(label.to_f32());
+        }
         None => {
             return Err(refusal(
                 "the objective needs labels that are numbers, but these are categories",

@@ -244,6 +244,29 @@ fn libsvm_needs_no_label() {
     folder.write("narrow.svm", "0 3:1\n");
     assert_eq!(cells(&folder.run("predict m.json narrow.svm").out, 0), ["-1"]);
     assert_eq!(score(&folder.run("evaluate m.json data.csv").out, "error,"), 0.0);
+    folder.write("wide.svm", "0 3:1 90:1\n0 4:1\n");
+    let wide = folder.run("predict m.json wide.svm");
+    assert_eq!(cells(&wide.out, 0), ["-1", "1"]);
+    assert!(wide.err.contains("are ignored"));
+}
+
+#[test]
+fn labels_that_float32_merges_are_reported() {
+    let rows = String::from_iter((0..60).map(|row| format!("{row},{}\n", 1_700_000_000 + row)));
+    let folder = Folder::with(&format!("x,y\n{rows}"));
+    assert!(folder.run("train data.csv -l y -o m.json").err.contains("column `label`"));
+}
+
+#[test]
+fn a_blank_line_in_a_lone_column_is_reported() {
+    let folder = Folder::with("x,y\n1,1.5\n2,2.5\n3,4.5\n");
+    folder.run("train data.csv -l y -o m.json");
+    for end in ["\n", "\r\n"] {
+        folder.write("gap.csv", &"x\n1\n\n3\n".replace('\n', end));
+        assert!(folder.run("predict m.json gap.csv").err.contains("line 3 is blank"));
+        folder.write("whole.csv", &"x\n1\n3\n\n".replace('\n', end));
+        assert_eq!(folder.run("predict m.json whole.csv").err, "");
+    }
 }
 
 #[test]

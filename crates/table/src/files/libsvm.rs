@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use tensorwood_base::warning::warn;
 use tensorwood_base::{Cpu, Result, ensure, error};
 
 use super::{CHUNK_BYTES, Data, Request, excerpt, line_at};
@@ -40,11 +41,13 @@ struct Rows {
     lengths: Vec<u64>,
     indices: Vec<i32>,
     values: Vec<f32>,
+    /// Entries that were left out for lying beyond the last column.
+    extra: usize,
 }
 
 impl Rows {
     /// Adds `line`, or returns the token at fault and what it should have been.
-    fn push<'t>(&mut self, line: &'t str) -> Result<(), (&'t str, &'static str)> {
+    fn push<'t>(&mut self, line: &'t str, columns: usize) -> Result<(), (&'t str, &'static str)> {
         let mut tokens = tokens(line);
         let Some(first) = tokens.next() else { return Ok(()) };
         let finite = |text: &str| text.parse::<f64>().ok().filter(|value| value.is_finite());
@@ -61,6 +64,10 @@ impl Rows {
             let (index, value) = entry.ok_or((token, "`index:value`"))?;
             if !(0..MAX_COLUMNS).contains(&index) {
                 return Err((token, "an index from 0 to 67108863"));
+            }
+            if index as usize >= columns {
+                self.extra += 1;
+                continue;
             }
             self.indices.push(index);
             self.values.push(value as f32);
@@ -79,9 +86,10 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
                 || request.ignore.is_empty() && request.categorical.is_empty()),
         "a LIBSVM file has no named columns to weigh by, ignore or treat as categories"
     );
+    let columns = request.schema.map_or(usize::MAX, |schema| schema.columns);
     let parse = |span: Range<usize>| {
         let mut rows = Rows::default();
-        text[span].split(['\n', '\r']).try_for_each(|line| rows.push(line)).map(|()| rows)
+        text[span].split(['\n', '\r']).try_for_each(|line| rows.push(line, columns)).map(|()| rows)
     };
     let parts: Result<Vec<_>, _> = cpu.map(chunks(text), parse)?.into_iter().collect();
     let parts = parts.map_err(|(token, expected)| {
@@ -95,6 +103,7 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
         all.weights.extend(part.weights);
         all.indices.extend(part.indices);
         all.values.extend(part.values);
+        all.extra += part.extra;
         part.lengths.iter().for_each(|length| offsets.push(offsets[offsets.len() - 1] + length));
     }
     let weighted = all.weights.iter().filter(|weight| !weight.is_nan()).count();
@@ -104,6 +113,12 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
          label, and all or none with a weight",
         all.labels.len()
     );
+    if all.extra > 0 {
+        warn(format!(
+            "the model has {columns} columns, so entries with a higher index are ignored ({} in all)",
+            all.extra
+        ));
+    }
     let shape = [all.labels.len(), all.indices.iter().max().map_or(0, |&last| last as usize + 1)];
     let table = Table::from_csr(shape, offsets, all.indices, all.values)?;
     Ok(Data {

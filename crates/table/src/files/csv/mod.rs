@@ -53,6 +53,10 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
         ));
     }
 
+    if file.keep_empty_rows && file.layout.width.end == 1 {
+        warn_of_blank_line(text, file.layout.start.saturating_sub(1));
+    }
+
     let place = |row| format!("line {}", file.line_of(row, &counts));
     let settle = |(column, wanted): (Option<Column<'static>>, _)| {
         kind::settle(
@@ -70,6 +74,17 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
         }
     }
     plan.finish(counts.iter().sum(), columns, place)
+}
+
+/// Some programs write a missing value in a table of one column as a blank line.
+fn warn_of_blank_line(text: &str, from: usize) {
+    let rows = text.trim_end().as_bytes().get(from..).unwrap_or_default();
+    if let Some(at) = rows.windows(2).position(|two| matches!(two, b"\n\n" | b"\n\r" | b"\r\r")) {
+        warn(format!(
+            "line {} is blank, so it is skipped; write `NA` if it is a row with a missing value",
+            line_at(text, from + at + 1)
+        ));
+    }
 }
 
 struct File<'a> {
