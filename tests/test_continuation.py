@@ -79,6 +79,18 @@ def test_training_on_learns_new_categories(matrix, named):
         close(oracle.inplace_predict(given), got)
 
 
+@pytest.mark.parametrize("later", [[1, 2, 1000], [1.0, 2.0, 2.5], ["1", "2", "x"]])
+def test_new_categories_may_be_of_another_type(later):
+    first, later = (
+        pd.DataFrame({"kind": pd.Categorical(np.tile(names, 50))})
+        for names in (np.int8([1, 2]), later)
+    )
+    data = xgb.DMatrix(later, [0, 1, 7] * 50)
+    resumed = xgb.train({}, data, 40, xgb_model=fit(first, [0, 1] * 50))
+    close(resumed.inplace_predict(later[:3]), [0, 1, 7], 1e-2)
+    close(resumed.inplace_predict(first[:2]), [0, 1], 1e-2)
+
+
 def test_training_on_remembers_a_new_missing_marker(xy):
     x, y = xy
     marked = np.where(x > 0.5, -999, x)

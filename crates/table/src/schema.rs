@@ -196,11 +196,17 @@ impl Kind {
         let wider = match (self, other) {
             (Self::Codes { .. }, Self::Codes { .. }) => other.clone(),
             (Self::Named(known), Self::Named(given)) if known != given => {
-                let new = given.iter().filter(|&name| known.code_of(name).is_none());
+                let mut names = Vec::from_iter(known.iter());
+                for name in given.iter() {
+                    match known.code_of(name) {
+                        None => names.push(name),
+                        // Once 1 is text, it must be spelt as the data spells it, perhaps "1.0".
+                        Some(code) if known.integers().is_some() => names[code as usize] = name,
+                        Some(_) => {}
+                    }
+                }
                 let dtype = if known.dtype() == given.dtype() { known.dtype() } else { DType::I64 };
-                Self::Named(
-                    Categories::from_names(known.iter().chain(new)).with_dtype(dtype).into(),
-                )
+                Self::Named(Categories::from_names(names.into_iter()).with_dtype(dtype).into())
             }
             _ => return None,
         };
