@@ -175,3 +175,11 @@ def test_an_evaluation_set_without_rows_is_refused(xy):
     x, y = xy
     with pytest.raises(xgb.XGBoostError, match="needs rows"):
         xgb.XGBRegressor(early_stopping_rounds=3).fit(x, y, eval_set=[(x[:0], y[:0])])
+
+
+def test_a_slice_takes_only_row_numbers(xy):
+    data = xgb.DMatrix(*xy)
+    with pytest.raises(TypeError, match="flatnonzero"):
+        data.slice(xy[1] > 0)
+    with pytest.raises(xgb.XGBoostError, match="from 0"):
+        data.slice([-1])

@@ -126,8 +126,13 @@ class DMatrix(_native.Dataset):
         self, rindex: Sequence[int] | NDArray[np.integer], allow_groups: bool = False
     ) -> Self:
         """The rows with the given numbers, in that order."""
+        rows = np.asarray(rindex)
+        if rows.dtype == bool:
+            raise TypeError("`slice` takes row numbers, not a mask; pass `np.flatnonzero(mask)`")
+        if rows.size and rows.min() < 0:
+            raise Error(f"`slice` counts rows from 0, unlike {rows.min()}")
         part = type(self).__new__(type(self))
-        part._assign_rows(self, np.asarray(rindex).tolist())
+        part._assign_rows(self, rows.tolist())
         return part
 
     def __getstate__(self) -> tuple[Any, ...]:
