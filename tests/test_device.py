@@ -1,7 +1,11 @@
 """What holds of `device="cuda"` on a machine with no GPU."""
 
 import os
+import shutil
+import subprocess
+import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -35,3 +39,28 @@ def test_without_a_gpu_it_warns_once_and_gives_the_same_model(child):
 def test_an_unknown_device_is_refused(xy):
     with pytest.raises(ValueError, match="`cpu`, `cuda`"):
         xgb.train({"device": "tpu"}, xgb.DMatrix(*xy), 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("c++"), reason="needs Linux, C++")
+def test_the_gpu_tests_pass_with_kernels_compiled_for_the_host(tmp_path):
+    tests = Path(__file__).parent
+    emulator = tests / "emulator"
+    build = ["c++", "-std=c++17", "-shared", "-fPIC", emulator / "driver.cpp", "-ldl", "-o"]
+    subprocess.run([*build, tmp_path / "libcuda.so"], check=True)
+    (tmp_path / "libnvrtc.so").symlink_to("libcuda.so")
+    variables = {
+        "EMULATOR_BUILD": str(tmp_path),
+        "EMULATOR_SOURCE": str(emulator),
+        "LD_LIBRARY_PATH": str(tmp_path),
+        "PYTHONPATH": os.pathsep.join([str(emulator), *sys.path]),
+        "XDG_CACHE_HOME": str(tmp_path),
+    }
+    emulated = "not stream and not pytorch"
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "--tb=short", tests / "test_gpu.py", "-k", emulated],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
+    assert "skipped" not in done.stdout

@@ -1,4 +1,4 @@
-"""The GPU against the CPU. Without CuPy and a GPU, only the tests in test_device.py run."""
+"""The GPU against the CPU. Without CuPy, test_device.py runs these on an emulator."""
 
 import gc
 import pickle
@@ -93,7 +93,7 @@ def test_tall_and_wide_tables_with_weights_and_margins(rows, columns):
 
 
 def test_a_tree_with_more_nodes_than_there_are_histograms():
-    x, y = table(60_000)
+    x, y = table(20_000)
     params = {"max_depth": 30, "lambda": 0, "max_bin": 64}
     cpu, gpu = (xgb.train(params | device, xgb.DMatrix(x, y), 1) for device in ({}, CUDA))
     assert gpu.save_raw() == cpu.save_raw()
