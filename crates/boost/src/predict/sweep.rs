@@ -2,8 +2,10 @@
 //!
 //! A tree's leaves are numbered from the left, and each row starts at leaf 0. Nodes are then taken
 //! parents first: a row is at a node just when it stands on the node's first leaf, and goes right
-//! by moving to the first leaf of the right child. The cost grows with the size of the trees, but
-//! for those that a byte can number it is less than a walk's.
+//! by moving to the first leaf of the right child.
+//!
+//! That costs in proportion to the nodes, so a large tree is swept only down to some level. From
+//! there, each row hops down its own path, all rows a level at a time.
 
 use std::ops::Range;
 
@@ -14,10 +16,13 @@ use tensorwood_base::simd::Level;
 use tensorwood_table::View;
 
 use super::encode::{Encoder, Lane, ROWS, Test};
-use crate::Tree;
+use crate::{Split, Tree};
 
 /// The most leaves that a byte can number.
 const MOST_LEAVES: usize = 256;
+/// About how many cycles a row takes for one question, and for one hop.
+const QUESTION_COST: f32 = 1.0 / 22.0;
+const HOP_COST: f32 = 3.5;
 /// Trees whose leaves are added in one pass over the rows.
 const ADDED_TOGETHER: usize = 4;
 
@@ -33,13 +38,27 @@ struct Question {
     right_leaf: u32,
 }
 
+/// A node below those that are swept. A leaf leads to itself.
+#[derive(Clone, Copy, Debug)]
+struct Hop {
+    /// Among the tree's hops. The right child is next to it.
+    left: u32,
+    lane: u16,
+    mask: u8,
+    limit: i8,
+}
+
 #[derive(Debug)]
 struct SweptTree {
     /// Its place in the model.
     index: usize,
     questions: Range<usize>,
-    first_leaf: usize,
     needs_masks: bool,
+    /// Where its values start: one for each end of the sweep, and then for each later hop.
+    first_leaf: usize,
+    /// They begin with the ends of the sweep. Empty if those are all leaves.
+    hops: Range<usize>,
+    levels_hopped: usize,
 }
 
 /// A model's trees, laid out for sweeping.
@@ -47,6 +66,7 @@ struct SweptTree {
 pub(super) struct Sweeper {
     encoder: Encoder,
     questions: Vec<Question>,
+    hops: Vec<Hop>,
     /// Padded, so that any byte is a valid index from any tree's first leaf.
     leaves: Vec<f32>,
     /// The trees of each output, in order.
@@ -64,51 +84,45 @@ pub(super) struct Scratch {
 }
 
 impl Sweeper {
-    /// None if a tree has too many leaves, or a column too many categories.
+    /// None if there are too many categories or lanes.
     pub fn new(trees: &[Tree], outputs: usize) -> Option<Self> {
-        let (mut splits, mut places, mut leaves) = (Vec::new(), Vec::<[u8; 2]>::new(), Vec::new());
+        let mut outline = Outline::default();
         let mut swept: Vec<Vec<SweptTree>> = (0..outputs).map(|_| Vec::new()).collect();
-        for (index, tree) in trees.iter().enumerate() {
-            let (first_question, first_leaf) = (splits.len(), leaves.len());
-            // A right child comes with its parent's place, which it completes.
-            let mut stack = vec![(0, None::<usize>)];
-            while let Some((id, parent)) = stack.pop() {
-                let (node, leaf) =
-                    (&tree.nodes[id as usize], u8::try_from(leaves.len() - first_leaf).ok()?);
-                if let Some(parent) = parent {
-                    places[parent][1] = leaf;
-                }
-                let Some(split) = &node.split else {
-                    leaves.push(node.value);
-                    continue;
-                };
-                stack.extend([(split.children[1], Some(splits.len())), (split.children[0], None)]);
-                splits.push(split);
-                places.push([leaf, 0]);
-            }
-            swept[tree.output].push(SweptTree {
-                index,
-                questions: first_question..splits.len(),
-                first_leaf,
-                needs_masks: false,
-            });
-        }
+        trees
+            .iter()
+            .enumerate()
+            .for_each(|(index, tree)| swept[tree.output].push(outline.add(index, tree)));
+        let Outline { splits, questions, hops, mut leaves } = outline;
         leaves.extend([0.0; MOST_LEAVES]);
 
         let (encoder, tests) = Encoder::new(&splits)?;
-        for tree in swept.iter_mut().flatten() {
-            tree.needs_masks = tests[tree.questions.clone()].iter().any(|test| test.mask != 0xFF);
-        }
-        let question = |(test, [first_leaf, right_leaf]): (Test, [u8; 2])| {
+        let question = |(split, [first_leaf, right_leaf]): (usize, [u8; 2])| {
+            let Test { lane, mask, limit } = tests[split];
             let [mask, limit, first_leaf, right_leaf] =
-                [test.mask, test.limit, first_leaf, right_leaf]
-                    .map(|byte| u32::from_ne_bytes([byte; 4]));
-            Question { lane: test.lane, mask, limit, first_leaf, right_leaf }
+                [mask, limit, first_leaf, right_leaf].map(|byte| u32::from_ne_bytes([byte; 4]));
+            Question { lane, mask, limit, first_leaf, right_leaf }
         };
-        let questions: Vec<_> = tests.into_iter().zip(places).map(question).collect();
-        let (encoding_cost, asking_cost) =
-            (encoder.cost(), questions.len() as f32 / 24.0 + trees.len() as f32);
-        Some(Self { encoder, questions, leaves, trees: swept, encoding_cost, asking_cost })
+        let hop = |(split, left): (Option<usize>, u32)| {
+            let Test { lane, mask, limit } = split.map_or(Test::default(), |split| tests[split]);
+            Some(Hop { left, lane: lane.try_into().ok()?, mask, limit: limit as i8 })
+        };
+        let questions: Vec<_> = questions.into_iter().map(question).collect();
+        let hops = hops.into_iter().map(hop).collect::<Option<_>>()?;
+        let mut asking_cost = questions.len() as f32 * QUESTION_COST;
+        for tree in swept.iter_mut().flatten() {
+            tree.needs_masks =
+                questions[tree.questions.clone()].iter().any(|question| question.mask != u32::MAX);
+            asking_cost += 1.0 + tree.levels_hopped as f32 * HOP_COST;
+        }
+        Some(Self {
+            encoding_cost: encoder.cost(),
+            encoder,
+            questions,
+            hops,
+            leaves,
+            trees: swept,
+            asking_cost,
+        })
     }
 
     /// Adds the leaves of the `chosen` trees to the margins of at most [`ROWS`] `rows`.
@@ -145,9 +159,14 @@ impl Sweeper {
     }
 
     fn add_trees(&self, level: Level, trees: &[SweptTree], lanes: &[Lane], sums: &mut [f32]) {
-        let (groups, rest) = trees.as_chunks::<ADDED_TOGETHER>();
         let mut reached = [Lane([0; ROWS]); ADDED_TOGETHER];
-        dispatch!(level, simd => {
+        dispatch!(level, simd => for run in trees.chunk_by(|a, b| a.hops.is_empty() && b.hops.is_empty()) {
+            if let [tree] = run && !tree.hops.is_empty() {
+                self.sweep(simd, tree, lanes, &mut reached[0]);
+                self.hop(tree, lanes, &reached[0], sums);
+                continue;
+            }
+            let (groups, rest) = run.as_chunks::<ADDED_TOGETHER>();
             for group in groups {
                 self.add_group(simd, group, lanes, &mut reached, sums);
             }
@@ -155,6 +174,30 @@ impl Sweeper {
                 self.add_group(simd, std::array::from_ref(tree), lanes, &mut reached, sums);
             }
         });
+    }
+
+    #[inline(always)]
+    fn sweep<S: Simd>(&self, simd: S, tree: &SweptTree, lanes: &[Lane], reached: &mut Lane) {
+        let questions = &self.questions[tree.questions.clone()];
+        if tree.needs_masks {
+            sweep::<S, true>(simd, questions, lanes, reached);
+        } else {
+            sweep::<S, false>(simd, questions, lanes, reached);
+        }
+    }
+
+    /// Takes rows from the ends that they have `reached` to their leaves, and adds those.
+    #[inline(never)]
+    fn hop(&self, tree: &SweptTree, lanes: &[Lane], reached: &Lane, sums: &mut [f32]) {
+        let (hops, leaves) = (&self.hops[tree.hops.clone()], &self.leaves[tree.first_leaf..]);
+        let mut at = reached.0.map(u32::from);
+        for _ in 0..tree.levels_hopped {
+            for (row, at) in at.iter_mut().enumerate() {
+                let Hop { left, lane, mask, limit } = hops[*at as usize];
+                *at = left + u32::from((lanes[usize::from(lane)].0[row] & mask) as i8 > limit);
+            }
+        }
+        sums.iter_mut().zip(at).for_each(|(sum, at)| *sum += leaves[at as usize]);
     }
 
     #[inline(always)]
@@ -168,12 +211,7 @@ impl Sweeper {
     ) {
         let mut leaves = [&[0.0; MOST_LEAVES]; N];
         for (k, tree) in trees.iter().enumerate() {
-            let questions = &self.questions[tree.questions.clone()];
-            if tree.needs_masks {
-                sweep::<S, true>(simd, questions, lanes, &mut reached[k]);
-            } else {
-                sweep::<S, false>(simd, questions, lanes, &mut reached[k]);
-            }
+            self.sweep(simd, tree, lanes, &mut reached[k]);
             leaves[k] = self.leaves[tree.first_leaf..].first_chunk().expect("leaves are padded");
         }
         for (row, sum) in sums.iter_mut().enumerate().take(ROWS) {
@@ -183,7 +221,79 @@ impl Sweeper {
     }
 }
 
-/// Finds the leaf that each row reaches in one tree.
+/// Trees laid out but for their tests, which come from seeing all their splits.
+#[derive(Default)]
+struct Outline<'a> {
+    splits: Vec<&'a Split>,
+    /// A split, and the first ends below it and below its right child.
+    questions: Vec<(usize, [u8; 2])>,
+    /// A split unless it is a leaf, and where it leads.
+    hops: Vec<(Option<usize>, u32)>,
+    leaves: Vec<f32>,
+}
+
+impl<'a> Outline<'a> {
+    fn add(&mut self, index: usize, tree: &'a Tree) -> SweptTree {
+        let (first_question, first_hop, first_leaf) =
+            (self.questions.len(), self.hops.len(), self.leaves.len());
+        let (levels_swept, levels_hopped) = divide_levels(tree);
+        // A right child comes with its parent's question, which it completes.
+        let (mut ends, mut stack) = (Vec::new(), vec![(0, 0, None::<usize>)]);
+        while let Some((id, depth, parent)) = stack.pop() {
+            if let Some(parent) = parent {
+                self.questions[parent].1[1] = ends.len() as u8;
+            }
+            let Some(split) =
+                tree.nodes[id as usize].split.as_ref().filter(|_| depth < levels_swept)
+            else {
+                ends.push(id);
+                continue;
+            };
+            let [left, right] = split.children;
+            stack.extend([(right, depth + 1, Some(self.questions.len())), (left, depth + 1, None)]);
+            self.questions.push((self.splits.len(), [ends.len() as u8, 0]));
+            self.splits.push(split);
+        }
+        let (mut nodes, mut at) = (ends, 0);
+        while let Some(node) = nodes.get(at).map(|&id| &tree.nodes[id as usize]) {
+            self.leaves.push(node.value);
+            if let Some(split) = &node.split {
+                self.hops.push((Some(self.splits.len()), nodes.len() as u32));
+                self.splits.push(split);
+                nodes.extend(split.children);
+            } else if levels_hopped > 0 {
+                self.hops.push((None, at as u32));
+            }
+            at += 1;
+        }
+        let (questions, hops) = (first_question..self.questions.len(), first_hop..self.hops.len());
+        SweptTree { index, questions, needs_masks: false, first_leaf, hops, levels_hopped }
+    }
+}
+
+/// How many levels of `tree` are best swept, and how many that leaves to hop.
+fn divide_levels(tree: &Tree) -> (usize, usize) {
+    // The splits above each level.
+    let (mut above, mut level) = (vec![0], vec![0]);
+    loop {
+        let splits = level.iter().filter_map(|&id: &u32| tree.nodes[id as usize].split.as_ref());
+        level = splits.flat_map(|split| split.children).collect();
+        if level.is_empty() {
+            break;
+        }
+        above.push(above[above.len() - 1] + level.len() / 2);
+    }
+    let depth = above.len() - 1;
+    let cost = |swept: usize| {
+        let hopping = if swept < depth { 1.0 + (depth - swept) as f32 * HOP_COST } else { 0.0 };
+        above[swept] as f32 * QUESTION_COST + hopping
+    };
+    let possible = (0..=depth).take_while(|&swept| above[swept] < MOST_LEAVES);
+    let swept = possible.min_by(|&a, &b| cost(a).total_cmp(&cost(b))).unwrap_or(0);
+    (swept, depth - swept)
+}
+
+/// Finds the end that each row reaches in the swept part of one tree.
 #[inline(always)]
 fn sweep<S: Simd, const MASKS: bool>(
     simd: S,
