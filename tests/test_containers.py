@@ -346,6 +346,23 @@ def test_a_binned_evaluation_set_can_be_pickled(xy):
     same(booster.predict(pickle.loads(pickle.dumps(test))), booster.inplace_predict(x[150:]))
 
 
+def test_a_pickled_binned_matrix_still_refuses_a_model_that_it_cannot_serve(xy):
+    coarse_bins = pickle.loads(pickle.dumps(xgb.QuantileDMatrix(*xy, max_bin=4)))
+    with pytest.raises(xgb.XGBoostError, match="inside one of this matrix's bins"):
+        xgb.train({}, xgb.DMatrix(*xy)).predict(coarse_bins)
+
+
+def test_an_unseen_category_in_a_binned_evaluation_set_follows_the_parameter():
+    x, y = shops()
+    data = xgb.QuantileDMatrix(x, y)
+    other = x.assign(shop=x.shop.cat.rename_categories({x.shop.dropna().iloc[0]: "brand new"}))
+    test = xgb.QuantileDMatrix(other, y, ref=data)
+    booster = xgb.train({}, data, 3)
+    same(booster.predict(test), booster.inplace_predict(other))
+    with pytest.raises(xgb.XGBoostError, match="brand new"):
+        xgb.train({"unseen_category": "error"}, data, 3, evals=[(test, "test")])
+
+
 def test_a_slice_of_a_matrix():
     x, y = shops()
     rows = np.arange(900, 0, -3)

@@ -51,6 +51,17 @@ pub enum Classes {
     Text(Vec<String>),
 }
 
+impl Classes {
+    fn len(&self) -> usize {
+        match self {
+            Self::Bool(values) => values.len(),
+            Self::Integer(values) => values.len(),
+            Self::Float(values) => values.len(),
+            Self::Text(values) => values.len(),
+        }
+    }
+}
+
 impl Model {
     /// A model with no trees yet, and an output for each `base_score`.
     pub fn new(schema: Schema, params: Params, base_score: Vec<f32>) -> Self {
@@ -94,6 +105,11 @@ impl Model {
             !objective.is_multiclass() || self.params.num_class == outputs,
             "the model has {outputs} outputs, but `num_class` is {}",
             self.params.num_class
+        );
+        let classes = self.classes.as_ref().map_or(outputs.max(2), Classes::len);
+        ensure!(
+            classes == outputs.max(2) || (classes, outputs.max(2)) == (1, 2),
+            "the model has {outputs} outputs, but names {classes} classes"
         );
         let scores = self.base_score.len();
         ensure!(scores == outputs, "the model has {outputs} outputs, but {scores} base scores");

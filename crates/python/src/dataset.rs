@@ -128,6 +128,15 @@ impl Dataset {
         self.fill(py, || source.read(|data| data.take_rows(&rows)))
     }
 
+    #[getter]
+    fn _lossy_cuts(&self, py: Python<'_>) -> PyResult<Vec<(usize, Vec<f32>)>> {
+        self.get(py, |data| Ok(data.lossy_cuts()))
+    }
+
+    fn _restore_cuts(&self, py: Python<'_>, lossy: Vec<(usize, Vec<f32>)>) -> PyResult<()> {
+        self.change(py, |data| data.restore_cuts(lossy))
+    }
+
     /// The number of rows.
     fn num_row(&self, py: Python<'_>) -> PyResult<usize> {
         self.get(py, |data| Ok(data.rows()))

@@ -139,10 +139,10 @@ class DMatrix(_native.Dataset):
         info: dict[str, Any] = {field: self.get_float_info(field) for field in _FIELDS}
         info = {field: values for field, values in info.items() if values.size}
         info |= {"feature_names": self.feature_names, "feature_types": self.feature_types}
-        return *self._export(), info
+        return *self._export(), self._lossy_cuts, info
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        values, categories, missing, self._max_bin, info = state
+        values, categories, missing, self._max_bin, lossy_cuts, info = state
         if isinstance(values, tuple):
             values = _native.Table.from_sparse("csr", values[0], *values[1])
         elif categories:
@@ -152,6 +152,7 @@ class DMatrix(_native.Dataset):
             ]
             values = _native.Table.from_columns(columns, None)
         DMatrix.__init__(self, values, missing=missing, **info)
+        self._restore_cuts(lossy_cuts)
 
 
 class QuantileDMatrix(DMatrix):

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tensorwood_base::{Cpu, Result, bail, ensure};
-use tensorwood_table::{Reading, Schema, Table};
+use tensorwood_table::{Reading, Schema, Table, Unseen};
 
 use super::Dataset;
 use super::content::{Binned, Content, Values};
@@ -108,6 +108,7 @@ impl<'t> DatasetBuilder<'t> {
     }
 
     /// A dataset with the columns and bins of `reference`, to evaluate a model that trains on that.
+    /// If the table has categories that `reference` lacks, it keeps its values instead.
     ///
     /// # Errors
     ///
@@ -118,13 +119,18 @@ impl<'t> DatasetBuilder<'t> {
             return self.build();
         };
         let missing = (!self.missing.is_nan()).then_some(self.missing);
-        self.finish(reference.schema.clone(), |table, cpu, schema, _| {
-            // Evaluation sets are scored on the host.
-            let table = match table {
-                Rows::Host(table) => table,
-                Rows::Device(table) => &table.to_host()?,
-            };
-            let view = schema.view(table, Reading { missing, ..Reading::default() })?;
+        // Evaluation sets are scored on the host.
+        let table = match self.table {
+            Rows::Host(table) => table,
+            Rows::Device(table) => &table.to_host()?,
+        };
+        let (schema, reading) = (&reference.schema, Reading { missing, ..Reading::default() });
+        let Ok(view) = schema.view(table, Reading { unseen: Unseen::Error, ..reading }) else {
+            // Bins would lose the categories that `reference` lacks, whose fate is a model's choice.
+            schema.view(table, reading)?;
+            return self.build();
+        };
+        self.finish(schema.clone(), |_, cpu, schema, _| {
             let bins = Bins::new(cpu, &view, schema, CutSource::Given(&like.cuts))?;
             Ok(Content::Bins(Binned::on_host(bins, like.max_bin)))
         })

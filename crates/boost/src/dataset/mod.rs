@@ -2,6 +2,7 @@
 
 mod builder;
 mod content;
+mod cuts;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
