@@ -20,8 +20,10 @@ use crate::{GradientPair, Tree};
 
 /// Histograms that are kept for subtraction may always take this many bytes.
 const LEAST_BUDGET: usize = 16 << 20;
-/// Storing a cell and reading it back costs about as much as adding to it this many times.
-const COST_OF_KEEPING: f64 = 1.0;
+/// Storing a cell and reading it back costs about as much as adding to it this many times: if a
+/// node has few enough cells to stay in cache, and otherwise.
+const COST_OF_KEEPING: (f64, f64) = (1.0, 3.0);
+const CACHED_CELLS: usize = 1 << 15;
 
 type Histogram = Vec<Sum>;
 
@@ -43,6 +45,7 @@ pub(super) struct Workspace {
     /// Histograms by node and block, which the node's children will be derived from.
     kept: HashMap<u32, Vec<Option<Histogram>>>,
     most_kept: usize,
+    cost_of_keeping: f64,
     /// Histograms that are not in use, by block.
     free: Vec<Mutex<Vec<Histogram>>>,
     workers: Vec<Worker>,
@@ -56,6 +59,14 @@ struct Worker {
     ordering: categorical::Ordering,
 }
 
+/// The nodes that are searched together, with an entry for each in every list.
+struct Batch<'a> {
+    rules: &'a Rules<'a>,
+    queries: &'a [Query],
+    bars: Vec<block::SharedBar>,
+    keepable_rows: Vec<usize>,
+}
+
 /// One block of a node whose histogram is built from its rows.
 struct Unit {
     block: usize,
@@ -63,13 +74,14 @@ struct Unit {
     sum: Sum,
     /// The queries to answer: about the node, and about its sibling by subtraction.
     queries: [Option<usize>; 2],
+    /// A large unit is built in several parts.
+    parts: usize,
     state: Mutex<UnitState>,
 }
 
 #[derive(Default)]
 struct UnitState {
-    /// A large unit is built in parts. The thread that ends the last one finishes the unit.
-    parts_left: usize,
+    parts_built: usize,
     partial: Option<Histogram>,
     parent: Option<Histogram>,
     /// For each query, its best split and the histogram to keep.
@@ -91,6 +103,11 @@ impl Workspace {
             passes: Vec::new(),
             kept: HashMap::new(),
             most_kept: (budget / size_of::<Sum>() / layout.cells().max(1)).max(4),
+            cost_of_keeping: if layout.cells() <= CACHED_CELLS {
+                COST_OF_KEEPING.0
+            } else {
+                COST_OF_KEEPING.1
+            },
             free: layout.blocks.iter().map(|_| Mutex::default()).collect(),
             workers: Vec::new(),
         }
@@ -103,17 +120,6 @@ impl MemorySource<'_> {
             .into_iter()
             .zip(&self.space.free)
             .for_each(|(unused, free)| lock(free).extend(unused));
-    }
-
-    /// Takes what a worker has built, and leaves it other room.
-    fn take(&self, block: usize, histogram: &mut Histogram) -> Histogram {
-        let mut other = lock(&self.space.free[block]).pop().unwrap_or_default();
-        if histogram.capacity() > 2 * self.layout.blocks[block].cells_to_build {
-            // Room that has grown for a larger block would be wasted on this one.
-            histogram.clone_into(&mut other);
-            return other;
-        }
-        std::mem::replace(histogram, other)
     }
 
     /// The units that answer `queries`. Of two siblings the smaller is built, if the parent's
@@ -137,7 +143,7 @@ impl MemorySource<'_> {
             {
                 let mut add = |(node, sum), queries, parent| {
                     let state = Mutex::new(UnitState { parent, ..UnitState::default() });
-                    units.push(Unit { block, node, sum, queries, state });
+                    units.push(Unit { block, node, sum, queries, parts: 1, state });
                 };
                 if let Some([small, large]) = by_size
                     && query_of(large.0).is_some()
@@ -171,7 +177,7 @@ impl MemorySource<'_> {
         let mut parts = Vec::with_capacity(units.len());
         for (index, (unit, (building, per_part))) in units.iter_mut().zip(costs).enumerate() {
             let count = ((building / largest.max(8.0 * per_part)) as usize + 1).min(shards);
-            lock(&unit.state).parts_left = count;
+            unit.parts = count;
             let cost = building / count as f64 + 2.0 * per_part;
             let part = |k| Part {
                 unit: index,
@@ -197,14 +203,19 @@ impl MemorySource<'_> {
         rows
     }
 
-    /// Builds a part into the worker's histogram. Returns the unit's state if it is now whole.
-    fn build<'u>(
-        &self,
-        worker: &mut Worker,
-        unit: &'u Unit,
-        shards: Range<usize>,
-    ) -> Option<MutexGuard<'u, UnitState>> {
+    /// Builds a part. Whoever ends a unit's last part finishes the unit.
+    fn run_part(&self, worker: &mut Worker, batch: &Batch, unit: &Unit, shards: Range<usize>) {
         let (block, level) = (&self.layout.blocks[unit.block], self.cpu.level());
+        let free = &self.space.free[unit.block];
+        let is_worth_keeping = |index: usize| {
+            let added = batch.keepable_rows[index] as f64 * block.cells_per_row;
+            added > self.space.cost_of_keeping * block.cells as f64
+        };
+        let keeps_own = unit.queries[0].is_some_and(is_worth_keeping);
+        // The worker's own room is in its cache, but cannot be left with others.
+        let mut lent = (keeps_own || unit.parts > 1).then(|| lock(free).pop().unwrap_or_default());
+        let Worker { histogram, tile, ordering } = worker;
+        let histogram = lent.as_mut().unwrap_or(histogram);
 
         let segments =
             self.space.routes.of(unit.node).enumerate().take(shards.end).skip(shards.start);
@@ -215,23 +226,42 @@ impl MemorySource<'_> {
             rows,
         });
         let passes = self.space.passes[unit.block].as_deref().unwrap_or_default();
-        let histogram = &mut worker.histogram;
-        histogram::build(level, block, passes, &mut segments, &mut worker.tile, histogram);
+        histogram::build(level, block, passes, &mut segments, tile, histogram);
 
         let mut state = lock(&unit.state);
-        state.parts_left -= 1;
+        state.parts_built += 1;
         if let Some(partial) = state.partial.take() {
             histogram::combine(level, histogram, &partial, Sum::add);
-            lock(&self.space.free[unit.block]).push(partial);
+            lock(free).push(partial);
         }
-        if state.parts_left > 0 {
-            state.partial = Some(self.take(unit.block, histogram));
-            return None;
+        if state.parts_built < unit.parts {
+            state.partial = lent;
+            return;
         }
         if block.is_sparse() {
             histogram::fill_skipped(level, block, unit.sum, histogram);
         }
-        Some(state)
+        let mut best_split = |index: usize, histogram: &[Sum]| {
+            let query = (&batch.queries[index], &batch.bars[index]);
+            block::best_split(
+                level,
+                batch.rules,
+                &self.bins.cuts,
+                block,
+                query,
+                histogram,
+                ordering,
+            )
+        };
+        state.answers[0].0 = unit.queries[0].and_then(|index| best_split(index, histogram));
+        let mut rest = state.parent.take();
+        if let (Some(index), Some(cells)) = (unit.queries[1], &mut rest) {
+            histogram::combine(level, cells, histogram, Sum::sub);
+            state.answers[1] =
+                (best_split(index, cells), rest.take_if(|_| is_worth_keeping(index)));
+        }
+        state.answers[0].1 = lent.take_if(|_| keeps_own);
+        lock(free).extend(rest.into_iter().chain(lent));
     }
 }
 
@@ -266,38 +296,12 @@ impl Source for MemorySource<'_> {
     fn search(&mut self, rules: &Rules, queries: &[Query]) -> Result<Vec<Option<Candidate>>> {
         let mut units = self.plan_units(queries);
         let (cpu, parts) = self.plan_parts(&mut units);
-        let keepable_rows = self.plan_keeping(queries);
-        let bars: Vec<_> = queries.iter().map(|_| block::SharedBar::default()).collect();
+        let bars = queries.iter().map(|_| block::SharedBar::default()).collect();
+        let batch = Batch { rules, queries, bars, keepable_rows: self.plan_keeping(queries) };
         let mut workers = std::mem::take(&mut self.space.workers);
         workers.resize_with(cpu.threads().max(workers.len()), Worker::default);
         cpu.for_each_with(&mut workers, parts, |worker, part| {
-            let unit = &units[part.unit];
-            let Some(mut state) = self.build(worker, unit, part.shards) else { return };
-            let (block, level) = (&self.layout.blocks[unit.block], cpu.level());
-            let (Worker { histogram, ordering, .. }, cuts) = (worker, &self.bins.cuts);
-            let mut best_split = |index: usize, histogram: &[Sum]| {
-                let query = (&queries[index], &bars[index]);
-                block::best_split(level, rules, cuts, block, query, histogram, ordering)
-            };
-            let is_worth_keeping = |index: usize| {
-                let added = keepable_rows[index] as f64 * block.cells_per_row;
-                added > COST_OF_KEEPING * block.cells as f64
-            };
-            if let Some(index) = unit.queries[0] {
-                state.answers[0].0 = best_split(index, histogram);
-            }
-            if let (Some(index), Some(mut rest)) = (unit.queries[1], state.parent.take()) {
-                histogram::combine(level, &mut rest, histogram, Sum::sub);
-                state.answers[1].0 = best_split(index, &rest);
-                if is_worth_keeping(index) {
-                    state.answers[1].1 = Some(rest);
-                } else {
-                    lock(&self.space.free[unit.block]).push(rest);
-                }
-            }
-            if unit.queries[0].is_some_and(is_worth_keeping) {
-                state.answers[0].1 = Some(self.take(unit.block, histogram));
-            }
+            self.run_part(worker, &batch, &units[part.unit], part.shards)
         })?;
         self.space.workers = workers;
 
