@@ -51,6 +51,18 @@ impl Level {
     }
 }
 
+/// Asks for `items[index]` to be brought into cache. The index may be out of bounds.
+#[inline(always)]
+#[cfg_attr(target_arch = "x86_64", expect(unsafe_code, reason = "there is no safe prefetch"))]
+pub fn prefetch<T>(items: &[T], index: usize) {
+    let _address = items.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault, and every x86-64 CPU has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// Compiles an expression for every [`Level`], and runs it at the given one with `simd` bound to
 /// that level's token. Functions that it calls must be `#[inline(always)]` to share the level.
 ///

@@ -35,6 +35,11 @@ impl Ranker {
         self.top.len() as f32 / 14.0 + self.levels.len() as f32 * 1.5
     }
 
+    /// The thresholds, if they are few enough to compare a value with each.
+    pub fn few(&self) -> Option<&[f32]> {
+        self.levels.is_empty().then_some(&self.top)
+    }
+
     /// How many thresholds are at most each value; none for NaN.
     #[inline(always)]
     pub fn rank<S: Simd>(&self, simd: S, values: &[f32; RUN]) -> [u32; RUN] {

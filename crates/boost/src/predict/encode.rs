@@ -9,7 +9,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16, u8x16};
 use tensorwood_base::dispatch;
-use tensorwood_base::simd::Level;
+use tensorwood_base::simd::{Level, prefetch};
 use tensorwood_table::View;
 
 use crate::rank::{RUN, Ranker};
@@ -60,12 +60,28 @@ struct ColumnEncoder {
     groups: usize,
 }
 
+/// What to do with a column. A wide model has many, mostly with few thresholds, so those are kept
+/// free of pointers to follow.
+#[derive(Debug)]
+enum Task {
+    Skip,
+    /// One lane that counts these of `Encoder::thresholds`.
+    Count {
+        thresholds: Range<u32>,
+        default_left: bool,
+    },
+    Encode(Box<ColumnEncoder>),
+}
+
 #[derive(Debug)]
 pub(super) struct Encoder {
     /// The columns that are read, ascending.
     features: Vec<u32>,
-    columns: Vec<ColumnEncoder>,
+    tasks: Vec<Task>,
+    thresholds: Vec<f32>,
     lanes: usize,
+    /// About how many cycles a row takes.
+    pub cost: f32,
 }
 
 impl Encoder {
@@ -77,12 +93,12 @@ impl Encoder {
             .enumerate()
             .for_each(|(at, split)| by_feature.entry(split.feature).or_default().push(at));
         let mut tests = vec![Test::default(); splits.len()];
-        let (mut columns, mut lanes, mut room) = (Vec::new(), 0, MOST_ANSWERS);
-        let mut features = Vec::new();
+        let (mut features, mut tasks, mut counted) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut lanes, mut cost, mut room) = (0, 0.0, MOST_ANSWERS);
         for (&feature, ours) in &by_feature {
             let gap = features.last().map_or(0..0, |&last| last + 1..feature);
             if gap.len() <= WIDEST_GAP {
-                columns.extend(gap.clone().map(|_| ColumnEncoder::default()));
+                tasks.extend(gap.clone().map(|_| Task::Skip));
                 features.extend(gap);
             }
             features.push(feature);
@@ -99,16 +115,18 @@ impl Encoder {
             column.plan_thresholds(&thresholds, lanes, &mut tests);
             column.plan_sets(&sets, lanes + column.windows.len(), &mut tests, &mut room)?;
             lanes += column.lanes();
-            columns.push(column);
+            cost += column.ranker.cost() + 0.25 * column.lanes() as f32;
+            tasks.push(match (column.ranker.few(), &column.windows[..], column.groups) {
+                (Some(few), &[Window { default_left, .. }], 0) => {
+                    let start = counted.len() as u32;
+                    counted.extend(few);
+                    Task::Count { thresholds: start..counted.len() as u32, default_left }
+                }
+                _ => Task::Encode(Box::new(column)),
+            });
         }
-        Some((Self { features, columns, lanes }, tests))
-    }
-
-    /// About how many cycles a row takes.
-    pub fn cost(&self) -> f32 {
-        let cost =
-            |column: &ColumnEncoder| 0.8 + column.ranker.cost() + 0.25 * column.lanes() as f32;
-        self.columns.iter().map(cost).sum()
+        let cost = cost + 0.8 * features.len() as f32;
+        Some((Self { features, tasks, thresholds: counted, lanes, cost }, tests))
     }
 
     /// Fills `lanes` for at most [`ROWS`] `rows`. `values` is scratch space.
@@ -122,17 +140,41 @@ impl Encoder {
     ) {
         values.resize(READ_TOGETHER.min(self.features.len()) * ROWS, 0.0);
         lanes.resize(self.lanes, Lane([0; ROWS]));
+        let (source, width) =
+            view.as_rows().map_or((&[][..], 0), |source| (source, view.columns()));
         let (mut lanes, runs) = (&mut lanes[..], rows.len().div_ceil(RUN));
-        for (features, columns) in
-            self.features.chunks(READ_TOGETHER).zip(self.columns.chunks(READ_TOGETHER))
+        for (features, tasks) in
+            self.features.chunks(READ_TOGETHER).zip(self.tasks.chunks(READ_TOGETHER))
         {
             view.read_columns(level, features, rows.clone(), values, ROWS);
-            dispatch!(level, simd => for (column, values) in columns.iter().zip(values.chunks(ROWS)) {
-                let ours = lanes.split_off_mut(..column.lanes()).unwrap_or_default();
-                let (for_thresholds, for_sets) = ours.split_at_mut(column.windows.len());
-                if !for_thresholds.is_empty() { column.encode_ranks(simd, &values.as_chunks().0[..runs], for_thresholds); }
-                if !for_sets.is_empty() {
-                    column.encode_answers(simd, &values.as_chunks().0[..rows.len().div_ceil(16)], for_sets);
+            // No processor foresees this pattern, so the next columns are asked for a few rows at a
+            // time while these are encoded.
+            let next = features[features.len() - 1] as usize + 1;
+            let mut upcoming = rows.clone().filter(|_| next < width).map(|row| row * width + next);
+            dispatch!(level, simd => for (task, values) in tasks.iter().zip(values.chunks(ROWS)) {
+                for start in upcoming.by_ref().take(ROWS.div_ceil(READ_TOGETHER)) {
+                    (0..=READ_TOGETHER / 16).for_each(|line| prefetch(source, start + 16 * line));
+                }
+                let in_runs = &values.as_chunks().0[..runs];
+                match task {
+                    Task::Skip => {}
+                    Task::Count { thresholds: at, default_left } => {
+                        let thresholds = &self.thresholds[at.start as usize..at.end as usize];
+                        let lane = lanes.split_off_first_mut().expect("each task has its lanes");
+                        if *default_left {
+                            count::<_, true>(simd, thresholds, in_runs, lane);
+                        } else {
+                            count::<_, false>(simd, thresholds, in_runs, lane);
+                        }
+                    }
+                    Task::Encode(column) => {
+                        let ours = lanes.split_off_mut(..column.lanes()).unwrap_or_default();
+                        let (for_ranks, for_sets) = ours.split_at_mut(column.windows.len());
+                        column.encode_ranks(simd, in_runs, for_ranks);
+                        if !for_sets.is_empty() {
+                            column.encode_answers(simd, in_runs.as_flattened(), for_sets);
+                        }
+                    }
                 }
             });
         }
@@ -213,16 +255,14 @@ impl ColumnEncoder {
                 let zero = window.first_rank + 0x80;
                 let low = low.is_nan().select(missing, i32x16::load_array(simd, ranks[0]) - zero);
                 let high = high.is_nan().select(missing, i32x16::load_array(simd, ranks[1]) - zero);
-                let (low, high) = low.saturating_narrow(high).split();
-                lane.0.as_chunks_mut::<RUN>().0[run] =
-                    bytemuck::cast(low.saturating_narrow(high).to_array());
+                lane.0.as_chunks_mut::<RUN>().0[run] = narrow(low, high);
             }
         }
     }
 
     #[inline(always)]
-    fn encode_answers<S: Simd>(&self, simd: S, runs: &[[f32; 16]], lanes: &mut [Lane]) {
-        for (run, values) in runs.iter().enumerate().take(ROWS / 16) {
+    fn encode_answers<S: Simd>(&self, simd: S, values: &[f32], lanes: &mut [Lane]) {
+        for (run, values) in values.as_chunks::<16>().0.iter().enumerate().take(ROWS / 16) {
             let mut answers = [&self.answers[..0]; 16];
             for (answers, &value) in answers.iter_mut().zip(values) {
                 let code =
@@ -252,4 +292,38 @@ fn shuffle<S: Simd>(rows: [u8x16<S>; 16]) -> [u8x16<S>; 16] {
         (shuffled[2 * k], shuffled[2 * k + 1]) = rows[k].interleave(rows[k + 8]);
     }
     shuffled
+}
+
+/// Ranks among a few thresholds. NaN is below all of them if `DEFAULT_LEFT`, and otherwise above,
+/// so missing values need no work of their own.
+#[inline(always)]
+fn count<S: Simd, const DEFAULT_LEFT: bool>(
+    simd: S,
+    thresholds: &[f32],
+    runs: &[[f32; RUN]],
+    lane: &mut Lane,
+) {
+    let start = if DEFAULT_LEFT { -0x80 } else { thresholds.len() as i32 - 0x80 };
+    for (values, codes) in runs.iter().zip(lane.0.as_chunks_mut().0) {
+        let (low, high) =
+            (f32x16::from_slice(simd, &values[..16]), f32x16::from_slice(simd, &values[16..]));
+        let mut counts = [i32x16::splat(simd, start); 2];
+        for &threshold in thresholds {
+            for (count, values) in counts.iter_mut().zip([low, high]) {
+                if DEFAULT_LEFT {
+                    *count -= values.simd_ge(threshold).to_vector();
+                } else {
+                    *count += values.simd_lt(threshold).to_vector();
+                }
+            }
+        }
+        *codes = narrow(counts[0], counts[1]);
+    }
+}
+
+/// Both vectors as signed bytes, saturated.
+#[inline(always)]
+fn narrow<S: Simd>(low: i32x16<S>, high: i32x16<S>) -> [u8; RUN] {
+    let (low, high) = low.saturating_narrow(high).split();
+    low.saturating_narrow(high).to_bytes().to_array()
 }

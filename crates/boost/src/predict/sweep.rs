@@ -115,7 +115,7 @@ impl Sweeper {
             asking_cost += 1.0 + tree.levels_hopped as f32 * HOP_COST;
         }
         Some(Self {
-            encoding_cost: encoder.cost(),
+            encoding_cost: encoder.cost,
             encoder,
             questions,
             hops,

@@ -3,7 +3,7 @@
 #![expect(unsafe_code, reason = "a bounds check for each cell would double the time")]
 
 use tensorwood_base::dispatch;
-use tensorwood_base::simd::Level;
+use tensorwood_base::simd::{Level, prefetch};
 
 use super::super::{FeatureSet, Sum};
 use super::layout::{Block, DenseRows, Lane, Rows, SparsePage, WORD};
@@ -343,17 +343,6 @@ unsafe fn add_sparse<B: Bin>(starts: &[u32], cells: &[B], segment: Segment, hist
             // SAFETY: the caller vouches for this cell.
             unsafe { *histogram.get_unchecked_mut(cell.index()) += sum };
         }
-    }
-}
-
-/// Asks for `items[index]` to be brought into cache. The index may be out of bounds.
-#[inline(always)]
-fn prefetch<T>(items: &[T], index: usize) {
-    let _address = items.as_ptr().wrapping_add(index);
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch cannot fault, and every x86-64 CPU has the instruction.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }
 
