@@ -29,6 +29,9 @@ class DMatrix(_native.Dataset):
         silent: Changes nothing, since nothing is printed.
     """
 
+    # Set before `__init__` to keep bins alone: `max_bin`, and the data whose bins to share.
+    _binning: "tuple[str | None, DMatrix | None]"
+
     def __init__(
         self,
         data: Any,
@@ -69,14 +72,10 @@ class DMatrix(_native.Dataset):
             names=None if feature_names is None else list(feature_names),
             types=None if feature_types is None else list(feature_types),
             threads=threads,
-            binning=self._binning(),
+            binning=self.__dict__.pop("_binning", None),
         )
         if not enable_categorical and "c" in (self.feature_types or ()):
             raise Error("the data has categorical columns; pass `enable_categorical=True`")
-
-    def _binning(self) -> tuple[str | None, "DMatrix | None"] | None:
-        """`max_bin` and the data whose bins to share, if only bins are to be kept."""
-        return None
 
     def set_info(
         self,
@@ -142,7 +141,9 @@ class DMatrix(_native.Dataset):
         return *self._export(), self._lossy_cuts, info
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        values, categories, missing, self._max_bin, lossy_cuts, info = state
+        values, categories, missing, max_bin, lossy_cuts, info = state
+        if max_bin is not None:
+            self._binning = (str(max_bin), None)
         if isinstance(values, tuple):
             values = _native.Table.from_sparse("csr", values[0], *values[1])
         elif categories:
@@ -163,7 +164,6 @@ class QuantileDMatrix(DMatrix):
         ref: The training data, if this is an evaluation set: its bins are used.
     """
 
-    _max_bin: int | None = None
     ref: "weakref.ref[DMatrix] | None" = None
 
     def __init__(
@@ -192,7 +192,7 @@ class QuantileDMatrix(DMatrix):
         refuse(max_quantile_batches=max_quantile_batches)
         if not isinstance(ref, DMatrix | None):
             raise TypeError(f"`ref` is the DMatrix of the training data, not {type(ref).__name__}")
-        self._max_bin = max_bin
+        self._binning = (None if max_bin is None else str(max_bin), ref)
         self.ref = None if ref is None else weakref.ref(ref)
         super().__init__(
             data,
@@ -211,11 +211,6 @@ class QuantileDMatrix(DMatrix):
             enable_categorical=enable_categorical,
             data_split_mode=data_split_mode,
         )
-
-    def _binning(self) -> tuple[str | None, DMatrix | None]:
-        return None if self._max_bin is None else str(
-            self._max_bin
-        ), self.ref() if self.ref else None
 
 
 def _read_file(path: str, label: Any, weight: Any, threads: int) -> tuple[Any, Any, Any]:
