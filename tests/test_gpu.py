@@ -11,9 +11,16 @@ import scipy.sparse
 from numpy.testing import assert_array_equal as same
 
 import tensorwood.boost as xgb
+from tensorwood import knobs
 
 cp = pytest.importorskip("cupy")
 CUDA = {"device": "cuda"}
+
+
+@pytest.fixture(autouse=True)
+def allow_the_gpu():
+    with knobs.patch("cuda_unverified", True):
+        yield
 
 
 def table(rows=6000, columns=9, seed=0):
@@ -253,6 +260,7 @@ def test_predictions_outlive_their_model():
 def test_exit_with_live_objects_and_busy_threads(child):
     child("""
         import cupy as cp
+        guard = tw.knobs.patch("cuda_unverified", True)
         x, y = map(cp.asarray, table(5000))
         data = xgb.QuantileDMatrix(x, y)
         model = xgb.train({"device": "cuda"}, data, 2)
@@ -264,3 +272,17 @@ def test_exit_with_live_objects_and_busy_threads(child):
         threading.Thread(target=work, daemon=True).start()
         assert ready.wait(60)
     """)
+
+
+def test_the_gpu_is_off_by_default(child):
+    child(
+        """
+        import cupy as cp, pytest
+        x, y = table(2000)
+        with pytest.warns(UserWarning, match="cuda_unverified.*using the CPU"):
+            xgb.train({"device": "cuda"}, xgb.DMatrix(x, y), 2)
+        with pytest.raises(ValueError, match="cuda_unverified"):
+            xgb.DMatrix(cp.asarray(x))
+        """,
+        TENSORWOOD_CUDA_UNVERIFIED="",
+    )

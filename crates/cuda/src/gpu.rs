@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
-use tensorwood_base::{Result, bail, ensure, error};
+use tensorwood_base::{Result, bail, ensure, error, knobs};
 
 use crate::module::Loaded;
 
@@ -83,6 +83,11 @@ impl Gpu {
         }
         ensure!(version >= 12_000, "the NVIDIA driver is older than CUDA 12");
         ensure!(count > 0, "there is no GPU");
+        ensure!(
+            knobs::get("cuda_unverified")? == true.into(),
+            "the GPU path has only been checked on an emulator, so it is off until you set \
+             TENSORWOOD_CUDA_UNVERIFIED=1 or patch the knob `cuda_unverified`"
+        );
         Ok(count as u32)
     }
 
@@ -141,7 +146,7 @@ impl Gpu {
     ///
     /// If none does, or as [`open`](Self::open).
     pub fn holding(address: u64) -> Result<Self> {
-        Self::count().map_err(|cause| error!("the data claims to be on a GPU, but {cause}"))?;
+        Self::count().map_err(|cause| error!("the data is on a GPU, but {cause}"))?;
         let (attribute, mut ordinal) =
             (sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 0_i32);
         // SAFETY: the attribute is one integer, and any address may be asked about.
