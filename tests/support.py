@@ -26,6 +26,9 @@ TASKS = {
     "logitraw": {"objective": "binary:logitraw"},
     "softprob": {"objective": "multi:softprob", "num_class": 3},
     "softmax": {"objective": "multi:softmax", "num_class": 3},
+    "poisson": {"objective": "count:poisson"},
+    "gamma": {"objective": "reg:gamma"},
+    "tweedie": {"objective": "reg:tweedie", "tweedie_variance_power": 1.25},
 }
 
 
@@ -38,6 +41,9 @@ def close(got, want, tolerance=1e-6):
 def labels(task, signal):
     if task == "squared":
         return signal
+    if task in ("poisson", "gamma", "tweedie"):
+        amounts = np.exp(signal / 2)
+        return amounts if task == "gamma" else np.floor(amounts)
     edges = np.quantile(signal, [0.3, 0.7] if task.startswith("soft") else [0.6])
     return np.digitize(signal, edges)
 

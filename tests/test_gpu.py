@@ -40,6 +40,8 @@ def labels(params, score):
     objective = params.get("objective", "reg:squarederror")
     if objective.startswith("multi"):
         return np.digitize(score, [-1, 0, 1])
+    if objective in ("count:poisson", "reg:gamma", "reg:tweedie"):
+        return np.exp(score / 3)
     return score if objective == "reg:squarederror" else score > 0
 
 
@@ -60,6 +62,9 @@ CASES = [
     {"objective": "binary:logistic", "max_depth": 9, "scale_pos_weight": 2},
     {"objective": "multi:softprob", "num_class": 4, "subsample": 0.6},
     {"objective": "multi:softmax", "num_class": 4, "max_depth": 3},
+    {"objective": "count:poisson", "max_depth": 3},
+    {"objective": "reg:gamma", "max_depth": 3},
+    {"objective": "reg:tweedie", "max_depth": 3, "tweedie_variance_power": 1.2},
     {"alpha": 2, "lambda": 0, "gamma": 0.5, "max_delta_step": 0.7, "min_child_weight": 5},
     {"colsample_bytree": 0.7, "colsample_bylevel": 0.8, "colsample_bynode": 0.7, "seed": 3},
     {"grow_policy": "lossguide", "max_leaves": 40, "max_depth": 0},

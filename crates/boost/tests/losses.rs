@@ -6,7 +6,7 @@ use fastrand::Rng;
 use tensorwood_base::{Cpu, knobs, warning};
 use tensorwood_boost::{GradientPair, Metric, Objective, Params, Targets};
 
-const METRICS: [&str; 12] = [
+const METRICS: [&str; 16] = [
     "rmse",
     "rmsle",
     "mae",
@@ -19,6 +19,10 @@ const METRICS: [&str; 12] = [
     "mlogloss",
     "auc",
     "aucpr",
+    "poisson-nloglik",
+    "gamma-nloglik",
+    "gamma-deviance",
+    "tweedie-nloglik@1.2",
 ];
 
 fn cpu() -> Cpu {
@@ -72,7 +76,11 @@ impl Case {
     }
 
     fn all(rows: usize) -> impl Iterator<Item = Self> {
-        let shapes = Objective::ALL.into_iter().flat_map(|objective| {
+        // The Python tests compare the others with XGBoost and SciPy.
+        let is_defined_here = |objective: &Objective| {
+            !matches!(objective, Objective::Poisson | Objective::Gamma | Objective::Tweedie)
+        };
+        let shapes = Objective::ALL.into_iter().filter(is_defined_here).flat_map(|objective| {
             [(objective, 1 + usize::from(objective.is_multiclass())), (objective, 3)]
         });
         shapes.flat_map(move |(objective, outputs)| {
@@ -319,6 +327,7 @@ fn threads_and_simd_levels_change_no_bit() {
     for case in [
         Case::new(Objective::BinaryLogistic, 1, 200_001, true),
         Case::new(Objective::Softprob, 3, 20_001, false),
+        Case::new(Objective::Tweedie, 1, 20_001, true),
     ] {
         let results = [(1, "scalar"), (2, "avx2"), (7, "auto")].map(|(threads, simd)| {
             let _guards =

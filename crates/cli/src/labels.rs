@@ -24,7 +24,7 @@ pub fn choose_task(
 ) -> Result<Option<Classes>> {
     let is_named = label.categories().is_some();
     let objective = params.objective;
-    if has_objective && matches!(objective, Objective::SquaredError | Objective::RegLogistic) {
+    if has_objective && !objective.has_classes() {
         return Ok(None);
     }
     // With `num_class`, numbers are class indices already, and some class may have no row.

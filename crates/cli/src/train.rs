@@ -43,7 +43,7 @@ pub fn train(args: &Train) -> Result<()> {
         // The share of mistakes is easier to read, but early stopping watches the last metric.
         let mistakes =
             if params.objective.is_multiclass() { Metric::MError } else { Metric::Error(0.5) };
-        params.eval_metric = vec![mistakes, params.objective.default_metric()];
+        params.eval_metric = vec![mistakes, params.objective.default_metric(&params)];
     }
 
     let (training, held_out) = datasets(args, all, &params, classes.as_ref(), &spelling)?;

@@ -330,6 +330,10 @@ def _weights_of(data: DMatrix) -> dict[str, Floats]:
     return {"sample_weight": weights} if weights.size else {}
 
 
+def _predicts_numbers(objective: str) -> bool:
+    return objective.startswith(("reg:", "count:")) and objective != "reg:logistic"
+
+
 def _adapt_objective(objective: Callable[..., tuple[Any, Any]]) -> Objective:
     return lambda margins, data: objective(data.get_label(), margins, **_weights_of(data))
 
@@ -382,7 +386,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
     ) -> Callable[[Any], Any]:
         labels = as_labels(y)
         objective = params.get("objective") or "binary:logistic"
-        if objective == "reg:squarederror":
+        if _predicts_numbers(objective):
             raise Error("a classifier's `objective` predicts probabilities; leave it out")
         params["objective"] = objective
         if labels.ndim == 2:
@@ -397,7 +401,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         return lambda given: encode(labels if given is y else as_labels(given), classes)
 
     def _adopt(self, booster: Booster) -> None:
-        if booster._objective() == "reg:squarederror":
+        if _predicts_numbers(booster._objective()):
             raise TypeError("this model predicts numbers; use XGBRegressor")
         super()._adopt(booster)
         self.classes_ = _classes_of(booster)

@@ -28,7 +28,7 @@ use tensorwood_base::warning::warn;
 use tensorwood_cuda::{Gpu, Module};
 
 use crate::Device;
-use crate::objective::elementwise;
+use crate::objective::elementwise::{self, Formula};
 
 /// Threads in a warp, and so columns in a slab.
 const WARP: usize = 32;
@@ -49,12 +49,12 @@ static SOURCE: LazyLock<String> = LazyLock::new(|| {
         include_str!("kernels/predict.cu"),
         include_str!("kernels/explain.cu"),
     ];
-    let printed = elementwise::formulas().map(|(name, program)| {
-        let name = name.to_string_lossy();
+    let printed = elementwise::formulas().map(|Formula { kernel, program }| {
+        let name = kernel.to_string_lossy();
         let formula = program.to_cuda(&format!("{name}_formula"));
         format!("{formula}GRADIENTS({name}) FROM_FORMULA({name}_formula)\n")
     });
-    written.concat() + &printed.concat()
+    written.concat() + &printed.collect::<String>()
 });
 
 /// Compiles every kernel for a compute capability, such as 90. It checks them without a GPU.

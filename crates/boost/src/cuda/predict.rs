@@ -9,6 +9,7 @@ use tensorwood_cuda::{Buffer, Gpu, Grid, Module};
 use super::{DeviceTable, Input, address, kernels};
 use crate::Objective;
 use crate::grow::Start;
+use crate::objective::link::Link;
 use crate::predict::walk::{Root, Set, Step, Walker};
 
 /// The keys that a block's shared memory holds.
@@ -134,10 +135,16 @@ impl DeviceWalker {
                     )?;
                     return DeviceTable::owning(classes, [rows, 1]).map(Some);
                 }
-                Some(Objective::RegLogistic | Objective::BinaryLogistic) => {
-                    self.module.launch(c"sigmoid", Grid::covering(count), &[&values, &count])?
+                _ => {
+                    let kernel = match objective.map_or(Link::Identity, Objective::link) {
+                        Link::Identity => None,
+                        Link::Logit => Some(c"sigmoid"),
+                        Link::Log => Some(c"exponential"),
+                    };
+                    if let Some(kernel) = kernel {
+                        self.module.launch(kernel, Grid::covering(count), &[&values, &count])?;
+                    }
                 }
-                Some(Objective::SquaredError | Objective::BinaryLogitRaw) | None => {}
             }
         }
         DeviceTable::owning(values, [rows, outputs]).map(Some)

@@ -111,7 +111,8 @@ impl Engine for DeviceSource {
         let (kernel, constant) = if objective.is_multiclass() {
             (c"softmax_gradients", LEAST_HESSIAN)
         } else {
-            (elementwise::formula(objective, params, targets).0, params.scale_pos_weight)
+            let (formula, parameter) = elementwise::formula(objective, params, targets);
+            (formula.kernel.as_c_str(), parameter)
         };
         let outputs = self.margins.len() / rows;
         // SAFETY: the shape was checked, and there is a weight for each row if any has one.

@@ -9,7 +9,7 @@ use super::value::{Field, Value};
 use super::{categories, extras, json, trees};
 use crate::objective::intercept::broadcast;
 use crate::params::{MOST_OUTPUTS, text};
-use crate::{Model, Params, Tree};
+use crate::{Model, Objective, Params, Tree};
 
 /// The XGBoost whose layout is written.
 const VERSION: [usize; 3] = [3, 4, 1];
@@ -19,17 +19,9 @@ pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
     let Model { schema, params, .. } = model;
     let attributes = model.attributes.iter().map(|(key, value)| (key.as_str(), Value::text(value)));
     let extras = extras::write(model).map(|text| (extras::ATTRIBUTE, Value::text(text)));
-    let (classes, targets, block, name, value) = if params.objective.is_multiclass() {
-        (model.outputs, 1, "softmax_multiclass_param", "num_class", Value::text(model.outputs))
-    } else {
-        (
-            0,
-            model.outputs,
-            "reg_loss_param",
-            "scale_pos_weight",
-            Value::text(params.scale_pos_weight),
-        )
-    };
+    let (classes, targets) =
+        if params.objective.is_multiclass() { (model.outputs, 1) } else { (0, model.outputs) };
+    let (block, name, value) = objective_parameter(params);
     let base_score = json::to_string(&Value::numbers(model.base_score.iter().copied()));
     let is_estimated = params.boost_from_average && params.base_score.is_none();
     let sizes = Value::object([
@@ -39,8 +31,10 @@ pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
         ("num_feature", Value::text(schema.columns)),
         ("num_target", Value::text(targets)),
     ]);
-    let objective =
-        [("name", Value::text(params.objective)), (block, Value::object([(name, value)]))];
+    let objective = [
+        ("name", Value::text(params.objective)),
+        (block, Value::object([(name, Value::text(value))])),
+    ];
     let learner = Value::object([
         ("attributes", Value::object(attributes.chain(extras))),
         ("feature_names", Value::texts(schema.names.iter().flatten())),
@@ -53,6 +47,24 @@ pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
         ("objective", Value::object(objective)),
     ]);
     Value::object([("learner", learner), ("version", Value::counts(VERSION))])
+}
+
+/// The one parameter that XGBoost stores with an objective: its block, its name and its value.
+fn objective_parameter(params: &Params) -> (&'static str, &'static str, String) {
+    match params.objective {
+        Objective::Softmax | Objective::Softprob => {
+            ("softmax_multiclass_param", "num_class", params.num_class.to_string())
+        }
+        Objective::Poisson => {
+            ("poisson_regression_param", "max_delta_step", params.longest_step().to_string())
+        }
+        Objective::Tweedie => (
+            "tweedie_regression_param",
+            "tweedie_variance_power",
+            params.tweedie_variance_power.to_string(),
+        ),
+        _ => ("reg_loss_param", "scale_pos_weight", params.scale_pos_weight.to_string()),
+    }
 }
 
 fn write_forest<'a>(model: &Model, trees: Value<'a>) -> Value<'a> {
@@ -119,9 +131,16 @@ fn read_objective(objective: Field<'_>, sizes: Field<'_>) -> Result<(Params, Vec
     );
     if params.objective.is_multiclass() {
         params.num_class = classes;
-    }
-    if let Some(block) = objective.find("reg_loss_param") {
-        params.scale_pos_weight = block.parse_or("scale_pos_weight", 1.0)?;
+    } else {
+        let (block, name, usual) = objective_parameter(&params);
+        if let Some(field) = objective.find(block).and_then(|block| block.find(name)) {
+            let mut stored = params.clone();
+            stored.set(name, field.text()?)?;
+            // A default stays unset, so that saving again gives the same bytes.
+            if objective_parameter(&stored).2 != usual {
+                params = stored;
+            }
+        }
     }
     params.boost_from_average = sizes.parse_or("boost_from_average", 1)? != 0;
     let field = sizes.get("base_score")?;

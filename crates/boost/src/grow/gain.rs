@@ -52,7 +52,7 @@ impl Regulariser {
     /// The regulariser of a root.
     pub fn new(params: &Params) -> Self {
         let most =
-            if params.max_delta_step > 0.0 { params.max_delta_step.into() } else { f64::INFINITY };
+            if params.longest_step() > 0.0 { params.longest_step().into() } else { f64::INFINITY };
         let is_free = most.is_infinite() && params.monotone_constraints.iter().all(|&way| way == 0);
         Self {
             lambda: params.lambda.into(),

@@ -7,7 +7,6 @@ use tensorwood_base::{Cpu, Result, dispatch, ensure};
 use tensorwood_expr::math;
 
 use super::Scored;
-use crate::objective::sigmoid;
 use crate::objective::softmax::{self, Softmax};
 
 /// Every thread that sorts reads all the scores, so more than this gain little.
@@ -58,9 +57,8 @@ impl Scored<'_> {
 
     fn predictions(&self, is_multiclass: bool) -> Result<Vec<f32>> {
         let mut scores = self.margins.to_vec();
-        if self.sigmoid {
-            sigmoid(self.cpu.level(), &mut scores);
-        } else if is_multiclass {
+        self.link.invert(self.cpu.level(), &mut scores);
+        if is_multiclass {
             softmax::for_each_tile(self.cpu, self.targets.rows, &mut scores, |at, classes| {
                 dispatch!(self.cpu.level(), _simd => {
                     let softmax = Softmax::new(self.margins, self.targets.rows, at);

@@ -7,7 +7,7 @@ use tensorwood_base::{Result, dispatch};
 use tensorwood_expr::math;
 
 use super::{Scored, surprise};
-use crate::objective::sigmoid;
+
 use crate::objective::softmax::Softmax;
 use crate::sum::{TILE, weighted_sum};
 
@@ -20,9 +20,7 @@ impl Scored<'_> {
                 let mut predictions = [0.0; TILE];
                 let predictions = &mut predictions[..at.len()];
                 predictions.copy_from_slice(&margins[at.clone()]);
-                if self.sigmoid {
-                    sigmoid(self.cpu.level(), predictions);
-                }
+                self.link.invert(self.cpu.level(), predictions);
                 let labels = &labels[at];
                 dispatch!(self.cpu.level(), _simd => fill(terms, predictions, labels, loss));
             })?;

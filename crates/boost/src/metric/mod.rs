@@ -1,6 +1,7 @@
 //! Scores of a model on labelled rows. None depends on the order of the rows or the threads.
 
 mod auc;
+mod likelihood;
 mod mean;
 
 use std::fmt::{self, Display};
@@ -10,7 +11,8 @@ use tensorwood_base::{Cpu, Error, Result, bail, ensure, error, suggestion};
 use tensorwood_expr::math;
 
 use self::auc::Curve;
-use crate::objective::{is_share, softmax};
+use crate::objective::link::Link;
+use crate::objective::{is_amount, is_share, softmax};
 use crate::{Objective, Targets};
 
 /// A score, under XGBoost's name for it.
@@ -40,9 +42,17 @@ pub enum Metric {
     Auc,
     /// `aucpr`: area under the precision-recall curve.
     AucPr,
+    /// `poisson-nloglik`: mean negative log-likelihood of counts.
+    PoissonLoss,
+    /// `gamma-nloglik`: mean negative log-likelihood of amounts, under a gamma law of shape 1.
+    GammaLoss,
+    /// `gamma-deviance`: mean deviance under a gamma law.
+    GammaDeviance,
+    /// `tweedie-nloglik@p`: mean Tweedie loss with this variance power, from 1 to 2.
+    TweedieLoss(f32),
 }
 
-const NAMED: [(&str, Metric); 11] = [
+const NAMED: [(&str, Metric); 15] = [
     ("rmse", Metric::Rmse),
     ("rmsle", Metric::Rmsle),
     ("mae", Metric::Mae),
@@ -54,17 +64,17 @@ const NAMED: [(&str, Metric); 11] = [
     ("mlogloss", Metric::MLogLoss),
     ("auc", Metric::Auc),
     ("aucpr", Metric::AucPr),
+    ("poisson-nloglik", Metric::PoissonLoss),
+    ("gamma-nloglik", Metric::GammaLoss),
+    ("gamma-deviance", Metric::GammaDeviance),
+    ("tweedie-nloglik@1.5", Metric::TweedieLoss(1.5)),
 ];
 
-const NOT_BUILT: [&str; 13] = [
+const NOT_BUILT: [&str; 9] = [
     "pre",
     "ndcg",
     "map",
     "ams",
-    "poisson-nloglik",
-    "gamma-nloglik",
-    "gamma-deviance",
-    "tweedie-nloglik",
     "cox-nloglik",
     "aft-nloglik",
     "interval-regression-accuracy",
@@ -97,9 +107,11 @@ impl Metric {
         }
         self.check_labels(objective, margins.len() / targets.rows, targets)?;
         // The logarithm of a raw margin would mean nothing.
-        let sigmoid = objective.has_sigmoid()
-            || (objective, self) == (Objective::BinaryLogitRaw, &Self::LogLoss);
-        let rows = Scored { cpu, margins, targets, sigmoid };
+        let link = match (objective, self) {
+            (Objective::BinaryLogitRaw, Self::LogLoss) => Link::Logit,
+            _ => objective.link(),
+        };
+        let rows = Scored { cpu, margins, targets, link };
         let miss = |prediction: f32, label: f32| f64::from(prediction) - f64::from(label);
         let square = |x: f64| x * x;
         match *self {
@@ -127,6 +139,13 @@ impl Metric {
             Self::MLogLoss => rows.class_log_loss(),
             Self::Auc => rows.area(Curve::Roc, objective.is_multiclass()),
             Self::AucPr => rows.area(Curve::PrecisionRecall, objective.is_multiclass()),
+            Self::PoissonLoss => rows.mean(likelihood::poisson),
+            Self::GammaLoss => rows.mean(likelihood::gamma),
+            Self::GammaDeviance => rows.mean(likelihood::gamma_deviance),
+            Self::TweedieLoss(power) => rows.mean(
+                #[inline(always)]
+                move |p, y| likelihood::tweedie(power, p, y),
+            ),
         }
     }
 
@@ -153,14 +172,17 @@ impl Metric {
         if objective.is_multiclass() {
             return softmax::check_classes(outputs, targets);
         }
-        if matches!(self, Self::LogLoss | Self::Error(_) | Self::Auc | Self::AucPr)
-            && let Some((row, label)) = targets.find_invalid(is_share)
-        {
-            bail!(
-                "metric `{self}` needs labels from 0 to 1, but row {row} has {label}; recode the labels"
-            );
-        }
-        Ok(())
+        let (invalid, wanted) = match self {
+            Self::LogLoss | Self::Error(_) | Self::Auc | Self::AucPr => {
+                (targets.find_invalid(is_share), "from 0 to 1")
+            }
+            Self::PoissonLoss | Self::GammaLoss | Self::GammaDeviance | Self::TweedieLoss(_) => {
+                (targets.find_invalid(is_amount), "from 0 up")
+            }
+            _ => return Ok(()),
+        };
+        let Some((row, label)) = invalid else { return Ok(()) };
+        bail!("metric `{self}` needs labels {wanted}, but row {row} has {label}; recode the labels")
     }
 }
 
@@ -169,8 +191,7 @@ struct Scored<'a> {
     cpu: Cpu,
     margins: &'a [f32],
     targets: &'a Targets<'a>,
-    /// Whether a prediction is the sigmoid of its margin, rather than the margin itself.
-    sigmoid: bool,
+    link: Link,
 }
 
 /// −ln p, kept finite.
@@ -184,6 +205,7 @@ impl Display for Metric {
         match (self, NAMED.iter().find(|(_, metric)| metric == self)) {
             (_, Some((name, _))) => f.write_str(name),
             (Self::Error(threshold), None) => write!(f, "error@{threshold}"),
+            (Self::TweedieLoss(power), None) => write!(f, "tweedie-nloglik@{power}"),
             (_, None) => f.write_str("mphe"),
         }
     }
@@ -201,6 +223,15 @@ impl FromStr for Metric {
             return threshold.map(Self::Error).ok_or_else(|| {
                 error!("metric `{text}` needs a number after `@`, as in `error@0.7`")
             });
+        }
+        if let Some(rest) = text.strip_prefix("tweedie-nloglik") {
+            let power = rest.strip_prefix('@').and_then(|power| power.parse().ok());
+            return power
+                .filter(|p: &f32| (1.0..=2.0).contains(p))
+                .map(Self::TweedieLoss)
+                .ok_or_else(|| {
+                    error!("metric `{text}` needs a power from 1 to 2, as in `tweedie-nloglik@1.5`")
+                });
         }
         let names = NAMED.map(|(name, _)| name);
         let stem = text.split('@').next().unwrap_or(text).trim_end_matches('-');

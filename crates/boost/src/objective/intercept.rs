@@ -6,10 +6,11 @@ use tensorwood_base::{Cpu, Result, bail, ensure};
 use tensorwood_expr::math;
 
 use super::Objective;
+use super::link::Link;
 use crate::sum::{sum_of, weighted_sum};
 use crate::{GradientPair, Params, Targets};
 
-/// How far a probability is kept from 0 and 1, so that its logarithm is finite.
+/// How far a probability is kept from 0 and 1, and a mean count from 0, so that its logarithm is finite.
 const CLEARANCE: f32 = 1e-6;
 
 impl Objective {
@@ -39,7 +40,10 @@ impl Objective {
         } else if (params.scale_pos_weight - 1.0).abs() > 1e-6 {
             self.newton_step(cpu, params, targets)
         } else {
-            let mean = |labels| Ok((sum_of(cpu, labels, targets.weights)? / total) as f32);
+            let mean = |labels| {
+                let mean = (sum_of(cpu, labels, targets.weights)? / total) as f32;
+                Ok(if mean == 0.0 && self.link() == Link::Log { CLEARANCE } else { mean })
+            };
             targets.runs().map(mean).collect()
         }
     }
@@ -65,18 +69,27 @@ impl Objective {
     ///
     /// # Errors
     ///
-    /// If a score is not finite, or should be a probability and is not.
+    /// If a score is not finite, or is not one that the objective could predict.
     pub fn base_margins(self, base_score: &[f32]) -> Result<Vec<f32>> {
         let margin = |&score: &f32| {
             ensure!(score.is_finite(), "`base_score` must be finite, not {score}");
-            if !self.has_sigmoid() {
-                return Ok(score);
+            match self.link() {
+                Link::Identity => Ok(score),
+                Link::Logit => {
+                    ensure!(
+                        (0.0..=1.0).contains(&score),
+                        "objective `{self}` needs a `base_score` from 0 to 1, not {score}"
+                    );
+                    Ok(-math::ln(1.0 / score.clamp(CLEARANCE, 1.0 - CLEARANCE) - 1.0))
+                }
+                Link::Log => {
+                    ensure!(
+                        score > 0.0,
+                        "objective `{self}` needs a `base_score` above 0, not {score}"
+                    );
+                    Ok(math::ln(score))
+                }
             }
-            ensure!(
-                (0.0..=1.0).contains(&score),
-                "objective `{self}` needs a `base_score` from 0 to 1, not {score}"
-            );
-            Ok(-math::ln(1.0 / score.clamp(CLEARANCE, 1.0 - CLEARANCE) - 1.0))
         };
         base_score.iter().map(margin).collect()
     }

@@ -5,6 +5,7 @@
 
 pub(crate) mod elementwise;
 pub(crate) mod intercept;
+pub(crate) mod link;
 mod probabilities;
 pub(crate) mod softmax;
 
@@ -12,8 +13,7 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Cpu, Error, Result, bail, dispatch, ensure, suggestion};
-use tensorwood_expr::math;
+use tensorwood_base::{Cpu, Error, Result, bail, ensure, suggestion};
 
 use crate::sum::{sum_of, weighted_sum};
 use crate::{GradientPair, Metric, Params, Targets};
@@ -35,18 +35,21 @@ pub enum Objective {
     Softmax,
     /// `multi:softprob`: `num_class` classes; predicts the probability of each.
     Softprob,
+    /// `count:poisson`: counts; predicts their mean.
+    Poisson,
+    /// `reg:gamma`: positive amounts; predicts their mean.
+    Gamma,
+    /// `reg:tweedie`: amounts that are often zero; predicts their mean.
+    Tweedie,
 }
 
-const NOT_BUILT: [&str; 14] = [
+const NOT_BUILT: [&str; 11] = [
     "reg:squaredlogerror",
     "reg:pseudohubererror",
     "reg:absoluteerror",
     "reg:quantileerror",
     "reg:expectileerror",
-    "reg:gamma",
-    "reg:tweedie",
     "binary:hinge",
-    "count:poisson",
     "survival:cox",
     "survival:aft",
     "rank:ndcg",
@@ -56,13 +59,16 @@ const NOT_BUILT: [&str; 14] = [
 
 impl Objective {
     /// Every objective.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 9] = [
         Self::SquaredError,
         Self::RegLogistic,
         Self::BinaryLogistic,
         Self::BinaryLogitRaw,
         Self::Softmax,
         Self::Softprob,
+        Self::Poisson,
+        Self::Gamma,
+        Self::Tweedie,
     ];
 
     /// XGBoost's name for it.
@@ -74,6 +80,9 @@ impl Objective {
             Self::BinaryLogitRaw => "binary:logitraw",
             Self::Softmax => "multi:softmax",
             Self::Softprob => "multi:softprob",
+            Self::Poisson => "count:poisson",
+            Self::Gamma => "reg:gamma",
+            Self::Tweedie => "reg:tweedie",
         }
     }
 
@@ -82,18 +91,21 @@ impl Objective {
         matches!(self, Self::Softmax | Self::Softprob)
     }
 
+    /// Whether its labels stand for classes.
+    pub fn has_classes(self) -> bool {
+        self.is_multiclass() || matches!(self, Self::BinaryLogistic | Self::BinaryLogitRaw)
+    }
+
     /// The metric for evaluation sets when `eval_metric` names none.
-    pub fn default_metric(self) -> Metric {
+    pub fn default_metric(self, params: &Params) -> Metric {
         match self {
             Self::SquaredError | Self::RegLogistic => Metric::Rmse,
             Self::BinaryLogistic | Self::BinaryLogitRaw => Metric::LogLoss,
             Self::Softmax | Self::Softprob => Metric::MLogLoss,
+            Self::Poisson => Metric::PoissonLoss,
+            Self::Gamma => Metric::GammaDeviance,
+            Self::Tweedie => Metric::TweedieLoss(params.tweedie_variance_power),
         }
-    }
-
-    /// Whether a prediction is the sigmoid of its margin.
-    pub(crate) fn has_sigmoid(self) -> bool {
-        matches!(self, Self::RegLogistic | Self::BinaryLogistic)
     }
 
     /// The number of margins that a row gets: one for each class, or else for each target.
@@ -134,18 +146,28 @@ impl Objective {
             "objective `{self}` needs labels, but the data has none"
         );
         let outputs = self.outputs(params, targets)?;
-        if self.is_multiclass() {
-            softmax::check_classes(outputs, targets)
-        } else if self != Self::SquaredError
-            && let Some((row, label)) = targets.find_invalid(is_share)
-        {
-            bail!(
-                "objective `{self}` needs labels from 0 to 1, but row {row} has {label}; recode the \
-                 labels, or use `multi:softprob` for more than two classes"
-            )
-        } else {
-            Ok(())
-        }
+        let (invalid, wanted, fix) = match self {
+            Self::SquaredError => return Ok(()),
+            Self::Softmax | Self::Softprob => return softmax::check_classes(outputs, targets),
+            Self::RegLogistic | Self::BinaryLogistic | Self::BinaryLogitRaw => (
+                targets.find_invalid(is_share),
+                "from 0 to 1",
+                "`multi:softprob` for more than two classes",
+            ),
+            Self::Poisson | Self::Tweedie => {
+                (targets.find_invalid(is_amount), "from 0 up", "`reg:squarederror`")
+            }
+            Self::Gamma => (
+                targets.find_invalid(|label| label > 0.0),
+                "above 0",
+                "`reg:tweedie`, which takes zeros",
+            ),
+        };
+        let Some((row, label)) = invalid else { return Ok(()) };
+        bail!(
+            "objective `{self}` needs labels {wanted}, but row {row} has {label}; recode the \
+             labels, or use {fix}"
+        )
     }
 
     /// Writes the loss's derivatives at `margins` to `out`. A row of weight zero gets zeros.
@@ -219,13 +241,12 @@ impl Objective {
     /// `multi:softmax` leaves one a row, packed at the front.
     pub fn transform(self, level: Level, values: &mut [f32], outputs: usize) -> usize {
         match self {
-            Self::SquaredError | Self::BinaryLogitRaw => {}
-            Self::RegLogistic | Self::BinaryLogistic => sigmoid(level, values),
             Self::Softprob => softmax::probabilities(level, values, outputs),
             Self::Softmax => {
                 softmax::pack_likeliest(values, outputs);
                 return 1;
             }
+            _ => self.link().invert(level, values),
         }
         outputs
     }
@@ -235,10 +256,8 @@ pub(crate) fn is_share(label: f32) -> bool {
     label.clamp(0.0, 1.0) == label
 }
 
-pub(crate) fn sigmoid(level: Level, values: &mut [f32]) {
-    dispatch!(level, _simd => for value in values {
-        *value = math::sigmoid(*value);
-    });
+pub(crate) fn is_amount(label: f32) -> bool {
+    label >= 0.0
 }
 
 impl Display for Objective {

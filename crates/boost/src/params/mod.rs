@@ -64,7 +64,7 @@ pub struct Params {
     pub base_score: Option<Vec<f32>>,
     /// Whether an unset `base_score` is estimated from the labels, rather than 0.5.
     pub boost_from_average: bool,
-    /// Multiplies the weight of labels that equal 1, except in multiclass objectives.
+    /// Multiplies the weight of labels that equal 1. Multiclass, Poisson and Tweedie losses refuse it.
     pub scale_pos_weight: f32,
     /// The metrics for evaluation sets. Early stopping watches the last.
     pub eval_metric: Vec<Metric>,
@@ -72,6 +72,8 @@ pub struct Params {
     pub disable_default_eval_metric: bool,
     /// The slope of the metric `mphe`.
     pub huber_slope: f32,
+    /// The power of the mean that the variance follows under `reg:tweedie`, from 1 to 2.
+    pub tweedie_variance_power: f32,
     /// The learning rate, which multiplies every leaf.
     pub eta: f32,
     /// The least gain for which a leaf is split.
@@ -82,8 +84,9 @@ pub struct Params {
     pub alpha: f32,
     /// The least sum of Hessians in a child.
     pub min_child_weight: f32,
-    /// The greatest size of a leaf weight, before `eta`; 0 is no limit.
-    pub max_delta_step: f32,
+    /// The greatest size of a leaf weight, before `eta`; 0 is no limit. Unset, it is 0.7 for
+    /// `count:poisson` and otherwise 0.
+    pub max_delta_step: Option<f32>,
     /// The share of rows that each tree sees.
     pub subsample: f32,
     /// The share of columns that each tree sees.
@@ -193,13 +196,25 @@ impl Params {
             self.objective,
             self.num_class
         );
+        ensure!(
+            self.scale_pos_weight == 1.0
+                || !(self.objective.is_multiclass()
+                    || matches!(self.objective, Objective::Poisson | Objective::Tweedie)),
+            "objective `{}` does not take `scale_pos_weight`; leave it unset, and weight the rows",
+            self.objective
+        );
         self.objective.base_margins(self.base_score.as_deref().unwrap_or_default()).map(drop)
+    }
+
+    /// `max_delta_step`, or the objective's default for it.
+    pub(crate) fn longest_step(&self) -> f32 {
+        self.max_delta_step.unwrap_or(if self.objective == Objective::Poisson { 0.7 } else { 0.0 })
     }
 
     /// The metrics for evaluation sets: `eval_metric`, or else the objective's own.
     pub fn metrics(&self) -> Vec<Metric> {
         if self.eval_metric.is_empty() && !self.disable_default_eval_metric {
-            return vec![self.objective.default_metric()];
+            return vec![self.objective.default_metric(self)];
         }
         let with_slope = |metric: &Metric| match metric {
             Metric::Mphe(1.0) => Metric::Mphe(self.huber_slope),

@@ -4,8 +4,8 @@ use tensorwood_base::{Result, ensure};
 use tensorwood_table::Unseen;
 
 use super::text::{
-    self, Choice, Directions, Flag, Groups, Metrics, Named, Place, Real, Scores, Seed, Syntax,
-    Threads, Whole,
+    self, Choice, Directions, Flag, Groups, Metrics, Named, Optional, Place, Real, Scores, Seed,
+    Syntax, Threads, Whole,
 };
 use super::{Device, GrowPolicy, MOST_OUTPUTS, Params};
 use crate::Objective;
@@ -50,12 +50,13 @@ parameters! {
     eval_metric: Metrics => Vec::new();
     disable_default_eval_metric: Flag => false;
     huber_slope: Real::POSITIVE => 1.0;
+    tweedie_variance_power: Real::ONE_TO_TWO => 1.5;
     eta | learning_rate: Real::NOT_NEGATIVE => 0.3;
     gamma | min_split_loss: Real::NOT_NEGATIVE => 0.0;
     lambda | reg_lambda: Real::NOT_NEGATIVE => 1.0;
     alpha | reg_alpha: Real::NOT_NEGATIVE => 0.0;
     min_child_weight: Real::NOT_NEGATIVE => 1.0;
-    max_delta_step: Real::NOT_NEGATIVE => 0.0;
+    max_delta_step: Optional(Real::NOT_NEGATIVE) => None;
     subsample: Real::POSITIVE_SHARE => 1.0;
     colsample_bytree: Real::SHARE => 1.0;
     colsample_bylevel: Real::SHARE => 1.0;
@@ -115,7 +116,6 @@ pub(super) const NOT_BUILT: &[(&str, Accepted)] = &[
     ("default_direction", Accepted::Words(&["learn"])),
     ("opt_dense_col", Accepted::Number(1.0)),
     // Other objectives.
-    ("tweedie_variance_power", Accepted::Number(1.5)),
     ("quantile_alpha", Accepted::Empty),
     ("expectile_alpha", Accepted::Empty),
     ("aft_loss_distribution", Accepted::Words(&["normal"])),

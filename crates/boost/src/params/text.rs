@@ -59,6 +59,7 @@ impl Real {
     pub const POSITIVE: Self = Self(f32::MIN_POSITIVE..=f32::MAX, "a finite number above 0");
     pub const SHARE: Self = Self(0.0..=1.0, "a number from 0 to 1");
     pub const POSITIVE_SHARE: Self = Self(f32::MIN_POSITIVE..=1.0, "a number above 0, up to 1");
+    pub const ONE_TO_TWO: Self = Self(1.0..=2.0, "a number from 1 to 2");
 }
 
 impl Syntax<f32> for Real {
@@ -70,6 +71,25 @@ impl Syntax<f32> for Real {
 
     fn print(&self, value: &f32) -> String {
         value.to_string()
+    }
+}
+
+/// A value that is unset if its text is empty.
+pub(super) struct Optional<S>(pub S);
+
+impl<T: Default, S: Syntax<T>> Syntax<Option<T>> for Optional<S> {
+    fn parse(&self, name: &str, text: &str, field: &mut Option<T>) -> Result<()> {
+        let mut value = T::default();
+        *field = if text.is_empty() {
+            None
+        } else {
+            self.0.parse(name, text, &mut value).map(|()| Some(value))?
+        };
+        Ok(())
+    }
+
+    fn print(&self, value: &Option<T>) -> String {
+        value.as_ref().map(|value| self.0.print(value)).unwrap_or_default()
     }
 }
 

@@ -30,7 +30,7 @@ impl Oracle<'_> {
 
     fn weight(&self, [g, h]: Sum) -> f64 {
         let Params { alpha, lambda, max_delta_step, .. } = *self.params;
-        let limit = if max_delta_step > 0.0 { max_delta_step.into() } else { f64::INFINITY };
+        let limit = max_delta_step.map_or(f64::INFINITY, f64::from);
         let weight = -g.signum() * (g.abs() - f64::from(alpha)).max(0.0) / (h + f64::from(lambda));
         if h > 0.0 { weight.clamp(-limit, limit) } else { 0.0 }
     }
@@ -121,7 +121,7 @@ fn check_against_oracle(seed: u64, rows: usize, columns: usize, levels: &[usize]
         lambda: random.pick(&[0.0, 1.0, 20.0]),
         alpha: random.pick(&[0.0, 0.0, 1.5]),
         gamma: random.pick(&[0.0, 0.0, 2.0]),
-        max_delta_step: random.pick(&[0.0, 0.0, 0.4]),
+        max_delta_step: random.pick(&[None, None, Some(0.4)]),
         min_child_weight: random.pick(&[0.0, 1.0, 8.0]),
         max_cat_to_onehot: random.pick(&[1, 4, 40]),
         max_cat_threshold: random.pick(&[1, 5, 64]),

@@ -36,7 +36,7 @@ GRADIENTS(softmax_gradients) {
     }
 }
 
-// The body of a kernel for a printed formula. `constant` is `scale_pos_weight`.
+// The body of a kernel for a printed formula. `constant` is its parameter.
 #define FROM_FORMULA(formula) { \
     u64 row = thread_index(); \
     for (u64 at = row; row < rows && at < rows * outputs; at += rows) { \

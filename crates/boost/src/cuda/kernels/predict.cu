@@ -110,6 +110,10 @@ KERNEL sigmoid(float* values, u64 count) {
     if (thread_index() < count) values[thread_index()] = math::sigmoid(values[thread_index()]);
 }
 
+KERNEL exponential(float* values, u64 count) {
+    if (thread_index() < count) values[thread_index()] = math::exp(values[thread_index()]);
+}
+
 KERNEL probabilities(float* values, u64 rows, u64 classes) {
     if (thread_index() >= rows) return;
     float* row = values + thread_index() * classes;
