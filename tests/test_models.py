@@ -19,6 +19,7 @@ from support import (
     needs_xgboost_3_4,
     same,
     shops,
+    trees,
 )
 
 import tensorwood.boost as xgb
@@ -217,3 +218,22 @@ def test_integer_categories_keep_their_type_for_xgboost(dtype, raw_format):
     again = xgb.Booster(model_file=ours.save_raw(raw_format))
     theirs = xgboost.Booster(model_file=again.save_raw(raw_format))
     close(margins(theirs, x[::-1]), margins(ours, x[::-1]))
+
+
+@pytest.mark.parametrize(
+    "rounds", [2, slice(3), slice(1, None), slice(1, 5, 2), slice(0, 0)], ids=str
+)
+def test_slices_are_xgboosts(rounds):
+    x, y = shops("softprob")
+    theirs = fit(x, y, TASKS["softprob"], library=xgboost)
+    theirs.set_attr(best_iteration="4", note="kept")
+    ours = xgb.Booster(model_file=theirs.save_raw())
+    close(margins(ours[rounds], x), margins(theirs[rounds], x))
+    assert ours[rounds].attributes() == {"note": "kept"}
+    assert trees(ours[-1]) == trees(list(ours)[4])
+
+
+@pytest.mark.parametrize("rounds", [5, -6, slice(2, 6), slice(3, 3)], ids=str)
+def test_a_slice_stays_within_the_model(xy, rounds):
+    with pytest.raises(IndexError, match="rounds 0 to 4"):
+        fit(*xy)[rounds]

@@ -82,6 +82,14 @@ impl Learner {
         })
     }
 
+    fn _assign_rounds(&self, py: Python<'_>, other: &Self, rounds: Vec<usize>) -> PyResult<()> {
+        let part = other.0.with(py, |learner| learner.slice(rounds))?;
+        self.0.change(py, |learner| {
+            *learner = part;
+            Ok(())
+        })
+    }
+
     fn _load(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         self.replace(py, || boost::Learner::load(&path))
     }

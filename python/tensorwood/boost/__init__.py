@@ -8,6 +8,7 @@ from . import callback
 from .booster import Booster
 from .callback import EarlyStopping, EvaluationMonitor, TrainingCallback
 from .dmatrix import DMatrix, QuantileDMatrix
+from .folds import cv
 from .training import train
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "XGBRegressor",
     "XGBoostError",
     "callback",
+    "cv",
     "train",
 ]
 

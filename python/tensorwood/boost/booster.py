@@ -177,6 +177,28 @@ class Booster(_native.Learner):
 
     __copy__ = copy
 
+    def __getitem__(self, rounds: int | slice) -> "Booster":
+        """A new model of one round or of a slice of them, with the same intercept."""
+        count = self.num_boosted_rounds()
+        if isinstance(rounds, slice):
+            # As in `iteration_range`, an end of 0 stands for the last.
+            chosen = range(count)[rounds.start : rounds.stop or None : rounds.step]
+            is_valid = len(chosen) > 0 and (rounds.stop or 0) <= count
+        else:
+            chosen, is_valid = range(count)[rounds:][:1], -count <= rounds < count
+        if not is_valid:
+            raise IndexError(f"the model has rounds 0 to {count - 1}, unlike {rounds}")
+        part = Booster()
+        part._assign_rounds(self, list(chosen))
+        return part
+
+    def __iter__(self) -> Iterator["Booster"]:
+        return (self[index] for index in range(self.num_boosted_rounds()))
+
+    def _boosters(self) -> list["Booster"]:
+        """What a callback's model holds, which in `cv` is one for each fold."""
+        return [self]
+
     def __getstate__(self) -> tuple[Any, ...]:
         # A model file holds neither the number of threads nor an untrained model's settings.
         model = None if self.num_features() == 0 else bytes(self.save_raw())

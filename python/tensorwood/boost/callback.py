@@ -1,17 +1,20 @@
-"""Code that runs between the rounds of `train`."""
+"""Code that runs between the rounds of `train` and `cv`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from .. import _native
 from .._errors import Error, refuse
 from .booster import Booster
 
-__all__ = ["EarlyStopping", "EvaluationMonitor", "TrainingCallback"]
+__all__ = ["EarlyStopping", "EvaluationMonitor", "LearningRateScheduler", "TrainingCallback"]
 
-EvalsLog = dict[str, dict[str, list[float]]]
-"""Each round's score, by the name of the evaluation set and then of the metric."""
+EvalsLog = dict[str, dict[str, list[Any]]]
+"""Each round's score, by the name of the evaluation set and then of the metric.
+
+In `cv`, a score is a pair: its mean over the folds, and its standard deviation.
+"""
 
 
 class TrainingCallback:
@@ -74,11 +77,17 @@ class EarlyStopping(TrainingCallback):
         metric = _choose(self.metric_name, list(metrics), "metric")
         if self._rule is None:
             self._rule = _native.EarlyStopping(self.rounds, metric, self.maximize, self.min_delta)
-        return self._rule.observe(model, metrics[metric][-1])
+        score = metrics[metric][-1]
+        first, *others = model._boosters()
+        should_stop = self._rule.observe(first, score[0] if isinstance(score, tuple) else score)
+        for other in others:
+            other.set_attr(**{name: first.attr(name) for name in ("best_iteration", "best_score")})
+        return should_stop
 
     def after_training(self, model: Booster) -> Booster:
         if self.save_best and self._rule is not None:
-            model._truncate(model.best_iteration + 1)
+            for booster in model._boosters():
+                booster._truncate(booster.best_iteration + 1)
         return model
 
     def __getstate__(self) -> dict[str, object]:
@@ -101,17 +110,18 @@ class EvaluationMonitor(TrainingCallback):
         show_stdv: bool = False,
         logger: Callable[[str], None] = partial(print, end="", flush=True),  # noqa: B008
     ) -> None:
-        refuse(rank=rank or None, show_stdv=show_stdv)
+        refuse(rank=rank or None)
         if period < 1:
             raise Error(f"scores are printed every 1 or more rounds, not every {period}")
         self.period = period
+        self.show_stdv = show_stdv
         self._logger = logger
         self._unprinted = ""
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         if evals_log:
             scores = "".join(
-                f"\t{data}-{metric}:{history[-1]:.5f}"
+                f"\t{data}-{metric}:{self._format(history[-1])}"
                 for data, metrics in evals_log.items()
                 for metric, history in metrics.items()
             )
@@ -124,7 +134,30 @@ class EvaluationMonitor(TrainingCallback):
         self._print()
         return model
 
+    def _format(self, score: float | tuple[float, float]) -> str:
+        if not isinstance(score, tuple):
+            return f"{score:.5f}"
+        return f"{score[0]:.5f}+{score[1]:.5f}" if self.show_stdv else f"{score[0]:.5f}"
+
     def _print(self) -> None:
         if self._unprinted:
             self._logger(self._unprinted)
         self._unprinted = ""
+
+
+class LearningRateScheduler(TrainingCallback):
+    """After round `epoch`, sets the learning rate to entry `epoch` of a list, or to a function's
+    value for it. As in XGBoost, the first round keeps the rate in the parameters.
+    """
+
+    def __init__(self, learning_rates: Callable[[int], float] | Sequence[float]) -> None:
+        if not callable(learning_rates) and not hasattr(learning_rates, "__len__"):
+            raise TypeError("`learning_rates` is a list, or a function of the round's number")
+        self.learning_rates = learning_rates
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        rates = self.learning_rates
+        if not callable(rates) and epoch >= len(rates):
+            raise Error(f"there are only {len(rates)} learning rates; give one for each round")
+        model.set_param("learning_rate", rates(epoch) if callable(rates) else rates[epoch])
+        return False

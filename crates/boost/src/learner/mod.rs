@@ -228,6 +228,35 @@ impl Learner {
         self.release();
     }
 
+    /// A learner with the trees of only these rounds, in this order, and the same intercept. It
+    /// forgets which round early stopping found best.
+    ///
+    /// # Errors
+    ///
+    /// If there is no model yet, or it lacks one of the rounds.
+    pub fn slice(&self, rounds: impl IntoIterator<Item = usize>) -> Result<Self> {
+        let whole = self.fitted()?;
+        let mut model = Model {
+            attributes: whole.attributes.clone(),
+            label: whole.label.clone(),
+            classes: whole.classes.clone(),
+            feature_types: whole.feature_types.clone(),
+            ..Model::new(whole.schema.clone(), whole.params.clone(), whole.base_score.clone())
+        };
+        model
+            .attributes
+            .retain(|name, _| !matches!(name.as_str(), "best_iteration" | "best_score"));
+        for round in rounds {
+            let options = PredictOptions {
+                rounds: Some(round..round.saturating_add(1)),
+                ..PredictOptions::default()
+            };
+            model.trees.extend_from_slice(&whole.trees[self.trees_of(&options)?]);
+            model.round_ends.push(model.trees.len());
+        }
+        Ok(Self::with(model, self.intercept.clone()))
+    }
+
     /// Frees the memory that training and evaluation keep between rounds.
     pub fn release(&mut self) {
         self.trainer = None;
