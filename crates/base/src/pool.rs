@@ -8,7 +8,7 @@
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -43,7 +43,10 @@ struct Board {
     /// Jobs that want helpers, and how many more.
     open: Vec<(Arc<Job>, usize)>,
     workers: usize,
-    asleep: usize,
+    /// The latest to fall asleep, whose caches are the warmest, comes last.
+    asleep: Vec<Thread>,
+    /// The helpers that the latest job wanted.
+    last_wanted: usize,
 }
 
 #[derive(Default)]
@@ -52,7 +55,8 @@ struct Pool {
     board: Mutex<Board>,
     /// The length of `Board::open`, for spinning on without the lock.
     open_jobs: AtomicUsize,
-    posted: Condvar,
+    /// Workers that are awake, or have been told to wake, and have no job.
+    idle: AtomicUsize,
 }
 
 /// Runs `work` on this thread, and at the same time on up to `threads - 1` workers if they come
@@ -73,7 +77,7 @@ pub(crate) fn share(threads: usize, work: &(dyn Fn() + Sync)) {
         work();
     }));
     pool.withdraw(&job);
-    while !spin_until(|| job.helpers.load(Ordering::Acquire) == 0) {
+    while !spin_until(Instant::now() + SPIN, || job.helpers.load(Ordering::Acquire) == 0) {
         thread::park();
     }
     if let Some(payload) = outcome.err().or_else(|| lock(&job.panic).take()) {
@@ -106,12 +110,19 @@ impl Pool {
                 break; // The threads that there are do the work.
             }
             board.workers += 1;
+            self.idle.fetch_add(1, Ordering::Relaxed);
         }
         board.open.push((job.clone(), helpers));
         self.open_jobs.store(board.open.len(), Ordering::Relaxed);
-        let to_wake = helpers.min(board.asleep);
+        board.last_wanted = helpers;
+        // Any more than are wanted would only spin, and take cores from those with work.
+        let wanted: usize = board.open.iter().map(|(_, wanted)| wanted).sum();
+        let lacking = wanted.saturating_sub(self.idle.load(Ordering::Relaxed));
+        let left_asleep = board.asleep.len().saturating_sub(lacking);
+        let woken = board.asleep.split_off(left_asleep);
+        self.idle.fetch_add(woken.len(), Ordering::Relaxed);
         drop(board);
-        (0..to_wake).for_each(|_| self.posted.notify_one());
+        woken.iter().for_each(Thread::unpark);
     }
 
     fn withdraw(&self, job: &Arc<Job>) {
@@ -122,7 +133,7 @@ impl Pool {
 
     fn serve(&self) {
         loop {
-            let Some(job) = self.join() else { continue };
+            let job = self.join();
             // SAFETY: `join` counted this helper, under the lock, while the job was on the board.
             // `share` takes it off under that lock, then keeps the closure alive until the count
             // is zero, which it cannot be before the decrement below.
@@ -130,38 +141,57 @@ impl Pool {
             if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(work)) {
                 *lock(&job.panic) = Some(payload);
             }
+            // Before the caller can go on to post its next job.
+            self.idle.fetch_add(1, Ordering::Relaxed);
             if job.helpers.fetch_sub(1, Ordering::Release) == 1 {
                 job.caller.unpark();
             }
         }
     }
 
-    /// Waits for a job. Returns none if another worker was quicker.
-    fn join(&self) -> Option<Arc<Job>> {
-        let saw_one = spin_until(|| self.open_jobs.load(Ordering::Relaxed) > 0);
-        let mut board = lock(&self.board);
-        if !saw_one && board.open.is_empty() {
-            board.asleep += 1;
-            board = self.posted.wait(board).unwrap_or_else(PoisonError::into_inner);
-            board.asleep -= 1;
+    /// Waits for a job.
+    fn join(&self) -> Arc<Job> {
+        let mut deadline = Instant::now() + SPIN;
+        loop {
+            let saw_one = spin_until(deadline, || self.open_jobs.load(Ordering::Relaxed) > 0);
+            let mut board = lock(&self.board);
+            if let Some((job, wanted)) = board.open.first_mut() {
+                let job = job.clone();
+                job.helpers.fetch_add(1, Ordering::Relaxed);
+                self.idle.fetch_sub(1, Ordering::Relaxed);
+                *wanted -= 1;
+                if *wanted == 0 {
+                    board.open.remove(0);
+                    self.open_jobs.store(board.open.len(), Ordering::Relaxed);
+                }
+                return job;
+            }
+            if !saw_one {
+                self.sleep(board);
+            } else if self.idle.load(Ordering::Relaxed) > board.last_wanted {
+                continue; // A job that others can staff is no reason to spin for longer.
+            }
+            deadline = Instant::now() + SPIN;
         }
-        let (job, wanted) = board.open.first_mut()?;
-        let job = job.clone();
-        job.helpers.fetch_add(1, Ordering::Relaxed);
-        *wanted -= 1;
-        if *wanted == 0 {
-            board.open.remove(0);
-            self.open_jobs.store(board.open.len(), Ordering::Relaxed);
+    }
+
+    /// Returns once `post` has taken this worker off the list.
+    fn sleep(&self, mut board: MutexGuard<'_, Board>) {
+        let this = thread::current();
+        board.asleep.push(this.clone());
+        self.idle.fetch_sub(1, Ordering::Relaxed);
+        drop(board);
+        thread::park();
+        while lock(&self.board).asleep.iter().any(|other| other.id() == this.id()) {
+            thread::park();
         }
-        Some(job)
     }
 }
 
-/// Whether `ready` came true within [`SPIN`].
-fn spin_until(ready: impl Fn() -> bool) -> bool {
-    let start = Instant::now();
+/// Whether `ready` came true before `deadline`.
+fn spin_until(deadline: Instant, ready: impl Fn() -> bool) -> bool {
     while !ready() {
-        if start.elapsed() > SPIN {
+        if Instant::now() > deadline {
             return false;
         }
         std::hint::spin_loop();
