@@ -153,7 +153,11 @@ impl Pool {
     fn join(&self) -> Arc<Job> {
         let mut deadline = Instant::now() + SPIN;
         loop {
-            let saw_one = spin_until(deadline, || self.open_jobs.load(Ordering::Relaxed) > 0);
+            let saw_one = spin_until(deadline, || {
+                // If the core is shared, it is better lost now than in the middle of a job.
+                thread::yield_now();
+                self.open_jobs.load(Ordering::Relaxed) > 0
+            });
             let mut board = lock(&self.board);
             if let Some((job, wanted)) = board.open.first_mut() {
                 let job = job.clone();
