@@ -21,7 +21,7 @@ mod targets;
 mod tree;
 
 pub use cuda::{DeviceTable, compile_kernels};
-pub use dataset::{Dataset, DatasetBuilder};
+pub use dataset::{Dataset, DatasetBuilder, Field};
 pub use format::Format;
 pub use gradient::GradientPair;
 pub use importance::Importance;

@@ -5,7 +5,7 @@ use tensorwood_base::{Cpu, Result};
 use crate::sum::sum_of;
 
 /// The labels and weights of some rows, all finite.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Targets<'a> {
     /// The number of rows.
     pub rows: usize,
@@ -13,6 +13,10 @@ pub struct Targets<'a> {
     pub labels: &'a [f32],
     /// A weight for each row: none negative, and not all zero.
     pub weights: Option<&'a [f32]>,
+    /// The first row of each query group, and then `rows`. A group's rows share one weight.
+    pub group_starts: Option<&'a [u32]>,
+    /// The lower and the upper bound of each row's time of event. They may be infinite.
+    pub bounds: Option<[&'a [f32]; 2]>,
 }
 
 impl<'a> Targets<'a> {

@@ -89,7 +89,12 @@ impl Case {
     }
 
     fn targets(&self) -> Targets<'_> {
-        Targets { rows: self.rows, labels: &self.labels, weights: self.weights.as_deref() }
+        Targets {
+            rows: self.rows,
+            labels: &self.labels,
+            weights: self.weights.as_deref(),
+            ..Targets::default()
+        }
     }
 
     fn outputs(&self) -> usize {

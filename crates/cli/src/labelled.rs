@@ -60,6 +60,7 @@ impl Labelled {
             rows: self.labels.len(),
             labels: &self.labels,
             weights: self.weights.as_deref(),
+            ..Targets::default()
         };
         params.objective.check_labels(params, &targets)
     }

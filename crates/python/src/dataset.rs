@@ -3,7 +3,7 @@
 use numpy::PyArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use tensorwood::boost::{self, Params};
+use tensorwood::boost::{self, Field, Params};
 use tensorwood::table::{Kind, Reading, Schema, Table, View, Zeros};
 use tensorwood::{Result, bail, ensure, error};
 
@@ -179,9 +179,11 @@ impl Dataset {
             let rows = data.rows();
             let flat = |numbers: Numbers| Ok(numbers.for_rows(rows)?.to_vec());
             match field {
-                "label" => data.set_labels(numbers.map(|n| by_target(n, rows)).transpose()?),
-                "weight" => data.set_weights(numbers.map(flat).transpose()?),
-                "base_margin" => data.set_base_margin(numbers.map(flat).transpose()?),
+                "label" => {
+                    data.set_field(Field::Label, numbers.map(|n| by_target(n, rows)).transpose()?)
+                }
+                "weight" => data.set_field(Field::Weight, numbers.map(flat).transpose()?),
+                "base_margin" => data.set_field(Field::BaseMargin, numbers.map(flat).transpose()?),
                 _ => Err(unknown_field(field)),
             }
         })

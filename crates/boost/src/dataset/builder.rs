@@ -1,12 +1,13 @@
-//! Making a [`Dataset`], and checking what comes with its table.
+//! Making a [`Dataset`].
 
 use std::sync::Arc;
 
-use tensorwood_base::{Cpu, Result, bail, ensure};
+use tensorwood_base::{Cpu, Result, ensure};
 use tensorwood_table::{Reading, Schema, Table, Unseen};
 
-use super::Dataset;
 use super::content::{Binned, Content, Values};
+use super::info::{Info, starts_of, starts_of_queries};
+use super::{Dataset, Field};
 use crate::DeviceTable;
 use crate::bin::{Bins, CutSource};
 use crate::cuda::DeviceBins;
@@ -17,43 +18,61 @@ pub(super) enum Rows<'t> {
     Device(&'t DeviceTable<'t>),
 }
 
+#[derive(Debug)]
+enum Groups {
+    Sizes(Vec<u32>),
+    Queries(Vec<u64>),
+}
+
 /// Collects the parts of a [`Dataset`]; see [`Dataset::builder`].
 #[derive(Debug)]
 #[must_use]
 pub struct DatasetBuilder<'t> {
     table: Rows<'t>,
-    labels: Option<Vec<f32>>,
-    weights: Option<Vec<f32>>,
-    base_margin: Option<Vec<f32>>,
+    info: Info,
+    groups: Option<Groups>,
     missing: f32,
     threads: usize,
 }
 
 impl<'t> DatasetBuilder<'t> {
     pub(super) fn new(table: Rows<'t>) -> Self {
-        Self {
-            table,
-            labels: None,
-            weights: None,
-            base_margin: None,
-            missing: f32::NAN,
-            threads: 0,
-        }
+        Self { table, info: Info::default(), groups: None, missing: f32::NAN, threads: 0 }
+    }
+
+    pub(super) fn info(self, info: Info) -> Self {
+        Self { info, ..self }
+    }
+
+    /// Any field.
+    pub fn field(mut self, field: Field, values: Vec<f32>) -> Self {
+        self.info.set(field, Some(values));
+        self
     }
 
     /// A label for each row. With several targets, all of the first come before the second's.
     pub fn labels(self, labels: Vec<f32>) -> Self {
-        Self { labels: Some(labels), ..self }
+        self.field(Field::Label, labels)
     }
 
-    /// A weight for each row. A row of weight zero has no effect on the model.
+    /// A weight for each row, or for each query group. Weight zero has no effect on the model.
     pub fn weights(self, weights: Vec<f32>) -> Self {
-        Self { weights: Some(weights), ..self }
+        self.field(Field::Weight, weights)
     }
 
     /// Margins that replace the model's intercept: one for each output, row after row.
     pub fn base_margin(self, base_margin: Vec<f32>) -> Self {
-        Self { base_margin: Some(base_margin), ..self }
+        self.field(Field::BaseMargin, base_margin)
+    }
+
+    /// Divides the rows into query groups of these sizes.
+    pub fn groups(self, sizes: Vec<u32>) -> Self {
+        Self { groups: Some(Groups::Sizes(sizes)), ..self }
+    }
+
+    /// A sorted query id for each row. Each run of equal ids is a group.
+    pub fn qid(self, qid: Vec<u64>) -> Self {
+        Self { groups: Some(Groups::Queries(qid)), ..self }
     }
 
     /// A number that means missing, as NaN always does.
@@ -157,59 +176,20 @@ impl<'t> DatasetBuilder<'t> {
             Rows::Host(table) => table.rows(),
             Rows::Device(table) => table.shape()[0],
         };
-        check_labels(rows, self.labels.as_deref())?;
-        check_weights(rows, self.weights.as_deref())?;
-        check_base_margin(rows, self.base_margin.as_deref())?;
-        let content =
-            content(self.table, Cpu::new(self.threads)?, &schema, self.weights.as_deref())?;
-        let Self { labels, weights, base_margin, .. } = self;
-        let (weights, identity) = (weights.map(Arc::new), Arc::default());
-        Ok(Dataset { rows, schema, content, labels, weights, base_margin, identity })
+        let mut info = self.info;
+        for field in Field::ALL {
+            info.get(field).map_or(Ok(()), |values| field.check([rows, schema.columns], values))?;
+        }
+        if let Some(groups) = self.groups {
+            info.group_starts = Some(match groups {
+                Groups::Sizes(sizes) => starts_of(sizes.into_iter().map(|size| size as usize))?,
+                Groups::Queries(qid) => starts_of_queries(rows, &qid)?,
+            });
+            info.check_fit(rows)?;
+        }
+        info.settle(rows);
+        let weights = info.row_weights.as_deref().map(Vec::as_slice);
+        let content = content(self.table, Cpu::new(self.threads)?, &schema, weights)?;
+        Ok(Dataset { rows, schema, content, info, identity: Arc::default() })
     }
-}
-
-fn fills_rows(rows: usize, values: &[f32]) -> bool {
-    values.len().is_multiple_of(rows) && values.len() >= rows
-}
-
-pub(super) fn check_labels(rows: usize, labels: Option<&[f32]>) -> Result<()> {
-    let Some(labels) = labels else { return Ok(()) };
-    ensure!(fills_rows(rows, labels), "there are {} labels for {rows} rows", labels.len());
-    if let Some(at) = labels.iter().position(|label| !label.is_finite()) {
-        bail!(
-            "the label of row {} is {}; labels must be finite, so drop or fix that row",
-            at % rows,
-            labels[at]
-        );
-    }
-    Ok(())
-}
-
-pub(super) fn check_weights(rows: usize, weights: Option<&[f32]>) -> Result<()> {
-    let Some(weights) = weights else { return Ok(()) };
-    ensure!(weights.len() == rows, "there are {} weights for {rows} rows", weights.len());
-    if let Some(row) = weights.iter().position(|weight| !(0.0..f32::INFINITY).contains(weight)) {
-        bail!(
-            "the weight of row {row} is {}; weights must be finite and not negative",
-            weights[row]
-        );
-    }
-    ensure!(
-        rows == 0 || weights.iter().any(|&weight| weight > 0.0),
-        "every weight is zero; at least one row needs a positive weight"
-    );
-    Ok(())
-}
-
-pub(crate) fn check_base_margin(rows: usize, margins: Option<&[f32]>) -> Result<()> {
-    let Some(margins) = margins else { return Ok(()) };
-    ensure!(fills_rows(rows, margins), "there are {} base margins for {rows} rows", margins.len());
-    if let Some(at) = margins.iter().position(|margin| !margin.is_finite()) {
-        bail!(
-            "the base margin of row {} is {}; it must be finite",
-            at / (margins.len() / rows),
-            margins[at]
-        );
-    }
-    Ok(())
 }

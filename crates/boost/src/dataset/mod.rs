@@ -1,21 +1,25 @@
-//! A table with its labels, weights and base margins.
+//! A table with its labels, weights and other fields.
 
 mod builder;
 mod content;
 mod cuts;
+mod fields;
+mod info;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 pub use builder::DatasetBuilder;
-pub(crate) use builder::check_base_margin;
 use content::{Binned, Content};
+pub use info::Field;
+use info::Info;
+pub(crate) use info::check_base_margin;
 use tensorwood_base::{Cpu, Result, bail, ensure};
 use tensorwood_table::{Kind, Reading, Schema, Table, View};
 
 use crate::bin::{Bins, CutSource, Cuts};
 use crate::cuda::DeviceBins;
-use crate::{Condition, DeviceTable, Model, Targets, Tree};
+use crate::{Condition, DeviceTable, Model, Tree};
 
 /// Bins are decoded for prediction about this many at a time.
 const DECODED_TOGETHER: usize = 1 << 22;
@@ -37,9 +41,7 @@ pub struct Dataset {
     rows: usize,
     schema: Schema,
     content: Content,
-    labels: Option<Vec<f32>>,
-    weights: Option<Arc<Vec<f32>>>,
-    base_margin: Option<Vec<f32>>,
+    info: Info,
     /// Replaced by every change, so that nothing cached for the old contents is found again.
     identity: Arc<()>,
 }
@@ -91,61 +93,12 @@ impl Dataset {
         &self.schema
     }
 
-    /// The labels, as [`DatasetBuilder::labels`] takes them.
-    pub fn labels(&self) -> Option<&[f32]> {
-        self.labels.as_deref()
-    }
-
-    /// The weight of each row.
-    pub fn weights(&self) -> Option<&[f32]> {
-        self.weights.as_deref().map(Vec::as_slice)
-    }
-
-    /// The base margins, row after row.
-    pub fn base_margin(&self) -> Option<&[f32]> {
-        self.base_margin.as_deref()
-    }
-
     /// The limit that it was binned with; none if it holds values.
     pub fn max_bin(&self) -> Option<u32> {
         match &self.content {
             Content::Values(_) => None,
             Content::Bins(binned) => Some(binned.max_bin),
         }
-    }
-
-    /// Replaces the labels.
-    ///
-    /// # Errors
-    ///
-    /// If they do not fill the rows, or one is not finite. Nothing changes then.
-    pub fn set_labels(&mut self, labels: Option<Vec<f32>>) -> Result<()> {
-        builder::check_labels(self.rows, labels.as_deref())?;
-        (self.labels, self.identity) = (labels, Arc::default());
-        Ok(())
-    }
-
-    /// Replaces the weights. A binned dataset keeps its cuts.
-    ///
-    /// # Errors
-    ///
-    /// If there is not one for each row, one is negative or not finite, or all are zero.
-    pub fn set_weights(&mut self, weights: Option<Vec<f32>>) -> Result<()> {
-        builder::check_weights(self.rows, weights.as_deref())?;
-        self.weights = weights.map(Arc::new);
-        self.forget_bins();
-        Ok(())
-    }
-
-    /// Replaces the base margins.
-    ///
-    /// # Errors
-    ///
-    /// If they do not fill the rows, or one is not finite.
-    pub fn set_base_margin(&mut self, base_margin: Option<Vec<f32>>) -> Result<()> {
-        check_base_margin(self.rows, base_margin.as_deref())?;
-        (self.base_margin, self.identity) = (base_margin, Arc::default());
-        Ok(())
     }
 
     /// Replaces the names of the columns.
@@ -203,7 +156,8 @@ impl Dataset {
         }
     }
 
-    /// A dataset of the given rows, in the given order.
+    /// A dataset of the given rows, in the given order. Neighbours that shared a query group
+    /// still do, and keep its weight.
     ///
     /// # Errors
     ///
@@ -213,19 +167,23 @@ impl Dataset {
             bail!("there is no row {row} among {}", self.rows);
         }
         let table = self.to_table()?.take_rows(rows);
+        let info = self.info.take_rows(self.rows, rows)?;
         let builder = Self::builder(&table).missing(self.schema.missing);
-        let mut taken = builder.build_binned_like(self)?;
-        let runs = |all: &[f32]| {
-            all.chunks(self.rows.max(1)).flat_map(|run| rows.iter().map(|&row| run[row])).collect()
-        };
-        let by_row = |all: &[f32]| {
-            let width = all.len() / self.rows.max(1);
-            rows.iter().flat_map(|&row| &all[row * width..][..width]).copied().collect()
-        };
-        taken.set_labels(self.labels().map(runs))?;
-        taken.set_weights(self.weights().map(runs))?;
-        taken.set_base_margin(self.base_margin().map(by_row))?;
-        Ok(taken)
+        builder.info(info).build_binned_like(self)
+    }
+
+    /// As [`take_rows`](Self::take_rows), but like XGBoost's `slice` it must be told that query
+    /// groups may be cut.
+    ///
+    /// # Errors
+    ///
+    /// As `take_rows`, or if there are groups and they are not allowed.
+    pub fn slice(&self, rows: &[usize], allow_groups: bool) -> Result<Self> {
+        ensure!(
+            allow_groups || self.group_starts().is_none(),
+            "slice does not support group structure unless `allow_groups` is set"
+        );
+        self.take_rows(rows)
     }
 
     /// Its values, if they are on a GPU.
@@ -246,18 +204,6 @@ impl Dataset {
 
     pub(crate) fn identity(&self) -> Identity {
         Identity(Arc::downgrade(&self.identity))
-    }
-
-    pub(crate) fn targets(&self) -> Targets<'_> {
-        Targets {
-            rows: self.rows,
-            labels: self.labels().unwrap_or_default(),
-            weights: self.weights(),
-        }
-    }
-
-    pub(crate) fn shared_weights(&self) -> Option<Arc<Vec<f32>>> {
-        self.weights.clone()
     }
 
     /// How `model` reads this dataset's table. The dataset's own marker outranks the model's.

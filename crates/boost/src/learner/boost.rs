@@ -41,7 +41,7 @@ impl Learner {
             return Ok(());
         }
         check_not_empty(data)?;
-        let (params, targets) = (&self.model.params, data.targets());
+        let (params, targets) = (&self.model.params, data.targets()?);
         let objective = params.objective;
         if data.labels().is_some() && params.boost_from_average && params.base_score.is_none() {
             objective.check_labels(params, &targets)?;
@@ -61,7 +61,7 @@ impl Learner {
     /// then has none of this round's trees.
     pub fn update(&mut self, data: &Dataset) -> Result<()> {
         self.add_round(data, |cpu, model, trainer| {
-            let (params, targets) = (&model.params, data.targets());
+            let (params, targets) = (&model.params, data.targets()?);
             if !trainer.has_checked_labels {
                 params.objective.check_labels(params, &targets)?;
                 trainer.has_checked_labels = true;
@@ -202,7 +202,7 @@ impl Learner {
                 start,
             )?),
         };
-        let min_gain = params.objective.min_gain(cpu, &data.targets())?;
+        let min_gain = params.objective.min_gain(cpu, &data.targets()?)?;
         Ok(Trainer {
             data: data.identity(),
             engine,

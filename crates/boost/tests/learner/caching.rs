@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tensorwood_base::{ErrorKind, interrupt};
-use tensorwood_boost::{Dataset, Learner, Params, Training};
+use tensorwood_boost::{Dataset, Field, Learner, Params, Training};
 
 use crate::support::{MARGINS, Random, Sample, fit};
 
@@ -21,10 +21,10 @@ fn the_cache_is_never_stale() {
             let (data, mut params) = (&mut sets[random.below(3)], learner.params().clone());
             let numbers = Some((0..300).map(|_| random.unit()).collect());
             match random.below(12) {
-                0 => data.set_base_margin(numbers).unwrap(),
-                1 => data.set_base_margin(None).unwrap(),
-                2 => data.set_weights(numbers).unwrap(),
-                3 => data.set_labels(numbers).unwrap(),
+                0 => data.set_field(Field::BaseMargin, numbers).unwrap(),
+                1 => data.set_field(Field::BaseMargin, None).unwrap(),
+                2 => data.set_field(Field::Weight, numbers).unwrap(),
+                3 => data.set_field(Field::Label, numbers).unwrap(),
                 4 => learner.truncate(random.below(learner.rounds() + 1)),
                 5 => params.base_score = Some(vec![random.unit()]),
                 6 => params.max_bin = random.pick(&[4, 16, 256]),

@@ -1,7 +1,7 @@
 //! Grown trees against a search of every split.
 
 use tensorwood_base::{Cpu, knobs};
-use tensorwood_boost::{Dataset, Format, GrowPolicy, Learner, Params, Tree};
+use tensorwood_boost::{Dataset, Field, Format, GrowPolicy, Learner, Params, Tree};
 use tensorwood_table::Table;
 
 use crate::support::{MARGINS, Random, Sample, fit, goes_left, plain_margins};
@@ -235,7 +235,7 @@ fn rows_without_weight_change_nothing_even_with_sampling() {
     let weights: Vec<f32> = (0..20_000).map(|_| random.pick(&[0.0, 0.5, 3.0])).collect();
     let kept: Vec<usize> = (0..20_000).filter(|&row| weights[row] > 0.0).collect();
     let mut data = sample.dataset();
-    data.set_weights(Some(weights)).unwrap();
+    data.set_field(Field::Weight, Some(weights)).unwrap();
     let [all, dropped] =
         [&data, &data.take_rows(&kept).unwrap()].map(|data| fit(sampled_params(), data, 3));
     assert_eq!(all.model(), dropped.model());
