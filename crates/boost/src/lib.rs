@@ -9,6 +9,7 @@ mod gradient;
 mod grow;
 mod importance;
 mod learner;
+mod linear;
 mod metric;
 mod model;
 mod objective;
@@ -25,11 +26,17 @@ pub use dataset::{Dataset, DatasetBuilder, Field};
 pub use format::Format;
 pub use gradient::GradientPair;
 pub use importance::Importance;
-pub use learner::{EarlyStopping, Learner, PredictOptions, Prediction, Score, Training};
+pub use learner::{
+    EarlyStopping, Learner, Output, PredictOptions, Prediction, Rows, Score, Training,
+};
 pub use metric::Metric;
 pub use model::{Classes, Model};
 pub use objective::Objective;
-pub use params::{Device, GrowPolicy, Params};
+pub use params::choices::{
+    AftDistribution, Booster, DefaultDirection, FeatureSelector, GrowPolicy, MultiStrategy,
+    NormalizeType, PairMethod, ProcessType, SampleType, SamplingMethod, TreeMethod, Updater,
+};
+pub use params::{Device, Params};
 pub use targets::Targets;
 pub use tree::{Condition, Node, Split, Tree};
 

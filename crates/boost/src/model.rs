@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tensorwood_base::{Result, ensure};
+use tensorwood_base::{Result, bail, ensure};
 use tensorwood_table::{MAX_CATEGORIES, Schema};
 
 use crate::format::extras::ATTRIBUTE;
@@ -11,8 +11,10 @@ use crate::{Condition, Params, Tree};
 
 /// The most columns that a model may have.
 const MOST_COLUMNS: usize = 1 << 28;
+/// The most nodes that a tree may have: their ids are predicted as `f32`.
+pub(crate) const MOST_NODES: usize = 1 << 24;
 
-/// Boosted trees, with the way to read a table for them.
+/// Boosted trees or linear weights, with the way to read a table for them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     /// The columns that it was trained on.
@@ -25,6 +27,9 @@ pub struct Model {
     pub base_score: Vec<f32>,
     /// The trees, in the order in which their leaves are added.
     pub trees: Vec<Tree>,
+    /// A linear model's weights, which it has in place of trees: for each column and then for the
+    /// bias, one for every output.
+    pub linear: Option<Vec<f32>>,
     /// The number of trees after each round.
     pub round_ends: Vec<usize>,
     /// Notes that are saved with it, such as `best_iteration`.
@@ -71,6 +76,7 @@ impl Model {
             outputs: base_score.len(),
             base_score,
             trees: Vec::new(),
+            linear: None,
             round_ends: Vec::new(),
             attributes: BTreeMap::new(),
             label: None,
@@ -128,6 +134,18 @@ impl Model {
             "the model's rounds do not divide up its {} trees",
             self.trees.len()
         );
+        if let Some(weights) = &self.linear {
+            ensure!(self.trees.is_empty(), "the model has both trees and linear weights");
+            ensure!(
+                weights.len() == (columns + 1) * outputs,
+                "the model has {} weights, but {columns} columns and {outputs} outputs",
+                weights.len()
+            );
+            ensure!(
+                weights.iter().all(|weight| weight.is_finite()),
+                "a linear weight is not finite"
+            );
+        }
         self.trees.iter().enumerate().try_for_each(|(index, tree)| {
             self.validate_tree(tree).map_err(|error| error.context(format_args!("tree {index}")))
         })
@@ -140,13 +158,22 @@ impl Model {
             "it adds to output {}, but the model has {outputs}",
             tree.output
         );
-        ensure!((1..=i32::MAX as usize).contains(&nodes), "it has {nodes} nodes");
+        ensure!(
+            (1..=MOST_NODES).contains(&nodes),
+            "it has {nodes} nodes; the limit is {MOST_NODES}"
+        );
+        ensure!(
+            !tree.is_vector() || (tree.output, tree.vectors.len()) == (0, nodes * outputs),
+            "its leaves do not have a value for each of the model's {outputs} outputs"
+        );
         // If no node has two parents and the root has none, no path from the root can loop.
         let mut is_reached = vec![false; nodes];
         is_reached[0] = true;
         for (id, node) in tree.nodes.iter().enumerate() {
             let Some(split) = &node.split else {
-                ensure!(node.value.is_finite(), "leaf {id} holds {}", node.value);
+                if let Some(value) = tree.values(id).iter().find(|value| !value.is_finite()) {
+                    bail!("leaf {id} holds {value}");
+                }
                 continue;
             };
             let feature = split.feature as usize;

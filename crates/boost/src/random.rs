@@ -24,6 +24,11 @@ impl Stream {
         Self(self.at(index))
     }
 
+    /// The value at `index`, from 0 to below 1.
+    pub fn fraction(self, index: u64) -> f64 {
+        (self.at(index) >> 11) as f64 / (1_u64 << 53) as f64
+    }
+
     /// The value at `index`, scaled to lie below `bound`.
     pub fn below(self, index: u64, bound: usize) -> usize {
         ((u128::from(self.at(index)) * bound as u128) >> 64) as usize

@@ -1,13 +1,19 @@
 //! One decision tree.
 
+use std::borrow::Cow;
+
 /// A tree whose root is node 0. Ids are those of the model file, so pruned nodes may remain in it,
 /// out of the root's reach.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tree {
-    /// The model output that its leaves add to.
+    /// The model output that its leaves add to; 0 if they are vectors.
     pub output: usize,
     /// Its nodes, by id.
     pub nodes: Vec<Node>,
+    /// Empty, or for each node a value for every output, in place of [`Node::value`].
+    pub vectors: Vec<f32>,
+    /// What dropout has multiplied its leaves by. They include it.
+    pub weight: f32,
 }
 
 /// A leaf or a branch.
@@ -48,6 +54,54 @@ pub enum Condition {
 }
 
 impl Tree {
+    /// A tree whose leaves add to one output.
+    pub fn new(output: usize, nodes: Vec<Node>) -> Self {
+        Self { output, nodes, vectors: Vec::new(), weight: 1.0 }
+    }
+
+    /// Whether each leaf has a value for every output.
+    pub fn is_vector(&self) -> bool {
+        !self.vectors.is_empty()
+    }
+
+    /// The number of values that a node has.
+    pub fn width(&self) -> usize {
+        (self.vectors.len() / self.nodes.len()).max(1)
+    }
+
+    /// The values of a node, for the outputs from [`output`](Self::output) on.
+    pub fn values(&self, id: usize) -> &[f32] {
+        if self.is_vector() {
+            &self.vectors[id * self.width()..][..self.width()]
+        } else {
+            std::slice::from_ref(&self.nodes[id].value)
+        }
+    }
+
+    /// The tree as each of its outputs sees it.
+    pub fn scalars(&self) -> impl Iterator<Item = Cow<'_, Self>> {
+        (0..self.width()).map(|output| match self.is_vector() {
+            true => Cow::Owned(self.with_values(output, |id| self.values(id)[output])),
+            false => Cow::Borrowed(self),
+        })
+    }
+
+    /// A tree with the same splits, whose node `id` adds `value(id)` to `output`.
+    pub(crate) fn with_values(&self, output: usize, value: impl Fn(usize) -> f32) -> Self {
+        let node = |(id, node): (usize, &Node)| Node { value: value(id), ..node.clone() };
+        Self::new(output, self.nodes.iter().enumerate().map(node).collect())
+    }
+
+    /// Multiplies every leaf by `factor`.
+    pub(crate) fn scale_leaves(&mut self, factor: f32) {
+        let width = self.vectors.len() / self.nodes.len();
+        for (id, leaf) in self.nodes.iter_mut().enumerate().filter(|(_, node)| node.split.is_none())
+        {
+            leaf.value *= factor;
+            self.vectors[id * width..][..width].iter_mut().for_each(|value| *value *= factor);
+        }
+    }
+
     /// The splits that rows can reach, parents first.
     pub fn splits(&self) -> impl Iterator<Item = &Split> {
         let mut stack = vec![0];

@@ -29,7 +29,7 @@ fn branch(feature: u32, condition: Condition, left: u32) -> Node {
 fn plain() -> Model {
     let nodes = vec![branch(1, Condition::Below(0.5), 1), leaf(-1.0), leaf(3.0)];
     let empty = Model::new(Schema::numbers(2), Params::default(), vec![0.5]);
-    Model { trees: vec![Tree { output: 0, nodes }], round_ends: vec![1], ..empty }
+    Model { trees: vec![Tree::new(0, nodes)], round_ends: vec![1], ..empty }
 }
 
 /// A model that uses every field.
@@ -61,12 +61,12 @@ fn full() -> Model {
     let params = Params {
         objective: Objective::Softprob,
         num_class: 2,
-        eta: 0.01,
+        eta: Some(0.01),
         max_depth: 3,
         ..Params::default()
     };
     Model {
-        trees: vec![Tree { output: 0, nodes: first }, Tree { output: 1, nodes: pruned }],
+        trees: vec![Tree::new(0, first), Tree::new(1, pruned)],
         round_ends: vec![2],
         attributes: [("best_iteration".into(), "0".into()), (AWKWARD[1].into(), AWKWARD[4].into())]
             .into(),
@@ -135,7 +135,7 @@ fn random_trees_round_trip() {
                 nodes.extend([leaf(float(&mut random)), leaf(float(&mut random))]);
             }
         }
-        model.trees.push(Tree { output: id % 2, nodes });
+        model.trees.push(Tree::new(id % 2, nodes));
     }
     assert_round_trips(&model);
 }
@@ -167,7 +167,7 @@ fn further_training_by_xgboost_outranks_the_attribute() {
         &[(r#"\"trees\":2"#, r#"\"trees\":0"#), ("multi:softprob", "multi:softmax")],
     )
     .unwrap();
-    assert_eq!((model.params.objective, model.params.eta), (Objective::Softmax, 0.01));
+    assert_eq!((model.params.objective, model.params.learning_rate()), (Objective::Softmax, 0.01));
     assert_eq!(
         (model.schema.zeros, model.schema.kind(3)),
         (Zeros::AsGiven, &Kind::Codes { count: None })

@@ -17,7 +17,7 @@ fn values_are_read_as_python_prints_them_and_printed_back() {
     );
     let expected = Params {
         max_depth: 4,
-        lambda: 1e-5,
+        lambda: Some(1e-5),
         seed: u64::MAX,
         base_score: Some(vec![0.1, 0.9]),
         grow_policy: GrowPolicy::Lossguide,
@@ -36,7 +36,7 @@ fn values_are_read_as_python_prints_them_and_printed_back() {
 #[test]
 fn order_does_not_matter() {
     for settings in ["eta=0.1;learning_rate=0.2", "learning_rate=0.2;eta=0.1"] {
-        assert_eq!(parse(settings).unwrap().eta, 0.2);
+        assert_eq!(parse(settings).unwrap().learning_rate(), 0.2);
     }
     assert_eq!(parse("num_class=3").unwrap().objective, Objective::Softmax);
     assert_eq!(
@@ -76,20 +76,13 @@ fn bad_values_are_refused_by_name() {
 #[test]
 fn what_is_not_built_is_accepted_only_where_it_does_nothing() {
     for (name, idle, active) in [
-        ("booster", "gbtree", "gblinear"),
-        ("tree_method", "hist", "exact"),
-        ("num_parallel_tree", "1", "4"),
-        ("rate_drop", "0.0", "0.1"),
-        ("one_drop", "False", "1"),
-        ("objective", "reg:linear", "rank:ndcg"),
-        ("eval_metric", "[]", "ndcg@5-"),
+        ("sparse_threshold", "0.2", "0.5"),
+        ("use_rmm", "False", "1"),
+        ("max_row_perbatch", "None", "100"),
     ] {
         assert_eq!(parse(&format!("{name}={idle}")).unwrap(), Params::default());
         assert!(
-            parse(&format!("{name}={active}"))
-                .unwrap_err()
-                .to_string()
-                .contains("not supported yet")
+            parse(&format!("{name}={active}")).unwrap_err().to_string().contains("not supported")
         );
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use tensorwood::boost::{Learner, Model, Objective, PredictOptions, Prediction};
+use tensorwood::boost::{Learner, Model, Objective, Output, PredictOptions, Prediction};
 use tensorwood::table::files::{self, Request};
 use tensorwood::table::{Kind, Table, Unseen};
 use tensorwood::warning::warn;
@@ -21,7 +21,8 @@ pub fn predict(args: &Apply) -> Result<()> {
     let cpu = Cpu::new(model.params.nthread)?;
     let (table, options) = read(args, model, cpu)?;
     let classes = class_names(model);
-    let options = PredictOptions { margin: classes.is_some(), ..options };
+    let output = if classes.is_some() { Output::Margin } else { Output::Value };
+    let options = PredictOptions { output, ..options };
     let mut prediction = learner
         .predict_table(&table, &options)
         .map_err(|error| error.context(args.data.display()))?;
@@ -44,7 +45,7 @@ pub fn explain(args: &Apply) -> Result<()> {
     let cpu = Cpu::new(model.params.nthread)?;
     let (table, options) = read(args, model, cpu)?;
     let shap = learner
-        .explain_table(&table, &options)
+        .predict_table(&table, &PredictOptions { output: Output::Contributions, ..options })
         .map_err(|error| error.context(args.data.display()))?;
     warn_of_unseen(model, &table);
 

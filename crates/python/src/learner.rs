@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict, PyTuple};
-use tensorwood::boost::{self, Classes, Format, Metric, Model, Params, Prediction};
+use tensorwood::boost::{self, Classes, Format, Metric, Model, Output, Params, Prediction};
 use tensorwood::{Cpu, Result, bail, error, warning};
 
 use crate::call;
@@ -302,7 +302,8 @@ impl Learner {
         match_names: bool,
         strict_shape: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let request = Request { margin, rounds, match_names, missing: f32::NAN, base_margin: None };
+        let output = if margin { Output::Margin } else { Output::Value };
+        let request = Request { output, rounds, match_names, missing: f32::NAN, base_margin: None };
         let prediction = self.0.with(py, |learner| {
             data.read(|data| learner.predict(data, &request.options(learner, data.rows())?))
         })?;
@@ -317,10 +318,15 @@ impl Learner {
         rounds: [i64; 2],
         match_names: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let request =
-            Request { margin: true, rounds, match_names, missing: f32::NAN, base_margin: None };
+        let request = Request {
+            output: Output::Contributions,
+            rounds,
+            match_names,
+            missing: f32::NAN,
+            base_margin: None,
+        };
         let shap = self.0.with(py, |learner| {
-            data.read(|data| learner.explain(data, &request.options(learner, data.rows())?))
+            data.read(|data| learner.predict(data, &request.options(learner, data.rows())?))
         })?;
         Numbers::from(shap).into_array(py, true)
     }
@@ -346,7 +352,7 @@ impl Learner {
         strict_shape: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
         let request = Request {
-            margin: predict::is_margin(predict_type).map_err(call::exception)?,
+            output: predict::output_of(predict_type).map_err(call::exception)?,
             rounds: iteration_range,
             match_names: validate_features,
             missing: missing.unwrap_or(f32::NAN),

@@ -1,7 +1,7 @@
 //! From XGBoost's prediction arguments to predictions.
 
 use pyo3::prelude::*;
-use tensorwood::boost::{Learner, Objective, PredictOptions};
+use tensorwood::boost::{Learner, Objective, Output, PredictOptions};
 use tensorwood::{Cpu, Result, bail};
 
 use crate::device::DeviceTable;
@@ -14,7 +14,7 @@ const BRIEF_WORK: usize = 16_000;
 
 /// The arguments that every way to predict shares.
 pub struct Request {
-    pub margin: bool,
+    pub output: Output,
     /// The first round and the end, where an end of 0 stands for the model's.
     pub rounds: [i64; 2],
     pub match_names: bool,
@@ -32,7 +32,8 @@ impl Request {
             _ => bail!("`iteration_range` counts rounds from 0, unlike {:?}", self.rounds),
         };
         Ok(PredictOptions {
-            margin: self.margin,
+            output: self.output,
+            training: false,
             rounds,
             base_margin: self.base_margin.as_ref().map(|m| m.for_rows(rows)).transpose()?,
             missing: Some(self.missing).filter(|marker| !marker.is_nan()),
@@ -70,10 +71,10 @@ impl Request {
     }
 }
 
-pub fn is_margin(predict_type: &str) -> Result<bool> {
+pub fn output_of(predict_type: &str) -> Result<Output> {
     match predict_type {
-        "value" => Ok(false),
-        "margin" => Ok(true),
+        "value" => Ok(Output::Value),
+        "margin" => Ok(Output::Margin),
         _ => bail!("`predict_type` is \"value\" or \"margin\", not \"{predict_type}\""),
     }
 }

@@ -17,7 +17,10 @@ pub(crate) const ATTRIBUTE: &str = "tensorwood";
 const VERSION: i64 = 1;
 
 /// Parameters that belong to a run rather than a model, or that XGBoost has a field for.
-const LEFT_OUT: [&str; 9] = [
+const LEFT_OUT: [&str; 12] = [
+    "booster",
+    "process_type",
+    "max_cached_hist_node",
     "device",
     "nthread",
     "verbosity",
@@ -42,6 +45,7 @@ pub(super) fn write(model: &Model) -> Option<String> {
         if let Kind::Codes { count: Some(count) } = *kind { count.into() } else { NO_COUNT }
     };
     let counts = schema.kinds.iter().map(count);
+    let weights = model.trees.iter().map(|tree| tree.weight);
     let defaults = Params::default().pairs();
     let mut params = model.params.pairs();
     params.retain(|pair| !LEFT_OUT.contains(&pair.0) && !defaults.contains(pair));
@@ -61,6 +65,10 @@ pub(super) fn write(model: &Model) -> Option<String> {
             counts.clone().any(|count| count != NO_COUNT).then(|| Value::numbers(counts)),
         ),
         ("params", (!params.is_empty()).then(|| Value::object(params))),
+        (
+            "drop_weights",
+            weights.clone().any(|weight| weight != 1.0).then(|| Value::numbers(weights)),
+        ),
         ("label", model.label.as_ref().map(Value::text)),
         ("classes", model.classes.as_ref().map(write_classes)),
     ];
@@ -112,6 +120,9 @@ pub(super) fn read(text: &str, model: &mut Model) -> Result<()> {
             model.params.set(name, value.text()?)?;
         }
     }
+    // The leaves include these, so that every XGBoost reads them right.
+    let weights = extras.find("drop_weights").map_or(Ok(Vec::new()), Field::floats)?;
+    zip(&mut model.trees, weights).for_each(|(tree, weight)| tree.weight *= weight);
     // Trees that XGBoost added read zeros its way, and may have met more codes.
     if model.trees.len() as i64 > extras.get("trees")?.integer()? {
         return Ok(());

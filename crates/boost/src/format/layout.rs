@@ -2,17 +2,19 @@
 
 use std::iter::{once, zip};
 
-use tensorwood_base::{Cpu, Result, bail, ensure};
+use tensorwood_base::{Cpu, Result, ensure};
 use tensorwood_table::Schema;
 
 use super::value::{Field, Value};
 use super::{categories, extras, json, trees};
 use crate::objective::intercept::broadcast;
 use crate::params::{MOST_OUTPUTS, text};
-use crate::{Model, Objective, Params, Tree};
+use crate::{Booster, Model, Objective, Params, Tree};
 
 /// The XGBoost whose layout is written.
 const VERSION: [usize; 3] = [3, 4, 1];
+/// A linear model's file only counts its rounds, so nothing else bounds them.
+const MOST_LINEAR_ROUNDS: i64 = 1 << 26;
 
 /// `trees` is the list of the model's trees.
 pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
@@ -35,13 +37,20 @@ pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
         ("name", Value::text(params.objective)),
         (block, Value::object([(name, Value::text(value))])),
     ];
+    let booster = match params.booster {
+        Booster::Trees => write_forest(model, trees),
+        Booster::Linear => Value::object([
+            ("boosted_rounds", Value::Integer(model.round_ends.len() as i64)),
+            ("weights", Value::numbers(model.linear.iter().flatten().copied())),
+        ]),
+    };
     let learner = Value::object([
         ("attributes", Value::object(attributes.chain(extras))),
         ("feature_names", Value::texts(schema.names.iter().flatten())),
         ("feature_types", categories::write_types(schema, &model.feature_types)),
         (
             "gradient_booster",
-            Value::object([("model", write_forest(model, trees)), ("name", Value::text("gbtree"))]),
+            Value::object([("model", booster), ("name", Value::text(params.booster))]),
         ),
         ("learner_model_param", sizes),
         ("objective", Value::object(objective)),
@@ -69,9 +78,12 @@ fn objective_parameter(params: &Params) -> (&'static str, &'static str, String) 
 
 fn write_forest<'a>(model: &Model, trees: Value<'a>) -> Value<'a> {
     let count = model.trees.len();
-    let in_first = model.round_ends.first().copied().unwrap_or(0);
-    let is_even = zip(1.., &model.round_ends).all(|(rounds, &end)| end == rounds * in_first);
-    let parallel = in_first.checked_div(model.outputs).filter(|_| is_even).unwrap_or(1).max(1);
+    // XGBoost sizes a round of leaf indices by this.
+    let of_first_output = |round: &[Tree]| round.iter().filter(|tree| tree.output == 0).count();
+    let mut rounds = zip(once(&0).chain(&model.round_ends), &model.round_ends)
+        .map(|(&start, &end)| of_first_output(&model.trees[start..end]));
+    let parallel = rounds.next().filter(|&first| rounds.all(|other| other == first));
+    let parallel = parallel.unwrap_or(model.params.num_parallel_tree as usize).max(1);
     let sizes = [("num_parallel_tree", Value::text(parallel)), ("num_trees", Value::text(count))];
     Value::object([
         ("cats", categories::write_names(&model.schema)),
@@ -87,13 +99,11 @@ pub(super) fn read(document: Field<'_>) -> Result<Model> {
     // XGBoost's snapshots wrap the model together with its configuration.
     let learner = document.find("Model").unwrap_or(document).get("learner")?;
     let booster = learner.get("gradient_booster")?;
-    let forest = match booster.get("name")?.text()? {
-        "gbtree" => booster.get("model")?,
-        "dart" => booster.get("gbtree")?.get("model")?,
-        other => bail!("booster `{}` is not supported yet; only trees are", other.escape_debug()),
-    };
+    let name = booster.get("name")?.text()?;
+    let forest = booster.find("gbtree").unwrap_or(booster).get("model")?;
     let sizes = learner.get("learner_model_param")?;
-    let (params, base_score) = read_objective(learner.get("objective")?, sizes)?;
+    let (mut params, base_score) = read_objective(learner.get("objective")?, sizes)?;
+    params.set("booster", name)?;
 
     let texts = |key| learner.find(key).map_or(Ok(Vec::new()), Field::texts);
     let feature_types = texts("feature_types")?;
@@ -104,10 +114,23 @@ pub(super) fn read(document: Field<'_>) -> Result<Model> {
     };
     let mut model = Model { feature_types, ..Model::new(schema, params, base_score) };
 
-    // The weights of dropout moved into the forest in XGBoost 3.4.
-    let weights = booster.find("weight_drop").or(forest.find("weight_drop"));
-    model.trees = read_trees(forest, &weights.map_or(Ok(Vec::new()), Field::floats)?)?;
-    model.round_ends = read_rounds(forest, model.trees.len(), model.outputs)?;
+    if model.params.booster == Booster::Linear {
+        model.linear = Some(forest.get("weights")?.floats()?);
+        let rounds = forest.find("boosted_rounds").map_or(Ok(0), Field::integer)?;
+        ensure!(
+            (0..=MOST_LINEAR_ROUNDS).contains(&rounds),
+            "the model claims {rounds} rounds; the limit is {MOST_LINEAR_ROUNDS}"
+        );
+        model.round_ends = vec![0; rounds as usize];
+    } else {
+        // The weights of dropout moved into the forest in XGBoost 3.4.
+        let weights = booster.find("weight_drop").or(forest.find("weight_drop"));
+        model.trees = read_trees(forest, &weights.map_or(Ok(Vec::new()), Field::floats)?)?;
+        model.round_ends = read_rounds(forest, &model)?;
+        if let Some(parallel) = forest.get("gbtree_model_param")?.find("num_parallel_tree") {
+            model.params.set("num_parallel_tree", parallel.text()?)?;
+        }
+    }
 
     for (key, value) in learner.get("attributes")?.entries()? {
         model.attributes.insert(key.into(), value.text()?.into());
@@ -166,9 +189,11 @@ fn read_trees(forest: Field<'_>, weights: &[f32]) -> Result<Vec<Tree>> {
     Cpu::new(0)?.for_work(count * 2000).map(trees.enumerate(), read)?.into_iter().collect()
 }
 
-fn read_rounds(forest: Field<'_>, trees: usize, outputs: usize) -> Result<Vec<usize>> {
+fn read_rounds(forest: Field<'_>, model: &Model) -> Result<Vec<usize>> {
+    let (trees, outputs) = (model.trees.len(), model.outputs);
+    let has_vectors = model.trees.iter().any(Tree::is_vector);
     ensure!(
-        trees == 0 || trees >= outputs,
+        trees == 0 || trees >= outputs || has_vectors,
         "the model has {outputs} outputs, but only {trees} trees"
     );
     if let Some(field) = forest.find("iteration_indptr") {

@@ -39,6 +39,14 @@ pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
         default_lefts[id] = split.default_left.into();
         split.children.iter().for_each(|&child| parents[child as usize] = id as i32);
     }
+    let mut leaf_weights = Vec::new();
+    if tree.is_vector() {
+        parents[0] = NO_CHILD;
+        for (row, id) in (0..count).filter(|&id| lefts[id] == NO_CHILD).enumerate() {
+            rights[id] = row as i32;
+            leaf_weights.extend(tree.values(id));
+        }
+    }
     let mut pruned = 0;
     for id in 1..count {
         if parents[id] == NONE && lefts[id] == NO_CHILD {
@@ -52,10 +60,17 @@ pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
         ("num_deleted", pruned),
         ("num_feature", columns),
         ("num_nodes", count),
-        ("size_leaf_vector", 1),
+        ("size_leaf_vector", tree.width()),
     ];
-    Value::object([
-        ("base_weights", Value::numbers(tree.nodes.iter().map(|node| node.value))),
+    let (weights, leaf_weights) = match tree.is_vector() {
+        true => (
+            Value::numbers(tree.vectors.iter().copied()),
+            Some(Value::numbers::<f32>(leaf_weights)),
+        ),
+        false => (Value::numbers(tree.nodes.iter().map(|node| node.value)), None),
+    };
+    let fields = [
+        ("base_weights", weights),
         ("categories", Value::numbers(sets.codes)),
         ("categories_nodes", Value::numbers(sets.nodes)),
         ("categories_segments", Value::numbers(sets.starts)),
@@ -71,29 +86,34 @@ pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
         ("split_type", Value::numbers(is_categorical)),
         ("sum_hessian", Value::numbers(tree.nodes.iter().map(|node| node.cover))),
         ("tree_param", Value::object(sizes.map(|(key, size)| (key, Value::text(size))))),
-    ])
+    ];
+    Value::object(fields.into_iter().chain(leaf_weights.map(|values| ("leaf_weights", values))))
 }
 
 /// Every leaf is multiplied by `weight`, which rounds just as XGBoost's dropout does.
 pub(super) fn read(tree: Field<'_>, output: usize, weight: f32) -> Result<Tree> {
     let sizes = tree.get("tree_param")?;
-    ensure!(
-        sizes.parse_or("size_leaf_vector", 1_usize)? <= 1,
-        "vector leaves are not supported yet; train with `multi_strategy=one_output_per_tree`"
-    );
+    let width = sizes.parse_or("size_leaf_vector", 1_usize)?;
     let count: usize = sizes.get("num_nodes")?.parse()?;
     let floats = |key| per_node(tree, key, count, Field::floats);
     let integers = |key| per_node(tree, key, count, Field::integers);
-    let (conditions, weights) = (floats("split_conditions")?, floats("base_weights")?);
-    let (gains, covers) = (floats("loss_changes")?, floats("sum_hessian")?);
+    let conditions = floats("split_conditions")?;
+    let weights = if width > 1 { vec![0.0; count] } else { floats("base_weights")? };
+    // Vector trees had no statistics before XGBoost 3.2.
+    let statistics = |key| match tree.find(key) {
+        None if width > 1 => Ok(vec![0.0; count]),
+        _ => floats(key),
+    };
+    let (gains, covers) = (statistics("loss_changes")?, statistics("sum_hessian")?);
     let (lefts, rights) = (integers("left_children")?, integers("right_children")?);
     let (features, default_lefts) = (integers("split_indices")?, integers("default_left")?);
     let (is_categorical, sets) = match tree.find("split_type") {
         Some(_) => (integers("split_type")?, Sets::read(tree)?),
         None => (vec![0; count], Sets::default()),
     };
-    let leaf = |(value, &cover)| Node { split: None, value: value * weight, cover };
-    let mut nodes: Vec<_> = conditions.iter().zip(&covers).map(leaf).collect();
+    let leaf = |(&value, &cover)| Node { split: None, value, cover };
+    let values = if width > 1 { &weights } else { &conditions };
+    let mut nodes: Vec<_> = values.iter().zip(&covers).map(leaf).collect();
     for (id, node) in nodes.iter_mut().enumerate().filter(|&(id, _)| lefts[id] != NO_CHILD.into()) {
         let index = |value: i64| {
             u32::try_from(value).map_err(|_| error!("node {id} holds the index {value}"))
@@ -114,7 +134,32 @@ pub(super) fn read(tree: Field<'_>, output: usize, weight: f32) -> Result<Tree> 
             gain: gains[id],
         });
     }
-    Ok(Tree { output, nodes })
+    let vectors = if width > 1 { read_vectors(tree, &nodes, &rights, width)? } else { Vec::new() };
+    let mut tree = Tree { output, nodes, vectors, weight };
+    if weight != 1.0 && count > 0 {
+        tree.scale_leaves(weight);
+    }
+    Ok(tree)
+}
+
+/// `width` values for each node. A leaf's right child is its row in `leaf_weights`.
+fn read_vectors(tree: Field<'_>, nodes: &[Node], rights: &[i64], width: usize) -> Result<Vec<f32>> {
+    let (weights, size) = (tree.get("base_weights")?.floats()?, nodes.len().saturating_mul(width));
+    let Some(leaves) = tree.find("leaf_weights").map(Field::floats).transpose()? else {
+        ensure!(weights.len() == size, "it has too few or too many `base_weights`");
+        return Ok(weights);
+    };
+    // Over half of a tree's nodes are leaves.
+    ensure!(size / 2 <= leaves.len(), "it has too few `leaf_weights`");
+    // A tree that was grown on reduced gradients has fewer weights for its branches.
+    let mut vectors = if weights.len() == size { weights } else { vec![0.0; size] };
+    for id in (0..nodes.len()).filter(|&id| nodes[id].split.is_none()) {
+        let row =
+            usize::try_from(rights[id]).ok().and_then(|row| leaves.chunks_exact(width).nth(row));
+        let row = row.ok_or_else(|| error!("leaf {id} is not among its `leaf_weights`"))?;
+        vectors[id * width..][..width].copy_from_slice(row);
+    }
+    Ok(vectors)
 }
 
 fn per_node<'a, T>(

@@ -55,7 +55,7 @@ impl Regulariser {
             if params.longest_step() > 0.0 { params.longest_step().into() } else { f64::INFINITY };
         let is_free = most.is_infinite() && params.monotone_constraints.iter().all(|&way| way == 0);
         Self {
-            lambda: params.lambda.into(),
+            lambda: params.l2_penalty().into(),
             alpha: params.alpha.into(),
             least: -most,
             most,

@@ -230,7 +230,7 @@ pub(crate) fn grow(
     };
 
     let total = source.start(RowSample::new(params.subsample, by_row), &features)?;
-    let mut tree = Tree { output, nodes: vec![leaf(total, rules.regulariser.weight(total))] };
+    let mut tree = Tree::new(output, vec![leaf(total, rules.regulariser.weight(total))]);
     let mut queries = Vec::from_iter(ask(0, None, total, 0, Limits::at_root(rules.regulariser)));
     let mut waiting = BinaryHeap::new();
     while splits_left > 0 && !(queries.is_empty() && waiting.is_empty()) {
@@ -274,7 +274,7 @@ pub(crate) fn grow(
         }
     }
     let leaves = tree.nodes.iter_mut().filter(|node| node.split.is_none());
-    leaves.for_each(|leaf| leaf.value *= params.eta);
+    leaves.for_each(|leaf| leaf.value *= params.learning_rate());
     tree.nodes.shrink_to_fit();
     Ok(tree)
 }

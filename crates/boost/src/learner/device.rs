@@ -6,7 +6,8 @@
 use tensorwood_base::Result;
 use tensorwood_cuda::Gpu;
 
-use super::{Learner, PredictOptions, Prediction};
+use super::request::Request;
+use super::{Learner, Output, PredictOptions, Prediction, Rows};
 use crate::cuda::Input;
 use crate::grow::Start;
 use crate::{Device, DeviceTable};
@@ -43,6 +44,16 @@ impl Learner {
         table.map(|table| Gpu::open(table.ordinal())).transpose()
     }
 
+    /// The rows of `request` with the GPU that should read them, if they are on one.
+    pub(super) fn device_input<'a>(
+        &'a self,
+        request: &Request<'a>,
+    ) -> Result<Option<(Gpu, Input<'a>)>> {
+        let Rows::Dataset(data) = request.rows else { return Ok(None) };
+        let input = |table| Input::Device(table, &self.model.schema, request.reading);
+        Ok(self.gpu_for(data.on_device())?.zip(data.on_device().map(input)))
+    }
+
     /// The GPU that should take `rows` rows from the host.
     pub(super) fn gpu_for_rows(&self, rows: usize) -> Result<Option<Gpu>> {
         if rows < FEWEST_UPLOADED { Ok(None) } else { self.params().device.gpu() }
@@ -55,11 +66,16 @@ impl Learner {
         options: &PredictOptions,
         base_margin: Option<&[f32]>,
     ) -> Result<Option<DeviceTable<'static>>> {
+        let is_summed =
+            matches!(options.output, Output::Value | Output::Margin) && !options.training;
+        if !is_summed || self.model.linear.is_some() || self.predictor().has_vectors {
+            return Ok(None);
+        }
         let start = match base_margin {
             Some(_) => Start::Margins(self.starting_margins(input.rows(), base_margin)?),
             None => Start::Intercept(&self.intercept),
         };
-        let objective = (!options.margin).then_some(self.params().objective);
+        let objective = (options.output == Output::Value).then_some(self.params().objective);
         self.predictor().on_device(gpu, &self.model.trees)?.predict(
             input,
             self.trees_of(options)?,

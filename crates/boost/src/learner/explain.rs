@@ -2,66 +2,37 @@
 
 use std::ops::Range;
 
-use tensorwood_base::{Cpu, Result};
+use tensorwood_base::{Cpu, Result, ensure};
 use tensorwood_cuda::Gpu;
-use tensorwood_table::{Table, View};
+use tensorwood_table::View;
 
-use super::{Learner, PredictOptions, Prediction};
-use crate::Dataset;
+use super::request::Request;
+use super::{Learner, Output, Prediction};
 use crate::cuda::{DevicePlan, Input, OnGpu};
 use crate::explain::{Plan, credit, zeros};
 
 impl Learner {
-    /// The exact SHAP values of a table's rows, as XGBoost's `pred_contribs` gives them.
-    ///
-    /// For each output in turn, a row has a value for each of the model's columns and then the
-    /// bias. These add up to the output's margin, whatever `options.margin` is.
-    ///
-    /// # Errors
-    ///
-    /// As [`predict_table`](Self::predict_table), or if a node's cover is negative or the values
-    /// do not fit in memory.
-    pub fn explain_table(&self, table: &Table, options: &PredictOptions) -> Result<Prediction> {
-        let (model, cpu, trees) = (self.fitted()?, self.cpu()?, self.trees_of(options)?);
-        let view = model.schema.view(table, self.reading(options))?;
-        self.with_biases(table.rows(), trees.clone(), options.base_margin, |values| {
-            self.credit(cpu, trees, &view, values)
-        })
-    }
-
-    /// The exact SHAP values of a dataset's rows, laid out as by
-    /// [`explain_table`](Self::explain_table).
-    ///
-    /// # Errors
-    ///
-    /// As `explain_table` and [`predict`](Self::predict).
-    pub fn explain(&self, data: &Dataset, options: &PredictOptions) -> Result<Prediction> {
-        let (model, cpu, trees) = (self.fitted()?, self.cpu()?, self.trees_of(options)?);
-        let reading = options.adjust(data.reading(model));
-        data.check_resolves(&model.schema, reading, &model.trees[trees.clone()])?;
-        let base_margin = options.base_margin.or(data.base_margin());
-        self.with_biases(data.rows(), trees.clone(), base_margin, |values| {
-            if let Some((gpu, table)) = self.gpu_for(data.on_device())?.zip(data.on_device())
-                && self.credit_on(
-                    &gpu,
-                    cpu,
-                    trees.clone(),
-                    Input::Device(table, &model.schema, reading),
-                    values,
-                )?
-            {
-                return Ok(());
-            }
-            let per_row = model.outputs * (model.schema.columns + 1);
-            data.for_each_view(&model.schema, reading, |rows, view| {
-                self.credit(
-                    cpu,
-                    trees.clone(),
-                    view,
-                    &mut values[rows.start * per_row..rows.end * per_row],
-                )
-            })
-        })
+    /// One of the four kinds of explanation, in `out`.
+    pub(super) fn explain(&self, request: &Request, out: &mut Prediction) -> Result<()> {
+        let (model, cpu, trees) = (&self.model, request.cpu, &request.trees);
+        ensure!(
+            request.options.output == Output::Contributions
+                && model.linear.is_none()
+                && !self.predictor().has_vectors,
+            "only exact SHAP values of scalar trees are supported so far"
+        );
+        *out =
+            self.with_biases(request.rows.count(), trees.clone(), request.base_margin, |values| {
+                if let Some((gpu, input)) = self.device_input(request)?
+                    && self.credit_on(&gpu, cpu, trees.clone(), input, values)?
+                {
+                    return Ok(());
+                }
+                request.for_each_view(values, |view, values| {
+                    self.credit(cpu, trees.clone(), view, values)
+                })
+            })?;
+        Ok(())
     }
 
     /// SHAP values that start as zeros, get their credits from `credit`, and then their biases.

@@ -3,8 +3,10 @@
 mod boost;
 mod cache;
 mod device;
+mod dropout;
 mod explain;
 mod predict;
+mod request;
 mod train;
 
 use std::collections::BTreeMap;
@@ -13,7 +15,7 @@ use std::sync::OnceLock;
 
 use boost::Trainer;
 use cache::Margins;
-pub use predict::{PredictOptions, Prediction};
+pub use request::{Output, PredictOptions, Prediction, Rows};
 use tensorwood_base::{Cpu, Result, ensure, error};
 use tensorwood_table::Schema;
 pub use train::{EarlyStopping, Score, Training};
@@ -236,6 +238,10 @@ impl Learner {
     /// If there is no model yet, or it lacks one of the rounds.
     pub fn slice(&self, rounds: impl IntoIterator<Item = usize>) -> Result<Self> {
         let whole = self.fitted()?;
+        ensure!(
+            whole.linear.is_none(),
+            "a linear model cannot be sliced, as it keeps only its last weights"
+        );
         let mut model = Model {
             attributes: whole.attributes.clone(),
             label: whole.label.clone(),

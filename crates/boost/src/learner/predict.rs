@@ -2,110 +2,162 @@
 
 use std::ops::Range;
 
-use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_base::{Cpu, Result, bail, ensure};
 use tensorwood_table::{Reading, Table, View};
 
-use super::Learner;
 use super::cache::transposed;
+use super::request::Request;
+use super::{Learner, Output, PredictOptions, Prediction, Rows};
 use crate::cuda::Input;
 use crate::dataset::check_base_margin;
 use crate::predict::Predictor;
-use crate::{Dataset, Objective};
-
-/// What to predict. The default is the objective's prediction from every round.
-#[derive(Clone, Debug, Default)]
-pub struct PredictOptions<'a> {
-    /// Whether to give margins, before the objective turns them into probabilities or classes.
-    pub margin: bool,
-    /// The rounds whose trees count. The intercept always does.
-    pub rounds: Option<Range<usize>>,
-    /// Margins that replace the intercept and any that a dataset has, row after row.
-    pub base_margin: Option<&'a [f32]>,
-    /// A number that means missing, in place of the one that the model was trained with.
-    pub missing: Option<f32>,
-    /// Whether to match columns by position even if they have names.
-    pub ignore_names: bool,
-}
-
-/// A matrix with a row for each row of the data.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Prediction {
-    /// Row after row.
-    pub values: Vec<f32>,
-    /// The values in a row.
-    pub columns: usize,
-}
+use crate::{Dataset, Objective, linear};
 
 impl Learner {
     /// Predicts the rows of a table where they lie, with no copy.
     ///
     /// # Errors
     ///
-    /// If there is no model, the table does not have its columns, an option is out of range, or
-    /// the call is interrupted.
+    /// As [`predict_into`](Self::predict_into).
     pub fn predict_table(&self, table: &Table, options: &PredictOptions) -> Result<Prediction> {
-        let (model, cpu) = (self.fitted()?, self.cpu()?);
-        let view = model.schema.view(table, self.reading(options))?;
-        if let Some(gpu) = self.gpu_for_rows(table.rows())?
-            && let Some(values) =
-                self.predict_on(&gpu, Input::Host(cpu, &view), options, options.base_margin)?
-        {
-            return Prediction::download(&values);
-        }
-        let mut values = self.starting_margins(table.rows(), options.base_margin)?;
-        self.predict_view(cpu, &view, options, &mut values)?;
-        Ok(self.prediction(cpu, options, values))
+        let mut prediction = Prediction::default();
+        self.predict_into(Rows::Table(table), options, &mut prediction).map(|()| prediction)
     }
 
     /// Predicts the rows of a dataset.
     ///
     /// # Errors
     ///
-    /// As [`predict_table`](Self::predict_table), or if the dataset is binned too coarsely to tell
-    /// which side of a split a row is on.
+    /// As [`predict_into`](Self::predict_into).
     pub fn predict(&self, data: &Dataset, options: &PredictOptions) -> Result<Prediction> {
-        let (model, cpu) = (self.fitted()?, self.cpu()?);
-        let trees = self.trees_of(options)?;
-        let is_plain =
-            options.base_margin.is_none() && options.missing.is_none() && !options.ignore_names;
-        if is_plain
-            && !trees.is_empty()
-            && trees.len() == model.trees.len()
-            && let Some(margins) = self.current_margins(data)?
-        {
-            let mut values = transposed(&margins, data.rows());
-            self.transform(cpu, options, &mut values);
-            return Ok(self.prediction(cpu, options, values));
+        let mut prediction = Prediction::default();
+        self.predict_into(Rows::Dataset(data), options, &mut prediction).map(|()| prediction)
+    }
+
+    /// Predicts into the memory of an earlier prediction.
+    ///
+    /// # Errors
+    ///
+    /// If there is no model, the rows do not have its columns or are binned too coarsely to tell
+    /// which side of a split they are on, an option is out of range, the result does not fit in
+    /// memory, or the call is interrupted.
+    pub fn predict_into(
+        &self,
+        rows: Rows,
+        options: &PredictOptions,
+        out: &mut Prediction,
+    ) -> Result<()> {
+        let request = Request::new(self, rows, options)?;
+        match options.output {
+            Output::Value | Output::Margin => self.add_up(&request, out),
+            Output::Leaves => self.find_leaves(&request, out),
+            _ => self.explain(&request, out),
         }
-        let reading = options.adjust(data.reading(model));
-        data.check_resolves(&model.schema, reading, &model.trees[trees])?;
-        let base_margin = options.base_margin.or(data.base_margin());
-        if let Some((gpu, table)) = self.gpu_for(data.on_device())?.zip(data.on_device())
-            && let Some(values) = self.predict_on(
-                &gpu,
-                Input::Device(table, &model.schema, reading),
-                options,
-                base_margin,
-            )?
-        {
-            return Prediction::download(&values);
+    }
+
+    /// The shape that XGBoost gives a prediction of `rows` rows. Unless it is `strict`, a
+    /// dimension that only counts one output is left out.
+    ///
+    /// # Errors
+    ///
+    /// If there is no model, the rounds are out of range, or a strict shape is asked for leaves
+    /// whose rounds are not alike.
+    pub fn shape(&self, rows: usize, options: &PredictOptions, strict: bool) -> Result<Vec<usize>> {
+        let model = self.fitted()?;
+        let (outputs, credits) = (model.outputs, model.schema.columns + 1);
+        let mut shape = match options.output {
+            Output::Value if model.params.objective == Objective::Softmax => vec![rows, 1],
+            Output::Value | Output::Margin => vec![rows, outputs],
+            Output::Contributions | Output::ApproximateContributions => {
+                vec![rows, outputs, credits]
+            }
+            Output::Interactions | Output::ApproximateInteractions => {
+                vec![rows, outputs, credits, credits]
+            }
+            Output::Leaves if strict => {
+                let trees = &model.trees[self.trees_of(options)?];
+                let rounds = options.rounds.as_ref().map_or(self.rounds(), Range::len);
+                let parallel = trees.len().checked_div(rounds * outputs).unwrap_or(1);
+                ensure!(
+                    rounds * outputs * parallel == trees.len()
+                        && !trees.iter().any(|tree| tree.is_vector()),
+                    "`strict_shape` needs rounds with as many trees for each output, and no vector leaf; turn it off"
+                );
+                vec![rows, rounds, outputs, parallel]
+            }
+            Output::Leaves => vec![rows, self.trees_of(options)?.len()],
+        };
+        if !strict && shape[1] == 1 {
+            shape.remove(1);
         }
-        let mut values = self.starting_margins(data.rows(), base_margin)?;
-        let gpu = self.gpu_for_rows(data.rows())?;
-        data.for_each_view(&model.schema, reading, |rows, view| {
-            let values = &mut values[rows.start * model.outputs..rows.end * model.outputs];
-            let margins = PredictOptions { margin: true, ..options.clone() };
-            if let Some(gpu) = &gpu
-                && let Some(added) =
-                    self.predict_on(gpu, Input::Host(cpu, view), &margins, Some(values))?
-            {
+        Ok(shape)
+    }
+
+    fn add_up(&self, request: &Request, out: &mut Prediction) -> Result<()> {
+        let Request { cpu, options, .. } = *request;
+        let (rows, outputs) = (request.rows.count(), self.model.outputs);
+        if let Some(margins) = request.cached_margins()? {
+            out.values = transposed(&margins, rows);
+            self.transform(cpu, options, &mut out.values);
+        } else if let Some((gpu, input)) = self.device_input(request)?
+            && let Some(values) = self.predict_on(&gpu, input, options, request.base_margin)?
+        {
+            *out = Prediction::download(&values)?;
+            return Ok(());
+        } else {
+            self.start_margins(rows, request.base_margin, &mut out.values)?;
+            request.for_each_view(&mut out.values, |view, values| {
+                self.add_view(request, view, values)
+            })?;
+        }
+        out.columns = outputs;
+        // Choosing a class shortens the rows, so it cannot be done block by block.
+        if (options.output, self.params().objective) == (Output::Value, Objective::Softmax) {
+            out.columns = Objective::Softmax.transform(cpu.level(), &mut out.values, outputs);
+            out.values.truncate(rows * out.columns);
+        }
+        Ok(())
+    }
+
+    fn add_view(&self, request: &Request, view: &View, values: &mut [f32]) -> Result<()> {
+        let (Request { cpu, options, .. }, model) = (request, &self.model);
+        let finish = |block: &mut [f32]| self.transform(*cpu, options, block);
+        if let Some(weights) = &model.linear {
+            return linear::add(*cpu, weights, view, values, finish);
+        }
+        if options.training
+            && let Some(kept) = self.kept_trees(request.trees.clone())
+        {
+            return Predictor::new(&kept, model.outputs).add(
+                *cpu,
+                &kept,
+                0..kept.len(),
+                view,
+                values,
+                finish,
+            );
+        }
+        if let Some(gpu) = self.gpu_for_rows(view.rows())? {
+            let margins = PredictOptions { output: Output::Margin, ..(*options).clone() };
+            let given = request.base_margin.map(|_| &*values);
+            if let Some(added) = self.predict_on(&gpu, Input::Host(*cpu, view), &margins, given)? {
                 values.copy_from_slice(&added.to_f32()?);
-                self.transform(cpu, options, values);
+                finish(values);
                 return Ok(());
             }
-            self.predict_view(cpu, view, options, values)
-        })?;
-        Ok(self.prediction(cpu, options, values))
+        }
+        self.predictor().add(*cpu, &model.trees, request.trees.clone(), view, values, finish)
+    }
+
+    fn find_leaves(&self, request: &Request, out: &mut Prediction) -> Result<()> {
+        if self.model.linear.is_some() {
+            bail!("a linear model has no leaves");
+        }
+        out.reset(request.rows.count(), request.trees.len())?;
+        let leaves = self.predictor().leaves(&self.model.trees);
+        request.for_each_view(&mut out.values, |view, ids| {
+            leaves.find(request.cpu, request.trees.clone(), view, ids)
+        })
     }
 
     /// The margins of `rows` rows before the first tree, row after row.
@@ -114,15 +166,35 @@ impl Learner {
         rows: usize,
         base_margin: Option<&[f32]>,
     ) -> Result<Vec<f32>> {
-        let Some(given) = base_margin else { return Ok(self.intercept.repeat(rows)) };
-        check_base_margin(rows, base_margin)?;
+        let mut margins = Vec::new();
+        self.start_margins(rows, base_margin, &mut margins).map(|()| margins)
+    }
+
+    fn start_margins(
+        &self,
+        rows: usize,
+        base_margin: Option<&[f32]>,
+        margins: &mut Vec<f32>,
+    ) -> Result<()> {
         let outputs = self.model.outputs;
-        ensure!(
-            given.len() == rows * outputs,
-            "the model has {outputs} outputs, but there are {} base margins a row; give one for each output",
-            given.len() / rows.max(1)
-        );
-        Ok(given.to_vec())
+        margins.clear();
+        match (base_margin, &self.intercept[..]) {
+            (None, &[intercept]) => margins.resize(rows, intercept),
+            (None, intercept) => {
+                margins.reserve(rows * outputs);
+                (0..rows).for_each(|_| margins.extend_from_slice(intercept));
+            }
+            (Some(given), _) => {
+                check_base_margin(rows, base_margin)?;
+                ensure!(
+                    given.len() == rows * outputs,
+                    "the model has {outputs} outputs, but there are {} base margins a row; give one for each output",
+                    given.len() / rows.max(1)
+                );
+                margins.extend_from_slice(given);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn trees_of(&self, options: &PredictOptions) -> Result<Range<usize>> {
@@ -133,6 +205,10 @@ impl Learner {
         ensure!(
             start <= end && end <= rounds,
             "rounds {start} to {end} are not among the model's {rounds}"
+        );
+        ensure!(
+            self.model.linear.is_none() || (start, end) == (0, rounds),
+            "a linear model keeps only its last weights, so it cannot predict from rounds {start} to {end}"
         );
         let before =
             |round: usize| round.checked_sub(1).map_or(0, |last| self.model.round_ends[last]);
@@ -148,44 +224,10 @@ impl Learner {
         options.adjust(Reading { unseen: self.params().unseen_category, ..Reading::default() })
     }
 
-    fn predict_view(
-        &self,
-        cpu: Cpu,
-        view: &View,
-        options: &PredictOptions,
-        values: &mut [f32],
-    ) -> Result<()> {
-        let trees = &self.model.trees;
-        self.predictor().add(cpu, trees, self.trees_of(options)?, view, values, |block| {
-            self.transform(cpu, options, block)
-        })
-    }
-
-    /// Choosing a class shortens the rows, so [`prediction`](Self::prediction) does that.
     fn transform(&self, cpu: Cpu, options: &PredictOptions, values: &mut [f32]) {
         let objective = self.params().objective;
-        if !options.margin && objective != Objective::Softmax {
+        if options.output == Output::Value && objective != Objective::Softmax {
             objective.transform(cpu.level(), values, self.model.outputs);
-        }
-    }
-
-    fn prediction(&self, cpu: Cpu, options: &PredictOptions, mut values: Vec<f32>) -> Prediction {
-        let (objective, outputs) = (self.params().objective, self.model.outputs);
-        if options.margin || objective != Objective::Softmax {
-            return Prediction { values, columns: outputs };
-        }
-        let columns = objective.transform(cpu.level(), &mut values, outputs);
-        values.truncate(values.len() / outputs * columns);
-        Prediction { values, columns }
-    }
-}
-
-impl PredictOptions<'_> {
-    pub(super) fn adjust(&self, reading: Reading) -> Reading {
-        Reading {
-            missing: self.missing.or(reading.missing),
-            match_names: !self.ignore_names,
-            ..reading
         }
     }
 }

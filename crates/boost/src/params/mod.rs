@@ -1,5 +1,6 @@
 //! Training parameters, under XGBoost's names and with its defaults.
 
+pub(crate) mod choices;
 mod table;
 pub(crate) mod text;
 
@@ -7,21 +8,15 @@ use tensorwood_base::warning::warn;
 use tensorwood_base::{Result, ensure, suggestion};
 use tensorwood_table::Unseen;
 
+use self::choices::{
+    AftDistribution, Booster, DefaultDirection, FeatureSelector, GrowPolicy, MultiStrategy,
+    NormalizeType, PairMethod, ProcessType, SampleType, SamplingMethod, TreeMethod, Updater,
+};
 use self::table::{BUILT, NOT_BUILT};
 use crate::{Metric, Objective};
 
 /// The most outputs that a model may have.
 pub(crate) const MOST_OUTPUTS: usize = 1 << 20;
-
-/// Which leaf a tree splits next.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum GrowPolicy {
-    /// The shallowest.
-    #[default]
-    Depthwise,
-    /// The one with the greatest gain.
-    Lossguide,
-}
 
 /// Where to compute. The results are the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,7 +44,7 @@ impl std::fmt::Display for Device {
 ///
 /// let mut params = Params { max_depth: 4, ..Params::default() };
 /// params.set_all([("learning_rate", "0.1"), ("num_class", "3")])?;
-/// assert_eq!((params.eta, params.objective), (0.1, Objective::Softmax));
+/// assert_eq!((params.eta, params.objective), (Some(0.1), Objective::Softmax));
 /// # Ok::<(), tensorwood_base::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
@@ -70,17 +65,54 @@ pub struct Params {
     pub eval_metric: Vec<Metric>,
     /// Whether an empty `eval_metric` means none, rather than the objective's own.
     pub disable_default_eval_metric: bool,
-    /// The slope of the metric `mphe`.
+    /// The slope of `reg:pseudohubererror` and of the metric `mphe`.
     pub huber_slope: f32,
     /// The power of the mean that the variance follows under `reg:tweedie`, from 1 to 2.
     pub tweedie_variance_power: f32,
-    /// The learning rate, which multiplies every leaf.
-    pub eta: f32,
+    /// The ascending quantiles that `reg:quantileerror` predicts.
+    pub quantile_alpha: Vec<f32>,
+    /// The ascending expectiles that `reg:expectileerror` predicts.
+    pub expectile_alpha: Vec<f32>,
+    /// The noise under `survival:aft`.
+    pub aft_loss_distribution: AftDistribution,
+    /// The scale of that noise.
+    pub aft_loss_distribution_scale: f32,
+    /// How ranking picks pairs.
+    pub lambdarank_pair_method: PairMethod,
+    /// How many of the highest ranked documents are paired, or how many pairs each document gets.
+    /// Unset, it is 32 for `topk` and 1 for `mean`.
+    pub lambdarank_num_pair_per_sample: Option<u32>,
+    /// Whether ranking estimates, and corrects for, the effect of position on clicks.
+    pub lambdarank_unbiased: bool,
+    /// Whether a query's gradients are scaled down as its pairs add up.
+    pub lambdarank_normalization: bool,
+    /// Whether a pair's weight is divided by the difference of its scores.
+    pub lambdarank_score_normalization: bool,
+    /// Draws the estimated effects of position towards 1.
+    pub lambdarank_bias_norm: f32,
+    /// Whether NDCG's gain is `2^label - 1`, rather than the label.
+    pub ndcg_exp_gain: bool,
+    /// The kind of model.
+    pub booster: Booster,
+    /// Which thresholds a split may have.
+    pub tree_method: TreeMethod,
+    /// The steps of a round. If there are any, they outrank `tree_method`.
+    pub updater: Vec<Updater>,
+    /// Whether rounds grow trees, or revise those that the model has.
+    pub process_type: ProcessType,
+    /// Whether the `refresh` updater changes leaves as well as statistics.
+    pub refresh_leaf: bool,
+    /// How trees serve several outputs.
+    pub multi_strategy: MultiStrategy,
+    /// The trees that a round grows on the same gradients, which share the learning rate.
+    pub num_parallel_tree: u32,
+    /// The learning rate, which multiplies every step. Unset, it is 0.3, or 0.5 for a linear model.
+    pub eta: Option<f32>,
     /// The least gain for which a leaf is split.
     pub gamma: f32,
-    /// The L2 penalty on leaf weights.
-    pub lambda: f32,
-    /// The L1 penalty on leaf weights.
+    /// The L2 penalty on weights. Unset, it is 1, or 0 for a linear model.
+    pub lambda: Option<f32>,
+    /// The L1 penalty on weights.
     pub alpha: f32,
     /// The least sum of Hessians in a child.
     pub min_child_weight: f32,
@@ -89,6 +121,8 @@ pub struct Params {
     pub max_delta_step: Option<f32>,
     /// The share of rows that each tree sees.
     pub subsample: f32,
+    /// How those rows are picked.
+    pub sampling_method: SamplingMethod,
     /// The share of columns that each tree sees.
     pub colsample_bytree: f32,
     /// The share of its tree's columns that each level sees.
@@ -112,6 +146,26 @@ pub struct Params {
     pub monotone_constraints: Vec<i8>,
     /// Groups of columns. If there are any, the columns on a path through a tree share a group.
     pub interaction_constraints: Vec<Vec<u32>>,
+    /// Where the exact method sends missing values.
+    pub default_direction: DefaultDirection,
+    /// The most histograms that are kept for subtraction. It changes memory and time, not the model.
+    pub max_cached_hist_node: u32,
+    /// The chance that a round leaves each earlier tree out of its gradients.
+    pub rate_drop: f32,
+    /// The chance that a round drops no tree after all.
+    pub skip_drop: f32,
+    /// Whether a round that is not skipped drops at least one tree.
+    pub one_drop: bool,
+    /// How dropout picks trees.
+    pub sample_type: SampleType,
+    /// What a new tree weighs after dropout.
+    pub normalize_type: NormalizeType,
+    /// The order in which linear weights move.
+    pub feature_selector: FeatureSelector,
+    /// How many weights `greedy` and `thrifty` move in a round; 0 is all.
+    pub top_k: u32,
+    /// A linear model stops changing once no weight moves by more than this in a round.
+    pub tolerance: f32,
     /// Decides which rows and columns are sampled.
     pub seed: u64,
     /// What prediction does with a category that training never saw.
@@ -204,6 +258,16 @@ impl Params {
             self.objective
         );
         self.objective.base_margins(self.base_score.as_deref().unwrap_or_default()).map(drop)
+    }
+
+    /// `eta`, or the booster's default for it.
+    pub fn learning_rate(&self) -> f32 {
+        self.eta.unwrap_or(if self.booster == Booster::Linear { 0.5 } else { 0.3 })
+    }
+
+    /// `lambda`, or the booster's default for it.
+    pub fn l2_penalty(&self) -> f32 {
+        self.lambda.unwrap_or(if self.booster == Booster::Linear { 0.0 } else { 1.0 })
     }
 
     /// `max_delta_step`, or the objective's default for it.

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use tensorwood_base::{Error, Result, error};
 
+use super::choices::Worded;
 use crate::{Device, Metric, Objective};
 
 /// How one kind of value is read, checked and printed.
@@ -153,7 +154,52 @@ impl<T: Copy + PartialEq> Syntax<T> for Choice<T> {
     }
 
     fn print(&self, value: &T) -> String {
-        self.0.iter().filter(|(_, other)| other == value).map(|(word, _)| *word).collect()
+        self.0.iter().filter(|(_, other)| other == value).map(|(word, _)| *word).take(1).collect()
+    }
+}
+
+pub(super) struct Word;
+
+impl<T: Worded> Syntax<T> for Word {
+    fn parse(&self, name: &str, text: &str, field: &mut T) -> Result<()> {
+        Choice(T::WORDS).parse(name, text, field)
+    }
+
+    fn print(&self, value: &T) -> String {
+        Choice(T::WORDS).print(value)
+    }
+}
+
+pub(super) struct Words;
+
+impl<T: Worded + Default> Syntax<Vec<T>> for Words {
+    fn parse(&self, name: &str, text: &str, field: &mut Vec<T>) -> Result<()> {
+        let mut values = vec![T::default(); items(text).count()];
+        items(text).zip(&mut values).try_for_each(|(item, value)| Word.parse(name, item, value))?;
+        *field = values;
+        Ok(())
+    }
+
+    fn print(&self, values: &Vec<T>) -> String {
+        values.iter().map(|value| Word.print(value)).collect::<Vec<_>>().join(",")
+    }
+}
+
+/// Numbers from 0 to 1 in ascending order, or one such number.
+pub(super) struct Levels;
+
+impl Syntax<Vec<f32>> for Levels {
+    fn parse(&self, name: &str, text: &str, field: &mut Vec<f32>) -> Result<()> {
+        let level = |item: &str| item.parse().ok().filter(|level| (0.0..=1.0).contains(level));
+        let levels: Option<Vec<f32>> = items(text).map(level).collect();
+        *field = levels
+            .filter(|levels| levels.is_sorted())
+            .ok_or_else(|| refusal(name, "numbers from 0 to 1, in ascending order", text))?;
+        Ok(())
+    }
+
+    fn print(&self, value: &Vec<f32>) -> String {
+        if value.is_empty() { String::new() } else { format!("{value:?}") }
     }
 }
 

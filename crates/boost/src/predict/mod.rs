@@ -2,13 +2,16 @@
 //! among them changes only the time taken.
 
 mod encode;
+mod leaves;
 mod sweep;
 pub(crate) mod walk;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use leaves::Leaves;
 use sweep::Sweeper;
+use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result};
 use tensorwood_cuda::Gpu;
 use tensorwood_table::View;
@@ -28,11 +31,13 @@ const FEWEST_SWEPT: usize = 16;
 #[derive(Debug)]
 pub(crate) struct Predictor {
     outputs: usize,
+    pub has_vectors: bool,
     /// About how many cycles one row's walk through every tree takes.
     walk_cost: f32,
     dense: OnceLock<Walker>,
     sparse: OnceLock<SparseWalker>,
     sweeper: OnceLock<Option<Sweeper>>,
+    leaves: OnceLock<Box<Leaves>>,
     device: OnGpu<DeviceWalker>,
 }
 
@@ -58,11 +63,15 @@ struct Scratch {
     sweep: sweep::Scratch,
 }
 
+/// Gets a spare buffer, a function that adds a block's leaves to its margins, and the block.
+type Visit<'a> = &'a (dyn Fn(&mut Vec<f32>, &mut dyn FnMut(&mut [f32]), &mut [f32]) + Sync);
+
 impl Predictor {
     pub fn new(trees: &[Tree], outputs: usize) -> Self {
         let walk_cost = trees.iter().map(|tree| 4.0 + 3.2 * tree.depth() as f32).sum();
-        let (dense, sparse, sweeper, device) = Default::default();
-        Self { outputs, walk_cost, dense, sparse, sweeper, device }
+        let has_vectors = trees.iter().any(Tree::is_vector);
+        let (dense, sparse, sweeper, leaves, device) = Default::default();
+        Self { outputs, has_vectors, walk_cost, dense, sparse, sweeper, leaves, device }
     }
 
     /// A copy on `gpu`. `trees` must be those that this predictor was made for.
@@ -84,53 +93,63 @@ impl Predictor {
         margins: &mut [f32],
         finish: impl Fn(&mut [f32]) + Sync,
     ) -> Result<()> {
+        if self.has_vectors {
+            return self.leaves(trees).add(
+                cpu,
+                &trees[chosen.clone()],
+                chosen,
+                view,
+                margins,
+                &finish,
+            );
+        }
+        self.for_each_block(cpu, trees, chosen, view, margins, &|_, add, margins| {
+            add(margins);
+            finish(margins);
+        })
+    }
+
+    /// Finds the leaves of `trees`, which must be those that this predictor was made for.
+    pub fn leaves(&self, trees: &[Tree]) -> &Leaves {
+        self.leaves.get_or_init(|| Box::new(Leaves::new(trees)))
+    }
+
+    /// Divides `out`, which has as many values for each row, into blocks for `visit`.
+    fn for_each_block(
+        &self,
+        cpu: Cpu,
+        trees: &[Tree],
+        chosen: Range<usize>,
+        view: &View,
+        out: &mut [f32],
+        visit: Visit,
+    ) -> Result<()> {
+        if out.is_empty() {
+            return Ok(());
+        }
         let (method, cycles) =
             self.choose(trees, chosen.len() as f32 / trees.len().max(1) as f32, view);
         let cpu = cpu.for_work(cycles as usize / 3);
-        let share = view.rows().div_ceil(cpu.threads()).max(1);
+        let (share, width) = (view.rows().div_ceil(cpu.threads()), out.len() / view.rows());
         let walked_rows = |width: usize| (WALKED_VALUES / width.max(1)).clamp(8, 256).min(share);
         let block = match method {
-            Method::Dense(_) => walked_rows(view.columns()),
-            Method::Sparse(sparse) => walked_rows(sparse.width),
+            Method::Dense(_) => walked_rows(view.columns().max(self.outputs)),
+            Method::Sparse(sparse) => walked_rows(sparse.width.max(self.outputs)),
             Method::Sweep(_) => encode::ROWS.min(share.next_multiple_of(RUN)),
         };
-        let add_block = |scratch: &mut Scratch, (index, margins): (usize, &mut [f32])| {
-            let rows = index * block..index * block + margins.len() / self.outputs;
-            let chosen = chosen.clone();
-            match method {
-                Method::Dense(walker) => {
-                    // A model with no columns still has steps that read one.
-                    let width = view.columns().max(1);
-                    scratch.rows.resize(rows.len() * width, 0.0);
-                    view.read_rows(rows, &mut scratch.rows);
-                    walker.add(cpu.level(), &mut scratch.rows, width, chosen, margins);
-                }
-                Method::Sparse(sparse) => {
-                    sparse.read_rows(view, rows, &mut scratch.rows);
-                    sparse.walker.add(
-                        cpu.level(),
-                        &mut scratch.rows,
-                        sparse.width,
-                        chosen,
-                        margins,
-                    );
-                }
-                Method::Sweep(sweeper) => {
-                    sweeper.add(cpu.level(), view, rows, chosen, &mut scratch.sweep, margins)
-                }
-            }
-            finish(margins);
+        let do_block = |(scratch, spare): &mut (Scratch, _), (index, out): (usize, &mut [f32])| {
+            let rows = index * block..index * block + out.len() / width;
+            let mut add = |margins: &mut [f32]| {
+                method.add(cpu.level(), view, rows.clone(), chosen.clone(), scratch, margins)
+            };
+            visit(spare, &mut add, out);
         };
-        if (1..=block).contains(&view.rows()) {
-            add_block(&mut Scratch::default(), (0, margins));
+        if view.rows() <= block {
+            do_block(&mut Default::default(), (0, out));
             return Ok(());
         }
-        let mut scratch: Vec<_> = (0..cpu.threads()).map(|_| Scratch::default()).collect();
-        cpu.for_each_with(
-            &mut scratch,
-            margins.chunks_mut(block * self.outputs).enumerate(),
-            add_block,
-        )
+        let mut scratch: Vec<_> = (0..cpu.threads()).map(|_| Default::default()).collect();
+        cpu.for_each_with(&mut scratch, out.chunks_mut(block * width).enumerate(), do_block)
     }
 
     /// The quickest method for this `share` of the trees, and about how many cycles it takes.
@@ -159,6 +178,35 @@ impl Predictor {
             ),
             walking,
         )
+    }
+}
+
+impl Method<'_> {
+    fn add(
+        self,
+        level: Level,
+        view: &View,
+        rows: Range<usize>,
+        chosen: Range<usize>,
+        scratch: &mut Scratch,
+        margins: &mut [f32],
+    ) {
+        match self {
+            Self::Dense(walker) => {
+                // A model with no columns still has steps that read one.
+                let width = view.columns().max(1);
+                scratch.rows.resize(rows.len() * width, 0.0);
+                view.read_rows(rows, &mut scratch.rows);
+                walker.add(level, &mut scratch.rows, width, chosen, margins);
+            }
+            Self::Sparse(sparse) => {
+                sparse.read_rows(view, rows, &mut scratch.rows);
+                sparse.walker.add(level, &mut scratch.rows, sparse.width, chosen, margins);
+            }
+            Self::Sweep(sweeper) => {
+                sweeper.add(level, view, rows, chosen, &mut scratch.sweep, margins)
+            }
+        }
     }
 }
 

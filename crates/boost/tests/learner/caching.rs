@@ -42,7 +42,8 @@ fn the_cache_is_never_stale() {
 #[test]
 fn training_in_two_parts_equals_training_in_one() {
     let data = Sample::new(&mut Random::new(1), 1000, 6, &[5, 500]).dataset();
-    let params = Params { subsample: 0.6, colsample_bynode: 0.5, eta: 0.1, ..Params::default() };
+    let params =
+        Params { subsample: 0.6, colsample_bynode: 0.5, eta: Some(0.1), ..Params::default() };
     let saved = fit(params.clone(), &data, 3).to_bytes(tensorwood_boost::Format::Json).unwrap();
     let mut resumed = Learner::from_bytes(&saved).unwrap();
     (0..4).for_each(|_| resumed.update(&data).unwrap());

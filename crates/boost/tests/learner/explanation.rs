@@ -2,12 +2,14 @@
 
 use tensorwood_base::{ErrorKind, interrupt, knobs};
 use tensorwood_boost::{
-    Condition, Dataset, Learner, Model, Node, Params, PredictOptions, Split, Tree,
+    Condition, Dataset, Learner, Model, Node, Output, Params, PredictOptions, Split, Tree,
 };
 use tensorwood_table::{Schema, Table};
 
 use crate::prediction::{ODD_VALUES, random_tree};
 use crate::support::{MARGINS, Random, Sample, fit, goes_left};
+
+const SHAP: PredictOptions = PredictOptions { output: Output::Contributions, ..MARGINS };
 
 /// The expected leaf below `node` if only the features in the bit set `known` are known.
 fn expected(tree: &Tree, node: u32, row: &[f32], known: usize) -> f64 {
@@ -78,7 +80,7 @@ fn chain(depth: u32, columns: u32, leaf: impl Fn(u32) -> f32) -> Tree {
         Node { split: Some(split), value: 0.0, cover: (depth - k + 1) as f32 }
     };
     let nodes = (0..depth).flat_map(|k| [branch(k), leaf(k)]).chain([leaf(depth)]);
-    Tree { output: 0, nodes: nodes.collect() }
+    Tree::new(0, nodes.collect())
 }
 
 #[track_caller]
@@ -100,7 +102,7 @@ fn values_are_shapleys() {
         let start = random.below(2).min(end);
         let starts: Vec<f32> = (0..rows * outputs).map(|_| random.unit()).collect();
         let base_margin = (random.below(2) == 0).then_some(&starts[..]);
-        let options = PredictOptions { rounds: Some(start..end), base_margin, ..MARGINS };
+        let options = PredictOptions { rounds: Some(start..end), base_margin, ..SHAP };
 
         let mut want = Vec::new();
         for (row, output) in sample.rows().flat_map(|row| (0..*outputs).map(move |o| (row, o))) {
@@ -109,7 +111,7 @@ fn values_are_shapleys() {
             let start = base_margin.map_or(0.25, |starts| starts[want.len() / (columns + 1)]);
             want.extend(shapley(&trees, start, row));
         }
-        let got = learner.explain_table(&sample.table(random.below(2) == 0), &options).unwrap();
+        let got = learner.predict_table(&sample.table(random.below(2) == 0), &options).unwrap();
         assert_eq!((got.columns, got.values.len()), (outputs * (columns + 1), want.len()));
         for (&got, want) in got.values.iter().zip(want) {
             assert!((f64::from(got) - want).abs() < 5e-7, "seed {seed}: {got} is not {want}");
@@ -122,7 +124,7 @@ fn bits_are_the_same_for_any_level_threads_layout_and_order_of_trees() {
     for seed in 0..12 {
         let (sample, learner) = random_case(&mut Random::new(seed), 150, 20);
         let bits = |learner: &Learner, table: &Table| -> Vec<u32> {
-            bytemuck::cast_vec(learner.explain_table(table, &MARGINS).unwrap().values)
+            bytemuck::cast_vec(learner.predict_table(table, &SHAP).unwrap().values)
         };
         let want = bits(&learner, &sample.table(false));
         for (simd, threads, is_sparse) in
@@ -153,9 +155,9 @@ fn values_add_up_to_the_margins_as_a_model_grows_and_shrinks() {
     };
     let (data, binned) = (builder().build().unwrap(), builder().build_binned(256).unwrap());
     let check = |learner: &Learner| {
-        let shap = learner.explain(&data, &PredictOptions::default()).unwrap();
+        let shap = learner.predict(&data, &SHAP).unwrap();
         assert_sums(&shap.values, &learner.predict(&data, &MARGINS).unwrap().values, 1e-5);
-        assert_eq!(learner.explain(&binned, &MARGINS).unwrap(), shap);
+        assert_eq!(learner.predict(&binned, &SHAP).unwrap(), shap);
     };
     let mut learner = fit(Params { max_depth: 12, ..Params::default() }, &data, 3);
     check(&learner);
@@ -174,7 +176,7 @@ fn very_long_paths_are_explained() {
         let table =
             Table::from_vec(values.chain(vec![1.0; columns]).collect::<Vec<f32>>(), columns)
                 .unwrap();
-        let shap = learner.explain_table(&table, &MARGINS).unwrap();
+        let shap = learner.predict_table(&table, &SHAP).unwrap();
         assert_sums(&shap.values, &learner.predict_table(&table, &MARGINS).unwrap().values, 1e-4);
     }
 }
@@ -188,7 +190,7 @@ fn each_output_keeps_its_precision_at_any_scale() {
     };
     let learner = learner_of(2, 3, (0..3).map(tree).collect());
     let table = Table::from_rows(&[1.0, -1.0], 2).unwrap();
-    let values = learner.explain_table(&table, &MARGINS).unwrap().values;
+    let values = learner.predict_table(&table, &SHAP).unwrap().values;
     assert!(values[0] != 0.0 && values[1] != 0.0);
     for (scaled, scale) in values.chunks(3).zip(scales) {
         assert_eq!(scaled[..2], [values[0] * scale, values[1] * scale]);
@@ -201,13 +203,13 @@ fn what_cannot_be_explained_is_refused() {
     for cover in [-1.0, f32::NAN, f32::INFINITY] {
         let mut tree = chain(2, 1, |k| k as f32);
         tree.nodes[3].cover = cover;
-        let error = learner_of(1, 1, vec![tree]).explain_table(&table, &MARGINS).unwrap_err();
+        let error = learner_of(1, 1, vec![tree]).predict_table(&table, &SHAP).unwrap_err();
         assert!(error.to_string().contains("tree 0: node 3 has the cover"), "{error}");
     }
 
     let shape = [1 << 20, 1 << 27];
     let vast = Table::from_coo(shape, vec![0_u32], vec![0_u32], vec![1.0_f32]).unwrap();
-    let error = learner_of(shape[1], 1, Vec::new()).explain_table(&vast, &MARGINS).unwrap_err();
+    let error = learner_of(shape[1], 1, Vec::new()).predict_table(&vast, &SHAP).unwrap_err();
     assert!(error.to_string().contains("explain fewer rows"), "{error}");
 }
 
@@ -215,6 +217,6 @@ fn what_cannot_be_explained_is_refused() {
 fn a_long_call_can_be_interrupted() {
     let learner = learner_of(1, 1, vec![chain(1000, 1, |k| k as f32)]);
     let table = Table::from_vec(vec![1.0_f32; 1 << 20], 1).unwrap();
-    let stopped = interrupt::watch(|| true, || learner.explain_table(&table, &MARGINS));
+    let stopped = interrupt::watch(|| true, || learner.predict_table(&table, &SHAP));
     assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Interrupted);
 }

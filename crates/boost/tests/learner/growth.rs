@@ -29,7 +29,8 @@ impl Oracle<'_> {
     }
 
     fn weight(&self, [g, h]: Sum) -> f64 {
-        let Params { alpha, lambda, max_delta_step, .. } = *self.params;
+        let Params { alpha, max_delta_step, .. } = *self.params;
+        let lambda = self.params.l2_penalty();
         let limit = max_delta_step.map_or(f64::INFINITY, f64::from);
         let weight = -g.signum() * (g.abs() - f64::from(alpha)).max(0.0) / (h + f64::from(lambda));
         if h > 0.0 { weight.clamp(-limit, limit) } else { 0.0 }
@@ -38,7 +39,7 @@ impl Oracle<'_> {
     fn score(&self, [g, h]: Sum) -> f64 {
         let w = self.weight([g, h]);
         -(2.0 * g * w
-            + (h + f64::from(self.params.lambda)) * w * w
+            + (h + f64::from(self.params.l2_penalty())) * w * w
             + 2.0 * f64::from(self.params.alpha) * w.abs())
     }
 
@@ -97,7 +98,7 @@ impl Oracle<'_> {
                 best <= 1.001e-6 || best < self.params.gamma.into(),
                 "leaf {id} could gain {best}"
             );
-            assert_eq!(node.value, self.weight(total) as f32 * self.params.eta);
+            assert_eq!(node.value, self.weight(total) as f32 * self.params.learning_rate());
             return;
         };
         let (left, right): (Vec<_>, Vec<_>) =
@@ -118,7 +119,7 @@ fn check_against_oracle(seed: u64, rows: usize, columns: usize, levels: &[usize]
     let params = Params {
         max_depth: if rows > 5000 { 3 } else { random.pick(&[1, 3, 6]) },
         max_bin: 100_000,
-        lambda: random.pick(&[0.0, 1.0, 20.0]),
+        lambda: Some(random.pick(&[0.0, 1.0, 20.0])),
         alpha: random.pick(&[0.0, 0.0, 1.5]),
         gamma: random.pick(&[0.0, 0.0, 2.0]),
         max_delta_step: random.pick(&[None, None, Some(0.4)]),
@@ -264,8 +265,8 @@ fn one_huge_gradient_does_not_erase_the_others() {
     let table = Table::from_rows(&values, 2).unwrap();
     let data = Dataset::builder(&table).labels(labels.clone()).build().unwrap();
     let params = Params {
-        eta: 1.0,
-        lambda: 0.0,
+        eta: Some(1.0),
+        lambda: Some(0.0),
         max_depth: 8,
         base_score: Some(vec![0.0]),
         ..Params::default()

@@ -39,7 +39,7 @@ pub fn random_tree(random: &mut Random, sample: &Sample, output: usize, leaves: 
         open.extend(children);
     }
     nodes.iter_mut().for_each(|node| node.value = random.unit() - 0.5);
-    Tree { output, nodes }
+    Tree::new(output, nodes)
 }
 
 fn check_random_model(seed: u64) {

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use tensorwood_boost::{
-    Condition, Dataset, Learner, Params, PredictOptions, Split, Training, Tree,
+    Condition, Dataset, Learner, Output, Params, PredictOptions, Split, Training, Tree,
 };
 use tensorwood_table::Table;
 
@@ -127,7 +127,8 @@ pub fn fit(params: Params, data: &Dataset, rounds: usize) -> Learner {
 }
 
 pub const MARGINS: PredictOptions = PredictOptions {
-    margin: true,
+    output: Output::Margin,
+    training: false,
     rounds: None,
     base_margin: None,
     missing: None,
