@@ -147,8 +147,6 @@ def test_string_labels_point_to_the_classifier():
 def test_what_is_not_supported_is_refused(xy):
     x, y = xy
     for name, call in {
-        "qid": lambda: xgb.DMatrix(x, qid=np.zeros(200)),
-        "group": lambda: xgb.QuantileDMatrix(x).set_info(group=[200]),
         "pred_leaf": lambda: fit(x, y).predict(xgb.DMatrix(x), pred_leaf=True),
         "predict_type": lambda: fit(x, y).inplace_predict(x, predict_type="leaf"),
         "feature_weights": lambda: xgb.XGBRegressor().fit(x, y, feature_weights=np.ones(3)),

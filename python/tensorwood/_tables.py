@@ -66,6 +66,23 @@ def to_numbers(data: Any) -> NDArray[Any] | DeviceTable:
     return to_device_table(data) or to_array(data)
 
 
+def to_whole(data: Any, what: str) -> NDArray[np.uint64]:
+    """Counts, ids or row numbers. `what` names them in messages."""
+    array = to_array(data)
+    if array.dtype.kind == "O":
+        array = np.array(array.tolist())
+    if array.dtype.kind == "b":
+        raise TypeError(f"`{what}` takes numbers, not a mask; pass `np.flatnonzero(mask)`")
+    if array.dtype.kind not in "iuf" or array.squeeze().ndim > 1 or np.ma.is_masked(array):
+        raise Error(f"`{what}` must be one column of whole numbers, with none missing")
+    with np.errstate(invalid="ignore"):
+        whole = np.asarray(array, dtype=np.uint64).ravel()
+    is_wrong = array.ravel() < 0 if array.dtype.kind in "iu" else array.ravel() != whole
+    if is_wrong.any():
+        raise Error(f"`{what}` holds whole numbers from 0, unlike {array.ravel()[is_wrong][0]}")
+    return whole
+
+
 def to_array(data: Any) -> NDArray[Any]:
     """A plain or masked array."""
     if isinstance(data, np.ndarray):

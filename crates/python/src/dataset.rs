@@ -1,13 +1,14 @@
 //! The native base of `DMatrix`.
 
-use numpy::PyArray;
+use numpy::{PyArray, PyArray1};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use tensorwood::boost::{self, Field, Params};
+use tensorwood::boost::{self, Params};
 use tensorwood::table::{Kind, Reading, Schema, Table, View, Zeros};
 use tensorwood::{Result, bail, ensure, error};
 
 use crate::call;
+use crate::info::{self, Info};
 use crate::numbers::Numbers;
 use crate::shared::Shared;
 use crate::table::{Rows, with_rows};
@@ -68,18 +69,14 @@ impl Dataset {
     fn _build(
         &self,
         data: &Bound<'_, PyAny>,
-        label: Option<&Bound<'_, PyAny>>,
-        weight: Option<&Bound<'_, PyAny>>,
-        base_margin: Option<&Bound<'_, PyAny>>,
+        info: &Bound<'_, PyDict>,
         missing: Option<f32>,
         names: Option<Vec<String>>,
         types: Option<Vec<String>>,
         threads: usize,
         binning: Option<(Option<String>, Option<Py<Self>>)>,
     ) -> PyResult<()> {
-        let read = |given: Option<_>, what| given.map(|g| Numbers::read(g, what)).transpose();
-        let (label, weight) = (read(label, "label")?, read(weight, "weight")?);
-        let base_margin = read(base_margin, "base_margin")?;
+        let info = Info::read_all(info)?;
         with_rows(data, |given| {
             self.fill(data.py(), || {
                 let flags = types.map(|types| categorical(&types)).transpose()?;
@@ -96,16 +93,8 @@ impl Dataset {
                         (table.shape()[0], boost::Dataset::builder_on_device(&on_device))
                     }
                 };
-                let mut builder = builder.missing(missing.unwrap_or(f32::NAN)).threads(threads);
-                if let Some(label) = label {
-                    builder = builder.labels(by_target(label, rows)?);
-                }
-                if let Some(weight) = weight {
-                    builder = builder.weights(weight.for_rows(rows)?.to_vec());
-                }
-                if let Some(margin) = base_margin {
-                    builder = builder.base_margin(margin.for_rows(rows)?.to_vec());
-                }
+                let builder = builder.missing(missing.unwrap_or(f32::NAN)).threads(threads);
+                let builder = info.into_iter().try_fold(builder, |to, info| info.give(to, rows))?;
                 let Some((max_bin, reference)) = &binning else { return builder.build() };
                 let mut params = Params::default();
                 params.set_all(max_bin.iter().map(|count| ("max_bin", count)))?;
@@ -124,8 +113,15 @@ impl Dataset {
         })
     }
 
-    fn _assign_rows(&self, py: Python<'_>, source: &Self, rows: Vec<usize>) -> PyResult<()> {
-        self.fill(py, || source.read(|data| data.take_rows(&rows)))
+    fn _assign_rows(
+        &self,
+        source: &Self,
+        rows: &Bound<'_, PyAny>,
+        allow_groups: bool,
+    ) -> PyResult<()> {
+        let (py, rows) = (rows.py(), info::whole_numbers(rows, "rindex")?);
+        let rows = Vec::from_iter(rows.into_iter().map(|row| row.try_into().unwrap_or(usize::MAX)));
+        self.fill(py, || source.read(|data| data.slice(&rows, allow_groups)))
     }
 
     #[getter]
@@ -147,46 +143,31 @@ impl Dataset {
         self.get(py, |data| Ok(data.columns()))
     }
 
-    /// A copy of "label", "weight" or "base_margin", empty if the data has none.
+    /// A copy of "label", "weight", "base_margin", "label_lower_bound", "label_upper_bound" or
+    /// "feature_weights". It is empty if the data has none.
     fn get_float_info<'py>(&self, py: Python<'py>, field: &str) -> PyResult<Bound<'py, PyAny>> {
-        let numbers = self.get(py, |data| {
-            let values = match field {
-                "label" => data.labels(),
-                "weight" => data.weights(),
-                "base_margin" => data.base_margin(),
-                _ => return Err(unknown_field(field)),
-            };
-            let (values, rows) = (values.unwrap_or_default().to_vec(), data.rows());
-            Ok(match values.len().checked_div(rows) {
-                None | Some(0 | 1) => Numbers { values, columns: 1 },
-                Some(_) if field == "label" => Numbers { values, columns: rows }.transposed(),
-                Some(columns) => Numbers { values, columns },
-            })
-        });
-        numbers?.into_array(py, false)
+        self.get(py, |data| Ok(info::field(data, field.parse()?)))?.into_array(py, false)
     }
 
-    /// Replaces "label", "weight" or "base_margin". `None` or an empty list removes it.
-    fn set_float_info(
+    /// A copy of "group_ptr": where each query group starts, and then where the last ends.
+    fn get_uint_info<'py>(
         &self,
-        py: Python<'_>,
+        py: Python<'py>,
         field: &str,
-        data: Option<&Bound<'_, PyAny>>,
-    ) -> PyResult<()> {
-        let numbers = data.map(|data| Numbers::read(data, field)).transpose()?;
-        let numbers = numbers.filter(|numbers| !numbers.values.is_empty());
-        self.change(py, |data| {
-            let rows = data.rows();
-            let flat = |numbers: Numbers| Ok(numbers.for_rows(rows)?.to_vec());
-            match field {
-                "label" => {
-                    data.set_field(Field::Label, numbers.map(|n| by_target(n, rows)).transpose()?)
-                }
-                "weight" => data.set_field(Field::Weight, numbers.map(flat).transpose()?),
-                "base_margin" => data.set_field(Field::BaseMargin, numbers.map(flat).transpose()?),
-                _ => Err(unknown_field(field)),
-            }
-        })
+    ) -> PyResult<Bound<'py, PyArray1<u32>>> {
+        let starts = self.get(py, |data| {
+            ensure!(
+                field == "group_ptr",
+                "the only field of integers is `group_ptr`, not `{field}`"
+            );
+            Ok(data.group_starts().unwrap_or_default().to_vec())
+        })?;
+        Ok(PyArray::from_vec(py, starts))
+    }
+
+    fn _set_info(&self, name: &str, values: &Bound<'_, PyAny>) -> PyResult<()> {
+        let info = Info::read(name, values)?;
+        self.change(values.py(), |data| info.set(data))
     }
 
     /// The names of the columns, if they have any.
@@ -258,20 +239,6 @@ fn export_values<'py>(py: Python<'py>, view: &View<'_>) -> PyResult<Bound<'py, P
         PyArray::from_vec(py, values),
     );
     Ok(((rows, columns), arrays).into_pyobject(py)?.into_any())
-}
-
-/// Labels as one run of rows for each target.
-fn by_target(labels: Numbers, rows: usize) -> Result<Vec<f32>> {
-    ensure!(
-        labels.rows() == rows,
-        "the data has {rows} rows, but there are {} labels",
-        labels.rows()
-    );
-    Ok(if labels.columns == 1 { labels.values } else { labels.transposed().values })
-}
-
-fn unknown_field(field: &str) -> tensorwood::Error {
-    error!("`{field}` is not supported; the fields are `label`, `weight` and `base_margin`")
 }
 
 /// Which of XGBoost's `feature_types` are categorical.

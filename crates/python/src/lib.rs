@@ -6,6 +6,7 @@ mod call;
 mod dataset;
 mod device;
 mod files;
+mod info;
 mod knobs;
 mod learner;
 mod numbers;

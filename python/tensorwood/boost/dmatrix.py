@@ -10,10 +10,18 @@ from numpy.typing import NDArray
 
 from .. import _native
 from .._errors import Error, refuse
+from ._signatures import allow_positional
 
 Floats = NDArray[np.float32]
 
-_FIELDS = ("label", "weight", "base_margin")
+_FIELDS = (
+    "label",
+    "weight",
+    "base_margin",
+    "label_lower_bound",
+    "label_upper_bound",
+    "feature_weights",
+)
 
 
 class DMatrix(_native.Dataset):
@@ -32,6 +40,7 @@ class DMatrix(_native.Dataset):
     # Set before `__init__` to keep bins alone: `max_bin`, and the data whose bins to share.
     _binning: "tuple[str | None, DMatrix | None]"
 
+    @allow_positional
     def __init__(
         self,
         data: Any,
@@ -44,30 +53,30 @@ class DMatrix(_native.Dataset):
         feature_names: Sequence[str] | None = None,
         feature_types: Sequence[str] | None = None,
         nthread: int | None = None,
-        group: None = None,
-        qid: None = None,
-        label_lower_bound: None = None,
-        label_upper_bound: None = None,
-        feature_weights: None = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_weights: Any = None,
         enable_categorical: bool = True,
         data_split_mode: int = 0,
     ) -> None:
-        refuse(
-            group=group,
-            qid=qid,
-            label_lower_bound=label_lower_bound,
-            label_upper_bound=label_upper_bound,
-            feature_weights=feature_weights,
-            data_split_mode=data_split_mode or None,
-        )
+        refuse(data_split_mode=data_split_mode or None)
         threads = max(nthread or 0, 0)
         if isinstance(data, str | os.PathLike):
             data, label, weight = _read_file(os.path.expanduser(data), label, weight, threads)
         self._build(
             data,
-            label=label,
-            weight=weight,
-            base_margin=base_margin,
+            _info(
+                label=label,
+                weight=weight,
+                base_margin=base_margin,
+                group=group,
+                qid=qid,
+                label_lower_bound=label_lower_bound,
+                label_upper_bound=label_upper_bound,
+                feature_weights=feature_weights,
+            ),
             missing=missing,
             names=None if feature_names is None else list(feature_names),
             types=None if feature_types is None else list(feature_types),
@@ -77,25 +86,52 @@ class DMatrix(_native.Dataset):
         if not enable_categorical and "c" in (self.feature_types or ()):
             raise Error("the data has categorical columns; pass `enable_categorical=True`")
 
+    @allow_positional
     def set_info(
         self,
         *,
         label: Any = None,
         weight: Any = None,
         base_margin: Any = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
         feature_names: Sequence[str] | None = None,
         feature_types: Sequence[str] | None = None,
-        **others: None,
+        feature_weights: Any = None,
     ) -> None:
         """Replaces whatever is given."""
-        refuse(**others)
-        for field, values in zip(_FIELDS, (label, weight, base_margin), strict=True):
-            if values is not None:
-                self.set_float_info(field, values)
+        info = _info(
+            label=label,
+            weight=weight,
+            base_margin=base_margin,
+            group=group,
+            qid=qid,
+            label_lower_bound=label_lower_bound,
+            label_upper_bound=label_upper_bound,
+            feature_weights=feature_weights,
+        )
+        for field, values in info.items():
+            self._set_info(field, values)
         if feature_names is not None:
             self.feature_names = list(feature_names)
         if feature_types is not None:
             self.feature_types = list(feature_types)
+
+    def set_float_info(self, field: str, data: Any) -> None:
+        """Replaces a field, named as in `set_info`. An empty list removes it."""
+        self._set_info(field, () if data is None else data)
+
+    set_uint_info = set_float_info_npy2d = set_float_info
+
+    def set_group(self, group: Any) -> None:
+        """Divides the rows into query groups of these sizes. Weights are then one for each."""
+        self.set_uint_info("group", group)
+
+    def get_group(self) -> NDArray[np.uint32]:
+        """The sizes of the query groups, empty if there are none."""
+        return np.diff(self.get_uint_info("group_ptr"))
 
     def set_label(self, label: Any) -> None:
         """Replaces the labels: one for each row, or a column for each target."""
@@ -124,18 +160,17 @@ class DMatrix(_native.Dataset):
     def slice(
         self, rindex: Sequence[int] | NDArray[np.integer], allow_groups: bool = False
     ) -> Self:
-        """The rows with the given numbers, in that order."""
-        rows = np.asarray(rindex)
-        if rows.dtype == bool:
-            raise TypeError("`slice` takes row numbers, not a mask; pass `np.flatnonzero(mask)`")
-        if rows.size and rows.min() < 0:
-            raise Error(f"`slice` counts rows from 0, unlike {rows.min()}")
+        """The rows with the given numbers, in that order.
+
+        Data with query groups needs `allow_groups`. Neighbours that shared a group then still do.
+        """
         part = type(self).__new__(type(self))
-        part._assign_rows(self, rows.tolist())
+        part._assign_rows(self, rindex, allow_groups)
         return part
 
     def __getstate__(self) -> tuple[Any, ...]:
         info: dict[str, Any] = {field: self.get_float_info(field) for field in _FIELDS}
+        info["group"] = self.get_group()
         info = {field: values for field, values in info.items() if values.size}
         info |= {"feature_names": self.feature_names, "feature_types": self.feature_types}
         return *self._export(), self._lossy_cuts, info
@@ -166,6 +201,7 @@ class QuantileDMatrix(DMatrix):
 
     ref: "weakref.ref[DMatrix] | None" = None
 
+    @allow_positional
     def __init__(
         self,
         data: Any,
@@ -180,11 +216,11 @@ class QuantileDMatrix(DMatrix):
         nthread: int | None = None,
         max_bin: int | None = None,
         ref: DMatrix | None = None,
-        group: None = None,
-        qid: None = None,
-        label_lower_bound: None = None,
-        label_upper_bound: None = None,
-        feature_weights: None = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_weights: Any = None,
         enable_categorical: bool = True,
         max_quantile_batches: None = None,
         data_split_mode: int = 0,
@@ -211,6 +247,13 @@ class QuantileDMatrix(DMatrix):
             enable_categorical=enable_categorical,
             data_split_mode=data_split_mode,
         )
+
+
+def _info(**given: Any) -> dict[str, Any]:
+    info = {name: values for name, values in given.items() if values is not None}
+    if "group" in info and "qid" in info:
+        raise Error("`group` and `qid` say the same thing; give only one of them")
+    return info
 
 
 def _read_file(path: str, label: Any, weight: Any, threads: int) -> tuple[Any, Any, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from .._errors import Error
+from ._signatures import allow_positional
 from .booster import Booster, Metric, ModelSource, Objective, Params
 from .callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from .dmatrix import DMatrix
@@ -13,6 +14,7 @@ Score = tuple[str, str, Any]
 """The name of the data, the name of the metric, and the score."""
 
 
+@allow_positional
 def train(
     params: Params,
     dtrain: DMatrix,
