@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use tensorwood_base::{Error, Result, bail};
+use tensorwood_base::{Error, Result, bail, ensure, error};
 
-use crate::Model;
+use crate::dump::Features;
+use crate::{FeatureMap, Model, Tree};
 
 /// A measure of a feature, taken over the splits on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,26 +43,7 @@ impl FromStr for Importance {
 impl Model {
     /// The importance of each feature that some tree splits on, by its column.
     pub fn importance(&self, kind: Importance) -> BTreeMap<u32, f64> {
-        let mut totals = BTreeMap::<u32, (f64, f64)>::new();
-        for tree in &self.trees {
-            // From the root, since pruned nodes stay in the list.
-            let mut pending = vec![0];
-            while let Some(id) = pending.pop() {
-                let node = &tree.nodes[id as usize];
-                let Some(split) = &node.split else { continue };
-                let (total, count) = totals.entry(split.feature).or_default();
-                *count += 1.0;
-                *total += f64::from(match kind {
-                    Importance::Weight => 1.0,
-                    Importance::Gain | Importance::TotalGain => split.gain,
-                    Importance::Cover | Importance::TotalCover => node.cover,
-                });
-                pending.extend(split.children);
-            }
-        }
-        let is_mean = matches!(kind, Importance::Gain | Importance::Cover);
-        let score = |(total, count)| if is_mean { total / count } else { total };
-        totals.into_iter().map(|(feature, sums)| (feature, score(sums))).collect()
+        measure(&self.trees, kind)
     }
 
     /// Every column's share of the total [`importance`](Self::importance): all zeros if there are
@@ -75,4 +57,66 @@ impl Model {
         }
         shares
     }
+
+    /// Features' names, their scores and the shape of those, as XGBoost's `get_score` has them.
+    ///
+    /// Trees score the features that they split on: by [`Importance::Weight`] unless `kind` is
+    /// given, and all of them unless some `trees` are listed. The linear booster gives its weights,
+    /// with a row for each column if there are several outputs.
+    ///
+    /// # Errors
+    ///
+    /// If a tree does not exist, `map` is for another number of columns, or the linear booster is
+    /// asked for more than its weights.
+    pub fn feature_scores(
+        &self,
+        kind: Option<Importance>,
+        map: Option<&FeatureMap>,
+        trees: Option<&[usize]>,
+    ) -> Result<(Vec<String>, Vec<f32>, Vec<usize>)> {
+        let (kind, listed) = (kind.unwrap_or(Importance::Weight), trees.unwrap_or_default());
+        let features = Features::new(self, map)?;
+        let name = |column| features.name(column).into_owned();
+        let tree = |&index: &usize| {
+            let count = self.trees.len();
+            self.trees.get(index).ok_or_else(|| error!("there is no tree {index} among {count}"))
+        };
+        let listed: Vec<_> = listed.iter().map(tree).collect::<Result<_>>()?;
+        if let Some(weights) = &self.linear {
+            ensure!(
+                kind == Importance::Weight,
+                "gblinear only has `weight` as a measure of importance, since it has no splits"
+            );
+            let (columns, outputs) = (self.schema.columns, self.outputs);
+            let shape = if outputs == 1 { vec![columns] } else { vec![columns, outputs] };
+            let names = (0..columns as u32).map(name).collect();
+            return Ok((names, weights[..columns * outputs].to_vec(), shape));
+        }
+        let scores = if listed.is_empty() { self.importance(kind) } else { measure(listed, kind) };
+        let names = scores.keys().copied().map(name).collect();
+        Ok((names, scores.values().map(|&score| score as f32).collect(), vec![scores.len()]))
+    }
+}
+
+fn measure<'a>(trees: impl IntoIterator<Item = &'a Tree>, kind: Importance) -> BTreeMap<u32, f64> {
+    let mut totals = BTreeMap::<u32, (f64, f64)>::new();
+    for tree in trees {
+        // From the root, since pruned nodes stay in the list.
+        let mut pending = vec![0];
+        while let Some(id) = pending.pop() {
+            let node = &tree.nodes[id as usize];
+            let Some(split) = &node.split else { continue };
+            let (total, count) = totals.entry(split.feature).or_default();
+            *count += 1.0;
+            *total += f64::from(match kind {
+                Importance::Weight => 1.0,
+                Importance::Gain | Importance::TotalGain => split.gain,
+                Importance::Cover | Importance::TotalCover => node.cover,
+            });
+            pending.extend(split.children);
+        }
+    }
+    let is_mean = matches!(kind, Importance::Gain | Importance::Cover);
+    let score = |(total, count)| if is_mean { total / count } else { total };
+    totals.into_iter().map(|(feature, sums)| (feature, score(sums))).collect()
 }

@@ -3,6 +3,7 @@
 mod bin;
 mod cuda;
 mod dataset;
+mod dump;
 mod explain;
 mod format;
 mod gradient;
@@ -23,6 +24,7 @@ mod tree;
 
 pub use cuda::{DeviceTable, compile_kernels};
 pub use dataset::{Dataset, DatasetBuilder, Field};
+pub use dump::{DumpFormat, FeatureMap, GraphStyle, NodeTable};
 pub use format::Format;
 pub use gradient::GradientPair;
 pub use importance::Importance;

@@ -11,6 +11,7 @@ mod trees;
 mod ubjson;
 mod value;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -107,4 +108,12 @@ impl Model {
         let bytes = fs::read(path).map_err(|cause| Error::io("read", path, &cause))?;
         Self::from_bytes(&bytes).map_err(|error| error.context(path.display()))
     }
+}
+
+/// Reads a JSON object that holds only objects, which hold only text.
+pub(crate) fn read_sections(json: &str) -> Result<BTreeMap<String, BTreeMap<String, String>>> {
+    fn map<T>(object: Field, read: fn(Field) -> Result<T>) -> Result<BTreeMap<String, T>> {
+        object.entries()?.map(|(key, value)| Ok((key.into(), read(value)?))).collect()
+    }
+    map(Field::root(&json::read(json.as_bytes())?), |section| map(section, |text| text.parse()))
 }
