@@ -147,7 +147,6 @@ def test_string_labels_point_to_the_classifier():
 def test_what_is_not_supported_is_refused(xy):
     x, y = xy
     for name, call in {
-        "pred_leaf": lambda: fit(x, y).predict(xgb.DMatrix(x), pred_leaf=True),
         "predict_type": lambda: fit(x, y).inplace_predict(x, predict_type="leaf"),
         "feature_weights": lambda: xgb.XGBRegressor().fit(x, y, feature_weights=np.ones(3)),
         "enable_categorical": lambda: xgb.DMatrix(*shops(), enable_categorical=False),

@@ -114,12 +114,13 @@ class Learner:
     def _predict(
         self,
         data: Dataset,
-        margin: bool,
+        output: str,
         rounds: tuple[int, int],
         match_names: bool,
+        training: bool,
         strict_shape: bool,
     ) -> _Floats: ...
-    def _explain(self, data: Dataset, rounds: tuple[int, int], match_names: bool) -> _Floats: ...
+    def _has_dropout(self) -> bool: ...
     def _probabilities(self, margins: _Floats, classes: int) -> _Floats: ...
 
 @final

@@ -260,6 +260,10 @@ impl Learner {
         Ok(scores.into_iter().map(|(metric, score)| (metric.to_string(), score)).collect())
     }
 
+    fn _has_dropout(&self, py: Python<'_>) -> PyResult<bool> {
+        self.0.get(py, |learner| learner.params().has_dropout())
+    }
+
     /// Predicts for data that is seen every round, with the new trees only.
     fn _cached_predict<'py>(
         &self,
@@ -295,40 +299,17 @@ impl Learner {
 
     fn _predict<'py>(
         &self,
-        py: Python<'py>,
-        data: &Dataset,
-        margin: bool,
+        data: &Bound<'py, Dataset>,
+        output: &str,
         rounds: [i64; 2],
         match_names: bool,
+        training: bool,
         strict_shape: bool,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let output = if margin { Output::Margin } else { Output::Value };
-        let request = Request { output, rounds, match_names, missing: f32::NAN, base_margin: None };
-        let prediction = self.0.with(py, |learner| {
-            data.read(|data| learner.predict(data, &request.options(learner, data.rows())?))
-        })?;
-        Numbers::from(prediction).into_array(py, strict_shape)
-    }
-
-    /// SHAP values, with all of a row's outputs side by side.
-    fn _explain<'py>(
-        &self,
-        py: Python<'py>,
-        data: &Dataset,
-        rounds: [i64; 2],
-        match_names: bool,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let request = Request {
-            output: Output::Contributions,
-            rounds,
-            match_names,
-            missing: f32::NAN,
-            base_margin: None,
-        };
-        let shap = self.0.with(py, |learner| {
-            data.read(|data| learner.predict(data, &request.options(learner, data.rows())?))
-        })?;
-        Numbers::from(shap).into_array(py, true)
+        let output = predict::any_output_of(output).map_err(call::exception)?;
+        let request =
+            Request { output, training, rounds, match_names, missing: f32::NAN, base_margin: None };
+        request.run_on(data.py(), &self.0, data.get(), strict_shape)
     }
 
     /// Predicts straight from the caller's data, which may be anything that `DMatrix` takes but a
@@ -353,6 +334,7 @@ impl Learner {
     ) -> PyResult<Bound<'py, PyAny>> {
         let request = Request {
             output: predict::output_of(predict_type).map_err(call::exception)?,
+            training: false,
             rounds: iteration_range,
             match_names: validate_features,
             missing: missing.unwrap_or(f32::NAN),

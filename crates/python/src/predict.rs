@@ -1,9 +1,11 @@
 //! From XGBoost's prediction arguments to predictions.
 
+use numpy::{PyArray, PyArrayMethods};
 use pyo3::prelude::*;
 use tensorwood::boost::{Learner, Objective, Output, PredictOptions};
 use tensorwood::{Cpu, Result, bail};
 
+use crate::dataset::Dataset;
 use crate::device::DeviceTable;
 use crate::numbers::Numbers;
 use crate::shared::Shared;
@@ -15,6 +17,7 @@ const BRIEF_WORK: usize = 16_000;
 /// The arguments that every way to predict shares.
 pub struct Request {
     pub output: Output,
+    pub training: bool,
     /// The first round and the end, where an end of 0 stands for the model's.
     pub rounds: [i64; 2],
     pub match_names: bool,
@@ -33,12 +36,30 @@ impl Request {
         };
         Ok(PredictOptions {
             output: self.output,
-            training: false,
+            training: self.training,
             rounds,
             base_margin: self.base_margin.as_ref().map(|m| m.for_rows(rows)).transpose()?,
             missing: Some(self.missing).filter(|marker| !marker.is_nan()),
             ignore_names: !self.match_names,
         })
+    }
+
+    /// Predicts the rows of a dataset, in XGBoost's shape.
+    pub fn run_on<'py>(
+        &self,
+        py: Python<'py>,
+        learner: &Shared<Learner>,
+        data: &Dataset,
+        strict_shape: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (shape, prediction) = learner.with(py, |learner| {
+            data.read(|data| {
+                let options = self.options(learner, data.rows())?;
+                let shape = learner.shape(data.rows(), &options, strict_shape)?;
+                Ok((shape, learner.predict(data, &options)?))
+            })
+        })?;
+        Ok(PyArray::from_vec(py, prediction.values).reshape(shape)?.into_any())
     }
 
     /// Predicts from the user's own memory, into an array on the same device.
@@ -77,6 +98,18 @@ pub fn output_of(predict_type: &str) -> Result<Output> {
         "margin" => Ok(Output::Margin),
         _ => bail!("`predict_type` is \"value\" or \"margin\", not \"{predict_type}\""),
     }
+}
+
+/// The kind of prediction with this name.
+pub fn any_output_of(name: &str) -> Result<Output> {
+    Ok(match name {
+        "contributions" => Output::Contributions,
+        "approximate contributions" => Output::ApproximateContributions,
+        "interactions" => Output::Interactions,
+        "approximate interactions" => Output::ApproximateInteractions,
+        "leaves" => Output::Leaves,
+        _ => output_of(name)?,
+    })
 }
 
 /// What `objective` predicts from `margins`.

@@ -9,9 +9,10 @@ import numpy as np
 from .. import _native
 from .._cuda import load_compiler
 from .._errors import Error, refuse
+from ._params import Params, as_text
+from ._signatures import allow_positional
 from .dmatrix import DMatrix, Floats
 
-Params = Mapping[str, Any] | Iterable[tuple[str, Any]]
 Objective = Callable[[Floats, DMatrix], tuple[Any, Any]]
 Metric = Callable[[Floats, DMatrix], tuple[str, float] | list[tuple[str, float]]]
 ModelFile = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -50,10 +51,13 @@ class Booster(_native.Learner):
         """Sets one parameter by name, or many. If one is refused, none changes."""
         if isinstance(params, str):
             params = {params: value}
-        pairs = list(_as_text(params))
+        pairs = list(as_text(params, self._column_names))
         if any(name == "device" and text != "cpu" for name, text in pairs):
             load_compiler()
         self._set_params(pairs)
+
+    def _column_names(self) -> list[str] | None:
+        return (self._first_data or self).feature_names
 
     def update(self, dtrain: DMatrix, iteration: int, fobj: Objective | None = None) -> None:
         """Adds one round. The model counts its own rounds, whatever `iteration` is."""
@@ -76,8 +80,13 @@ class Booster(_native.Learner):
             raise Error("`boost` takes either `grad` and `hess`, or `fobj`")
         self._prepare(dtrain, custom_objective=True)
         if fobj is not None:
-            grad, hess = fobj(self._cached_predict(dtrain, True), dtrain)
+            grad, hess = fobj(self._training_margins(dtrain), dtrain)
         self._boost(dtrain, grad, hess)
+
+    def _training_margins(self, data: DMatrix) -> Floats:
+        if self._has_dropout():
+            return self.predict(data, output_margin=True, training=True)
+        return self._cached_predict(data, True)
 
     def eval_set(
         self,
@@ -108,6 +117,7 @@ class Booster(_native.Learner):
         # A custom metric replaces a built-in one of the same name.
         return list(dict(scores).items())
 
+    @allow_positional
     def predict(
         self,
         data: DMatrix,
@@ -124,26 +134,27 @@ class Booster(_native.Learner):
     ) -> Floats:
         """Predicts with every round, even after early stopping, unless given a range.
 
-        `pred_contribs` gives exact SHAP values: one for each feature and then the bias, which add
-        up to the margin. With several outputs or `strict_shape`, the outputs are a middle axis.
-
-        `training` changes only models with dropout, and there are none.
+        Args:
+            pred_leaf: Gives the number of the node where each row ends in each tree.
+            pred_contribs: Gives SHAP values: one for each feature and then the bias, which add up
+                to the margin.
+            pred_interactions: Gives a square of values whose rows add up to those.
+            approx_contribs: Makes either of them approximate, by following only each row's path.
+            training: Leaves out the trees that the next round's dropout will.
+            strict_shape: Keeps the axis of outputs, which follows the rows', even for one output.
         """
-        refuse(
-            pred_leaf=pred_leaf,
-            approx_contribs=approx_contribs,
-            pred_interactions=pred_interactions,
-        )
         if not isinstance(data, DMatrix):
             kind = type(data).__name__
             raise TypeError(f"`predict` takes a DMatrix, not {kind}; use `inplace_predict`")
+        if output_margin + pred_leaf + pred_contribs + pred_interactions > 1:
+            raise Error("`predict` gives one kind of prediction at a time; ask for only one")
+        if pred_contribs or pred_interactions:
+            output = "contributions" if pred_contribs else "interactions"
+            output = f"approximate {output}" if approx_contribs else output
+        else:
+            output = "leaves" if pred_leaf else "margin" if output_margin else "value"
         self._prepare_from_cache()
-        if pred_contribs:
-            shap = self._explain(data, iteration_range, validate_features)
-            width = self.num_features() + 1
-            outputs = shap.shape[1] // width
-            return shap.reshape(len(shap), outputs, width) if strict_shape or outputs > 1 else shap
-        return self._predict(data, output_margin, iteration_range, validate_features, strict_shape)
+        return self._predict(data, output, iteration_range, validate_features, training, strict_shape)
 
     def _prepare_from_cache(self) -> None:
         # A model that predicts before it trains is about to be given gradients.
@@ -258,15 +269,3 @@ class Booster(_native.Learner):
     def get_fscore(self, fmap: str = "") -> dict[str, float]:
         """The number of splits on each feature that is used."""
         return self.get_score(fmap)
-
-
-def _as_text(params: Params) -> Iterator[tuple[str, str]]:
-    for name, value in params.items() if isinstance(params, Mapping) else params:
-        if isinstance(value, np.ndarray):
-            value = value.tolist()
-        if name == "eval_metric" and isinstance(value, list | tuple | set):
-            yield from ((name, str(metric)) for metric in value)
-        elif isinstance(value, list | tuple):
-            yield name, f"[{','.join(map(str, value))}]"
-        elif value is not None:
-            yield name, str(value)

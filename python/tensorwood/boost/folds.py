@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._errors import Error
-from .booster import Booster, Metric, Objective, Params
+from ._params import Params
+from .booster import Booster, Metric, Objective
 from .callback import TrainingCallback
 from .dmatrix import DMatrix
 from .training import Score, boost_and_score, run_rounds, with_usual_callbacks

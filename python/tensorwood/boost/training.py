@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from .._errors import Error
+from ._params import Params
 from ._signatures import allow_positional
-from .booster import Booster, Metric, ModelSource, Objective, Params
+from .booster import Booster, Metric, ModelSource, Objective
 from .callback import EarlyStopping, EvalsLog, EvaluationMonitor, TrainingCallback
 from .dmatrix import DMatrix
 
