@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict, PyTuple};
-use tensorwood::boost::{self, Classes, Format, Metric, Model, Output, Params, Prediction};
+use tensorwood::boost::{self, Classes, Format, Metric, Model, Params, Prediction};
 use tensorwood::{Cpu, Result, bail, error, warning};
 
 use crate::call;

@@ -1,10 +1,8 @@
 """The model."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
-
-import numpy as np
 
 from .. import _native
 from .._cuda import load_compiler
@@ -154,7 +152,9 @@ class Booster(_native.Learner):
         else:
             output = "leaves" if pred_leaf else "margin" if output_margin else "value"
         self._prepare_from_cache()
-        return self._predict(data, output, iteration_range, validate_features, training, strict_shape)
+        return self._predict(
+            data, output, iteration_range, validate_features, training, strict_shape
+        )
 
     def _prepare_from_cache(self) -> None:
         # A model that predicts before it trains is about to be given gradients.

@@ -7,7 +7,8 @@ use crate::random::Stream;
 use crate::{Params, SampleType, Tree};
 
 impl Params {
-    pub(crate) fn has_dropout(&self) -> bool {
+    /// Whether rounds drop earlier trees.
+    pub fn has_dropout(&self) -> bool {
         self.rate_drop > 0.0 || self.one_drop
     }
 }
