@@ -33,7 +33,7 @@ pub use learner::{
 };
 pub use metric::Metric;
 pub use model::{Classes, Model};
-pub use objective::Objective;
+pub use objective::{Objective, PositionBias, Round};
 pub use params::choices::{
     AftDistribution, Booster, DefaultDirection, FeatureSelector, GrowPolicy, MultiStrategy,
     NormalizeType, PairMethod, ProcessType, SampleType, SamplingMethod, TreeMethod, Updater,

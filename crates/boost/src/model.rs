@@ -7,7 +7,7 @@ use tensorwood_table::{MAX_CATEGORIES, Schema};
 
 use crate::format::extras::ATTRIBUTE;
 use crate::params::MOST_OUTPUTS;
-use crate::{Condition, Params, Tree};
+use crate::{Condition, Params, PositionBias, Tree};
 
 /// The most columns that a model may have.
 const MOST_COLUMNS: usize = 1 << 28;
@@ -32,6 +32,8 @@ pub struct Model {
     pub linear: Option<Vec<f32>>,
     /// The number of trees after each round.
     pub round_ends: Vec<usize>,
+    /// What unbiased ranking has learnt of the effect of position.
+    pub position_bias: PositionBias,
     /// Notes that are saved with it, such as `best_iteration`.
     pub attributes: BTreeMap<String, String>,
     /// The name of the column that it predicts.
@@ -78,6 +80,7 @@ impl Model {
             trees: Vec::new(),
             linear: None,
             round_ends: Vec::new(),
+            position_bias: PositionBias::default(),
             attributes: BTreeMap::new(),
             label: None,
             classes: None,

@@ -4,7 +4,7 @@ use std::iter::zip;
 
 use fastrand::Rng;
 use tensorwood_base::{Cpu, knobs, warning};
-use tensorwood_boost::{GradientPair, Metric, Objective, Params, Targets};
+use tensorwood_boost::{GradientPair, Metric, Objective, Params, Round, Targets};
 
 const METRICS: [&str; 16] = [
     "rmse",
@@ -131,7 +131,14 @@ impl Case {
         let mut out = vec![GradientPair::default(); self.margins.len()];
         self.params
             .objective
-            .gradients(cpu(), &self.params, &self.margins, &self.targets(), &mut out)
+            .gradients(
+                cpu(),
+                &self.params,
+                &self.margins,
+                &self.targets(),
+                &mut Round::default(),
+                &mut out,
+            )
             .unwrap();
         out
     }

@@ -14,7 +14,7 @@ use crate::grow::{
     Candidate, Engine, FeatureSet, GrowOne, Query, RowSample, Rules, Scale, Source, Start, Sum,
 };
 use crate::objective::elementwise::{self, LEAST_HESSIAN};
-use crate::{GradientPair, Params, Targets, Tree};
+use crate::{GradientPair, Params, Round, Targets, Tree};
 
 pub(crate) struct DeviceSource {
     cpu: Cpu,
@@ -98,7 +98,13 @@ impl Engine for DeviceSource {
         self.margins.download(0..self.margins.len()).map(Cow::Owned)
     }
 
-    fn differentiate(&mut self, _: Cpu, params: &Params, targets: &Targets) -> Result<()> {
+    fn differentiate(
+        &mut self,
+        _: Cpu,
+        params: &Params,
+        targets: &Targets,
+        _: &mut Round,
+    ) -> Result<()> {
         let (gpu, rows, objective) = (self.bins.gpu(), self.bins.rows, params.objective);
         objective.check_shape(self.margins.len(), targets)?;
         let (labels, weights) = match &mut self.targets {

@@ -56,7 +56,7 @@ impl Field {
             Self::BaseMargin => check_base_margin(rows, Some(values)),
             Self::Weight => {
                 // Fewer may be for groups that are yet to be set.
-                ensure!(count <= rows, "there are {count} weights for {rows} rows");
+                ensure!(count <= rows, "there are {count} sample weights for {rows} rows");
                 check_weights(if count == rows { "row" } else { "group" }, values)
             }
             Self::FeatureWeights => {
@@ -129,7 +129,7 @@ impl Info {
         let weights = self.get(Field::Weight);
         let Some(starts) = &self.group_starts else {
             let count = weights.map_or(rows, <[f32]>::len);
-            ensure!(count == rows, "there are {count} weights for {rows} rows");
+            ensure!(count == rows, "there are {count} sample weights for {rows} rows");
             return Ok(());
         };
         let groups = starts.len() - 1;
@@ -141,7 +141,7 @@ impl Info {
         let Some(weights) = weights else { return Ok(()) };
         ensure!(
             weights.len() == groups,
-            "the number of weights, {}, must be equal to the number of query groups, {groups}; \
+            "the number of sample weights, {}, must be equal to the number of query groups, {groups}; \
              give each group one weight",
             weights.len()
         );
@@ -228,7 +228,8 @@ fn check_labels(rows: usize, labels: &[f32]) -> Result<()> {
     ensure!(fills_rows(rows, labels), "there are {} labels for {rows} rows", labels.len());
     if let Some(at) = labels.iter().position(|label| !label.is_finite()) {
         bail!(
-            "the label of row {} is {}; labels must be finite, so drop or fix that row",
+            "Label contains NaN, infinity or a value too large: the label of row {} is {}; drop or \
+             fix that row",
             at % rows,
             labels[at]
         );

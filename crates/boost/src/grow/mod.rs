@@ -25,7 +25,7 @@ use tensorwood_base::{Cpu, Result};
 
 use crate::bin::Cuts;
 use crate::random::Stream;
-use crate::{Condition, GradientPair, GrowPolicy, Node, Params, Split, Targets, Tree};
+use crate::{Condition, GradientPair, GrowPolicy, Node, Params, Round, Split, Targets, Tree};
 
 /// The margins that rows start from.
 pub(crate) enum Start<'a> {
@@ -45,7 +45,13 @@ pub(crate) trait Engine: Send + Sync {
     fn margins(&self) -> Result<Cow<'_, [f32]>>;
 
     /// Sets the gradients to the objective's at the margins.
-    fn differentiate(&mut self, cpu: Cpu, params: &Params, targets: &Targets) -> Result<()>;
+    fn differentiate(
+        &mut self,
+        cpu: Cpu,
+        params: &Params,
+        targets: &Targets,
+        round: &mut Round,
+    ) -> Result<()>;
 
     fn set_pairs(&mut self, pairs: &[GradientPair]) -> Result<()>;
 

@@ -11,7 +11,7 @@ use crate::bin::Cuts;
 use crate::cuda::DeviceSource;
 use crate::dataset::Identity;
 use crate::grow::{Engine, MemoryEngine, Rules, Source, Start, check_constraints, grow};
-use crate::{Condition, Dataset, GradientPair, Model, Params, Tree};
+use crate::{Condition, Dataset, GradientPair, Model, Params, Round, Tree};
 
 pub(super) const APPROXIMATE: &str = "training goes on from approximate predictions, since the \
     model's earlier splits fall inside this matrix's bins; use a `DMatrix` for exact ones";
@@ -60,14 +60,18 @@ impl Learner {
     /// If `data` does not suit the model or the objective, or the call is interrupted. The model
     /// then has none of this round's trees.
     pub fn update(&mut self, data: &Dataset) -> Result<()> {
+        let mut round =
+            Round { index: self.rounds(), position_bias: self.model.position_bias.clone() };
         self.add_round(data, |cpu, model, trainer| {
             let (params, targets) = (&model.params, data.targets()?);
             if !trainer.has_checked_labels {
                 params.objective.check_labels(params, &targets)?;
                 trainer.has_checked_labels = true;
             }
-            trainer.engine.differentiate(cpu, params, &targets)
-        })
+            trainer.engine.differentiate(cpu, params, &targets, &mut round)
+        })?;
+        self.model.position_bias = round.position_bias;
+        Ok(())
     }
 
     /// Adds a round of trees for a loss of the caller's own, given its derivatives at the current

@@ -8,7 +8,7 @@ use tensorwood_expr::math;
 use super::Objective;
 use super::link::Link;
 use crate::sum::{sum_of, weighted_sum};
-use crate::{GradientPair, Params, Targets};
+use crate::{GradientPair, Params, Round, Targets};
 
 /// How far a probability is kept from 0 and 1, and a mean count from 0, so that its logarithm is finite.
 const CLEARANCE: f32 = 1e-6;
@@ -50,7 +50,14 @@ impl Objective {
 
     fn newton_step(self, cpu: Cpu, params: &Params, targets: &Targets<'_>) -> Result<Vec<f32>> {
         let mut pairs = vec![GradientPair::default(); targets.labels.len()];
-        self.gradients(cpu, params, &vec![0.0; pairs.len()], targets, &mut pairs)?;
+        self.gradients(
+            cpu,
+            params,
+            &vec![0.0; pairs.len()],
+            targets,
+            &mut Round::default(),
+            &mut pairs,
+        )?;
         let step = |pairs: &[GradientPair]| {
             let sum = |part: fn(&GradientPair) -> f32| {
                 weighted_sum(cpu, pairs.len(), None, 2, |at, terms| {

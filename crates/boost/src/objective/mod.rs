@@ -7,6 +7,7 @@ pub(crate) mod elementwise;
 pub(crate) mod intercept;
 pub(crate) mod link;
 mod probabilities;
+mod round;
 pub(crate) mod softmax;
 
 use std::fmt::{self, Display};
@@ -15,6 +16,7 @@ use std::str::FromStr;
 use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Error, Result, bail, ensure, suggestion};
 
+pub use self::round::{PositionBias, Round};
 use crate::sum::{sum_of, weighted_sum};
 use crate::{GradientPair, Metric, Params, Targets};
 
@@ -185,6 +187,7 @@ impl Objective {
         params: &Params,
         margins: &[f32],
         targets: &Targets<'_>,
+        _round: &mut Round,
         out: &mut [GradientPair],
     ) -> Result<()> {
         assert_eq!(margins.len(), out.len(), "each margin has a gradient");

@@ -17,7 +17,7 @@ use tensorwood_base::{Cpu, Result};
 
 use super::{Engine, GrowOne, Start};
 use crate::bin::{Bins, Cuts};
-use crate::{GradientPair, Params, Targets, Tree};
+use crate::{GradientPair, Params, Round, Targets, Tree};
 
 /// With fewer cells to add for each thread than this, and a histogram of at most so many cells, the
 /// steps of one tree are too short to share well. Each thread then grows whole trees, if a round
@@ -68,8 +68,14 @@ impl Engine for MemoryEngine {
         Ok(Cow::Borrowed(&self.margins))
     }
 
-    fn differentiate(&mut self, cpu: Cpu, params: &Params, targets: &Targets) -> Result<()> {
-        params.objective.gradients(cpu, params, &self.margins, targets, &mut self.pairs)
+    fn differentiate(
+        &mut self,
+        cpu: Cpu,
+        params: &Params,
+        targets: &Targets,
+        round: &mut Round,
+    ) -> Result<()> {
+        params.objective.gradients(cpu, params, &self.margins, targets, round, &mut self.pairs)
     }
 
     fn set_pairs(&mut self, pairs: &[GradientPair]) -> Result<()> {
