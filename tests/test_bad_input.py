@@ -148,7 +148,6 @@ def test_what_is_not_supported_is_refused(xy):
     x, y = xy
     for name, call in {
         "predict_type": lambda: fit(x, y).inplace_predict(x, predict_type="leaf"),
-        "feature_weights": lambda: xgb.XGBRegressor().fit(x, y, feature_weights=np.ones(3)),
         "enable_categorical": lambda: xgb.DMatrix(*shops(), enable_categorical=False),
     }.items():
         with pytest.raises(xgb.XGBoostError, match=name):

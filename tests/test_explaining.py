@@ -95,9 +95,3 @@ def test_no_rows():
     x, y = coarse("softprob")
     booster = fit(x, y, TASKS["softprob"])
     assert booster.predict(xgb.DMatrix(x[:0]), pred_contribs=True).shape == (0, 3, 6)
-
-
-@pytest.mark.parametrize("option", ["approx_contribs", "pred_interactions"])
-def test_other_kinds_of_values_are_refused(xy, option):
-    with pytest.raises(xgb.XGBoostError, match=option):
-        fit(*xy).predict(xgb.DMatrix(xy[0]), pred_contribs=True, **{option: True})

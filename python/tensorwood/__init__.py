@@ -2,6 +2,7 @@
 
 from . import boost, knobs
 from ._errors import Error
+from ._install import install_as
 from ._native import __version__
 
-__all__ = ["Error", "__version__", "boost", "knobs"]
+__all__ = ["Error", "__version__", "boost", "install_as", "knobs"]

@@ -2,9 +2,13 @@
 
 import sys
 import warnings
+from contextvars import ContextVar
 from pathlib import Path
 
 _PACKAGE = str(Path(__file__).parent)
+
+is_quiet = ContextVar("is_quiet", default=False)
+"""Silences every warning but those of deprecation."""
 
 
 class Error(ValueError):
@@ -20,6 +24,10 @@ class UnknownNameError(Error, KeyError):
     __str__ = Exception.__str__
 
 
+class WrongTypeError(Error, TypeError):
+    """Data or a setting is of a type that cannot be used."""
+
+
 class FileError(Error, OSError):
     """Reading or writing a file failed."""
 
@@ -30,14 +38,9 @@ class MissingFileError(FileError, FileNotFoundError):
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warns at the user's line, however deep in the package the cause was found."""
+    if category is UserWarning and is_quiet.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
-
-
-def refuse(**arguments: object) -> None:
-    """Raises for any of these arguments that is given, since its feature does not exist."""
-    for name, value in arguments.items():
-        if value is not None and value is not False:
-            raise Error(f"`{name}` is not supported; leave it out")

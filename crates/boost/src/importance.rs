@@ -46,16 +46,21 @@ impl Model {
         measure(&self.trees, kind)
     }
 
-    /// Every column's share of the total [`importance`](Self::importance): all zeros if there are
-    /// no splits.
-    pub fn importance_shares(&self, kind: Importance) -> Vec<f32> {
-        let scores = self.importance(kind);
-        let total = scores.values().sum::<f64>().max(f64::MIN_POSITIVE);
-        let mut shares = vec![0.0; self.schema.columns];
-        for (feature, score) in scores {
-            shares[feature as usize] = (score / total) as f32;
-        }
-        shares
+    /// Every column's share of the total [`importance`](Self::importance), which by default is the
+    /// mean gain: all zeros if there are no splits. The linear booster gives each weight's share.
+    ///
+    /// # Errors
+    ///
+    /// If the linear booster is asked for more than its weights.
+    pub fn importance_shares(&self, kind: Option<Importance>) -> Result<Vec<f32>> {
+        let scores: Vec<f64> = if self.linear.is_some() {
+            self.feature_scores(kind, None, None)?.1.into_iter().map(f64::from).collect()
+        } else {
+            let used = self.importance(kind.unwrap_or(Importance::Gain));
+            (0..self.schema.columns as u32).map(|at| used.get(&at).map_or(0.0, |&s| s)).collect()
+        };
+        let total = Some(scores.iter().sum()).filter(|&total| total != 0.0).unwrap_or(1.0);
+        Ok(scores.into_iter().map(|score| (score / total) as f32).collect())
     }
 
     /// Features' names, their scores and the shape of those, as XGBoost's `get_score` has them.

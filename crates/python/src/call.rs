@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use pyo3::exceptions::{PyRuntimeError, PyTypeError};
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use tensorwood::{ErrorKind, Result, interrupt, warning};
 
@@ -12,6 +12,7 @@ pyo3::import_exception!(tensorwood._errors, Error);
 pyo3::import_exception!(tensorwood._errors, FileError);
 pyo3::import_exception!(tensorwood._errors, MissingFileError);
 pyo3::import_exception!(tensorwood._errors, UnknownNameError);
+pyo3::import_exception!(tensorwood._errors, WrongTypeError);
 
 thread_local! {
     /// What a signal handler raised, until the call that it stopped has returned.
@@ -59,7 +60,7 @@ fn signal_handler_raises() -> bool {
 pub fn exception(error: tensorwood::Error) -> PyErr {
     let message = error.to_string();
     match error.kind() {
-        ErrorKind::Type => PyTypeError::new_err(message),
+        ErrorKind::Type => WrongTypeError::new_err(message),
         ErrorKind::Name => UnknownNameError::new_err(message),
         ErrorKind::Io(io::ErrorKind::NotFound) => MissingFileError::new_err(message),
         ErrorKind::Io(_) => FileError::new_err(message),

@@ -133,6 +133,10 @@ impl Dataset {
         self.change(py, |data| data.restore_cuts(lossy))
     }
 
+    fn _schema(&self, py: Python<'_>) -> PyResult<crate::schema::Schema> {
+        self.get(py, |data| Ok(crate::schema::Schema(data.schema().clone())))
+    }
+
     /// The number of rows.
     fn num_row(&self, py: Python<'_>) -> PyResult<usize> {
         self.get(py, |data| Ok(data.rows()))

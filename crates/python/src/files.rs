@@ -1,14 +1,20 @@
-//! Data files, for `DMatrix`.
+//! Reading and writing files.
 
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use tensorwood::table::files::{self, Request};
 use tensorwood::table::{self, Column};
-use tensorwood::{Cpu, Result, error};
+use tensorwood::{Cpu, Result, error, file};
 
 use crate::call;
 use crate::table::Table;
+
+/// Writes a file, all at once or not at all.
+#[pyfunction]
+pub fn replace_file(py: Python<'_>, path: PathBuf, bytes: &[u8]) -> PyResult<()> {
+    call::long(py, || file::replace(&path, |out| out.write_all(bytes)))
+}
 
 /// A file's features, labels and weights. `label` and `weight` name columns, and `label_column`
 /// counts them from 0.

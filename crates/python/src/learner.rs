@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict, PyTuple};
-use tensorwood::boost::{self, Classes, Format, Metric, Model, Params, Prediction};
+use tensorwood::boost::{self, Classes, Format, Model, Params, Prediction};
 use tensorwood::{Cpu, Result, bail, error, warning};
 
 use crate::call;
 use crate::dataset::{Dataset, feature_types};
 use crate::numbers::Numbers;
 use crate::predict::{self, Request};
+use crate::schema::Schema;
 use crate::shared::Shared;
 
 /// The native base of `Booster`.
@@ -32,6 +33,19 @@ fn model(learner: &boost::Learner) -> Result<&Model> {
 }
 
 impl Learner {
+    pub fn shared(&self) -> &Shared<boost::Learner> {
+        &self.0
+    }
+
+    /// Reads the model, if there is one.
+    pub fn with_model<R: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Model) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        self.0.with(py, |learner| work(model(learner)?))
+    }
+
     /// Changes the learner while reading `data`. Learners are always locked before datasets.
     fn change_with<R: Send>(
         &self,
@@ -214,14 +228,12 @@ impl Learner {
         self.0.get(py, |learner| learner.best_round().map_or(0, |best| best + 1))
     }
 
-    fn _importance(&self, py: Python<'_>, kind: &str) -> PyResult<BTreeMap<u32, f64>> {
-        self.0.with(py, |learner| Ok(model(learner)?.importance(kind.parse()?)))
+    fn _is_linear(&self, py: Python<'_>) -> PyResult<bool> {
+        self.0.get(py, |learner| learner.params().booster == boost::Booster::Linear)
     }
 
-    fn _importance_shares<'py>(&self, py: Python<'py>, kind: &str) -> PyResult<Bound<'py, PyAny>> {
-        let shares =
-            self.0.with(py, |learner| Ok(model(learner)?.importance_shares(kind.parse()?)));
-        Numbers { values: shares?, columns: 1 }.into_array(py, false)
+    fn _schema(&self, py: Python<'_>) -> PyResult<Schema> {
+        self.with_model(py, |model| Ok(Schema(model.schema.clone())))
     }
 
     /// Starts a model for `data`, unless there is one.
@@ -242,16 +254,24 @@ impl Learner {
         self.change_with(py, data, |learner, data| learner.update(data))
     }
 
+    /// Each pair is gradients and Hessians.
     fn _boost(
         &self,
-        py: Python<'_>,
-        data: &Dataset,
-        grad: &Bound<'_, PyAny>,
-        hess: &Bound<'_, PyAny>,
+        data: &Bound<'_, Dataset>,
+        for_leaves: [Bound<'_, PyAny>; 2],
+        for_splits: Option<[Bound<'_, PyAny>; 2]>,
     ) -> PyResult<()> {
-        let (grad, hess) = (Numbers::read(grad, "grad")?, Numbers::read(hess, "hess")?);
-        self.change_with(py, data, |learner, data| {
-            learner.boost(data, grad.for_rows(data.rows())?, hess.for_rows(data.rows())?)
+        let read = |[grad, hess]: [Bound<'_, PyAny>; 2]| -> PyResult<_> {
+            Ok((Numbers::read(&grad, "grad")?, Numbers::read(&hess, "hess")?))
+        };
+        let (for_leaves, for_splits) = (read(for_leaves)?, for_splits.map(read).transpose()?);
+        self.change_with(data.py(), data.get(), |learner, data| {
+            let rows = data.rows();
+            let (grad, hess) = (for_leaves.0.for_rows(rows)?, for_leaves.1.for_rows(rows)?);
+            match &for_splits {
+                None => learner.boost(data, grad, hess),
+                Some(_) => bail!("reduced split gradients are not supported"),
+            }
         })
     }
 
@@ -354,25 +374,5 @@ impl Learner {
         let margins = Prediction { values: margins.values, columns: margins.columns };
         let convert = || Ok(objective.probabilities(Cpu::new(1)?.level(), margins, classes));
         Numbers::from(call::brief(py, convert)?).into_array(py, true)
-    }
-}
-
-/// The rule behind the callback of the same name.
-#[pyclass(frozen, module = "tensorwood._native")]
-pub struct EarlyStopping(Shared<boost::EarlyStopping>);
-
-#[pymethods]
-impl EarlyStopping {
-    #[new]
-    fn new(patience: usize, metric: &str, maximize: Option<bool>, min_delta: f64) -> Self {
-        // A custom metric's direction is guessed from its name, as XGBoost guesses it.
-        let guess = |_| ["auc", "map", "ndcg", "pre"].iter().any(|start| metric.starts_with(start));
-        let known = metric.parse().map_or_else(guess, |metric: Metric| metric.higher_is_better());
-        let rule = boost::EarlyStopping::new(patience, maximize.unwrap_or(known));
-        Self(Shared::new(rule.with_min_delta(min_delta)))
-    }
-
-    fn observe(&self, py: Python<'_>, learner: &Learner, score: f64) -> PyResult<bool> {
-        self.0.change(py, |rule| Ok(rule.observe(&mut *learner.0.write()?, score)))
     }
 }

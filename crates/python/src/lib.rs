@@ -7,13 +7,17 @@ mod dataset;
 mod device;
 mod files;
 mod info;
+mod inspect;
 mod knobs;
 mod learner;
 mod numbers;
 mod objects;
 mod predict;
+mod schema;
 mod shared;
+mod stopping;
 mod table;
+mod task;
 
 #[pyo3::pymodule]
 mod _native {
@@ -27,13 +31,23 @@ mod _native {
     #[pymodule_export]
     use crate::device::{DeviceTable, compile_kernels};
     #[pymodule_export]
-    use crate::files::read_file;
+    use crate::files::{read_file, replace_file};
+    #[pymodule_export]
+    use crate::inspect::{
+        base_score, dump, feature_scores, importance_shares, linear_weights, node_table,
+    };
     #[pymodule_export]
     use crate::knobs::{Guard, describe_knobs, get_knob, patch_knob, register_knob};
     #[pymodule_export]
-    use crate::learner::{EarlyStopping, Learner};
+    use crate::learner::Learner;
+    #[pymodule_export]
+    use crate::schema::Schema;
+    #[pymodule_export]
+    use crate::stopping::EarlyStopping;
     #[pymodule_export]
     use crate::table::{Categories, Table};
+    #[pymodule_export]
+    use crate::task::Task;
 
     /// Runs the `tensorwood` command, and returns the status that its binary would exit with.
     #[pyfunction]
@@ -44,6 +58,8 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("IS_DEBUG_BUILD", cfg!(debug_assertions))?;
+        module.add("XGBOOST_VERSION", "3.4.1")?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -3,36 +3,75 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .._errors import Error as XGBoostError
-from . import callback
-from .booster import Booster
+from .. import _native
+from . import callback, interpret
+from . import config as config
+from . import core as core
+from . import objective as objective
+from . import plotting as plotting
+from . import training as training
 from .callback import EarlyStopping, EvaluationMonitor, TrainingCallback
-from .dmatrix import DMatrix, QuantileDMatrix
-from .folds import cv
-from .training import train
+from .config import build_info, config_context, get_config, set_config
+from .core import (
+    Booster,
+    DataIter,
+    DMatrix,
+    ExtMemQuantileDMatrix,
+    QuantileDMatrix,
+    XGBoostError,
+)
+from .plotting import plot_importance, plot_tree, to_graphviz
+from .training import cv, train
+
+__version__ = _native.XGBOOST_VERSION
+"""That of the XGBoost whose API this is, since libraries choose their calls by it."""
 
 __all__ = [
     "Booster",
     "DMatrix",
+    "DataIter",
     "EarlyStopping",
     "EvaluationMonitor",
+    "ExtMemQuantileDMatrix",
     "QuantileDMatrix",
     "TrainingCallback",
     "XGBClassifier",
     "XGBModel",
+    "XGBRFClassifier",
+    "XGBRFRegressor",
+    "XGBRanker",
     "XGBRegressor",
     "XGBoostError",
+    "build_info",
     "callback",
+    "config_context",
     "cv",
+    "get_config",
+    "interpret",
+    "plot_importance",
+    "plot_tree",
+    "set_config",
+    "to_graphviz",
     "train",
 ]
 
 if TYPE_CHECKING:
-    from .sklearn import XGBClassifier, XGBModel, XGBRegressor
+    from . import compat as compat
+    from . import sklearn as sklearn
+    from .sklearn import (
+        XGBClassifier,
+        XGBModel,
+        XGBRanker,
+        XGBRegressor,
+        XGBRFClassifier,
+        XGBRFRegressor,
+    )
 else:
 
-    def __getattr__(name: str) -> type:
+    def __getattr__(name: str) -> object:
         # The estimators import scikit-learn, which takes a second, so they wait until asked for.
+        if name in ("compat", "sklearn"):
+            return import_module(f".{name}", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(".sklearn", __name__), name)

@@ -1,23 +1,32 @@
 """The model."""
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import EllipsisType
 from typing import Any, Self
 
 from .. import _native
 from .._cuda import load_compiler
-from .._errors import Error, refuse
+from .._errors import Error
+from ._inspection import Inspection
 from ._params import Params, as_text
 from ._signatures import allow_positional
-from .dmatrix import DMatrix, Floats
+from .config import get_config
+from .dmatrix import DMatrix, FilePath, Floats
+from .objective import Objective, TreeObjective
 
-Objective = Callable[[Floats, DMatrix], tuple[Any, Any]]
+CustomObjective = Callable[[Floats, DMatrix], tuple[Any, Any]] | Objective
 Metric = Callable[[Floats, DMatrix], tuple[str, float] | list[tuple[str, float]]]
-ModelFile = str | os.PathLike[str] | bytes | bytearray | memoryview
+ModelFile = FilePath | bytes | bytearray | memoryview
 ModelSource = ModelFile | _native.Learner
+Score = tuple[str, str, Any]
+"""The name of the data, the name of the metric, and the score."""
+
+_TRANSIENT = ("_first_data", "_is_training")
 
 
-class Booster(_native.Learner):
+class Booster(Inspection):
     """A model, with the parameters that train it further. Any number of threads may share one.
 
     Args:
@@ -27,6 +36,7 @@ class Booster(_native.Learner):
     """
 
     _first_data: DMatrix | None = None
+    _is_training = False
 
     def __init__(
         self,
@@ -43,6 +53,8 @@ class Booster(_native.Learner):
             self.load_model(model_file)
         elif cache:
             self._first_data = cache[0]
+        if threads := get_config()["nthread"]:
+            self.set_param("nthread", threads)
         self.set_param(params or {})
 
     def set_param(self, params: Params | str, value: Any = None) -> None:
@@ -57,10 +69,11 @@ class Booster(_native.Learner):
     def _column_names(self) -> list[str] | None:
         return (self._first_data or self).feature_names
 
-    def update(self, dtrain: DMatrix, iteration: int, fobj: Objective | None = None) -> None:
+    def update(self, dtrain: DMatrix, iteration: int, fobj: CustomObjective | None = None) -> None:
         """Adds one round. The model counts its own rounds, whatever `iteration` is."""
         if fobj is None:
             self._update(dtrain)
+            self._is_training = True
         else:
             self.boost(dtrain, iteration, fobj=fobj)
 
@@ -71,15 +84,21 @@ class Booster(_native.Learner):
         grad: Any = None,
         hess: Any = None,
         *,
-        fobj: Objective | None = None,
+        fobj: CustomObjective | None = None,
     ) -> None:
         """Adds one round from the given gradients and Hessians, or from those of `fobj`."""
         if (grad is None, hess is None) != (fobj is not None,) * 2:
             raise Error("`boost` takes either `grad` and `hess`, or `fobj`")
         self._prepare(dtrain, custom_objective=True)
-        if fobj is not None:
+        for_splits = None
+        if isinstance(fobj, Objective):
+            grad, hess = fobj(iteration, self._training_margins(dtrain), dtrain)
+            if isinstance(fobj, TreeObjective):
+                for_splits = fobj.split_grad(iteration, grad, hess)
+        elif fobj is not None:
             grad, hess = fobj(self._training_margins(dtrain), dtrain)
-        self._boost(dtrain, grad, hess)
+        self._boost(dtrain, (grad, hess), for_splits)
+        self._is_training = True
 
     def _training_margins(self, data: DMatrix) -> Floats:
         if self._has_dropout():
@@ -95,25 +114,24 @@ class Booster(_native.Learner):
     ) -> str:
         """Scores named data, as `[iteration]` and then tab-separated `name-metric:score`."""
         self._prepare_from_cache()
-        return f"[{iteration}]" + "".join(
-            f"\t{name}-{metric}:{score:.17f}"
-            for data, name in evals
-            for metric, score in self._scores(data, feval, output_margin)
-        )
+        scores = self._score_all(evals, feval, output_margin)
+        return f"[{iteration}]" + "".join(f"\t{n}-{m}:{score:.17f}" for n, m, score in scores)
 
     def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
         """`eval_set` for one `DMatrix`."""
         return self.eval_set([(data, name)], iteration)
 
-    def _scores(
-        self, data: DMatrix, custom: Metric | None, margin: bool
-    ) -> list[tuple[str, float]]:
-        scores = self._evaluate(data)
-        if custom is not None:
-            more = custom(self._cached_predict(data, margin), data)
-            scores += [(n, float(s)) for n, s in (more if isinstance(more, list) else [more])]
-        # A custom metric replaces a built-in one of the same name.
-        return list(dict(scores).items())
+    def _score_all(
+        self, evals: Iterable[tuple[DMatrix, str]] | None, custom: Metric | None, margin: bool
+    ) -> list[Score]:
+        all_scores = []
+        for data, name in evals or ():
+            scores = dict(self._evaluate(data))
+            if custom is not None:  # It replaces a built-in metric of the same name.
+                more = custom(self._cached_predict(data, margin), data)
+                scores |= {n: float(s) for n, s in (more if isinstance(more, list) else [more])}
+            all_scores += [(name, metric, score) for metric, score in scores.items()]
+        return all_scores
 
     @allow_positional
     def predict(
@@ -152,9 +170,20 @@ class Booster(_native.Learner):
         else:
             output = "leaves" if pred_leaf else "margin" if output_margin else "value"
         self._prepare_from_cache()
+        if self._is_training and output in ("value", "margin"):
+            # Data that comes back between rounds keeps its margins, and takes only the new trees.
+            is_plain = validate_features and not (training or strict_shape or any(iteration_range))
+            if is_plain and data._was_predicted:
+                return self._cached_predict(data, output_margin)
+            data._was_predicted = True
         return self._predict(
             data, output, iteration_range, validate_features, training, strict_shape
         )
+
+    def _rounds_or_best(self, given: tuple[int, int] | None) -> tuple[int, int]:
+        """An estimator's `iteration_range`, which by default ends with the best round."""
+        start, end = given or (0, 0)
+        return start, end or self._best_rounds()
 
     def _prepare_from_cache(self) -> None:
         # A model that predicts before it trains is about to be given gradients.
@@ -164,11 +193,11 @@ class Booster(_native.Learner):
 
     def reset(self) -> Self:
         """Frees what training keeps between rounds."""
-        self._first_data = None
+        self._first_data, self._is_training = None, False
         self._release()
         return self
 
-    def save_model(self, fname: str | os.PathLike[str]) -> None:
+    def save_model(self, fname: FilePath) -> None:
         """Replaces a file atomically: with JSON if its name ends in `.json`, or else UBJSON."""
         self._save(os.path.expanduser(fname))
 
@@ -183,24 +212,15 @@ class Booster(_native.Learner):
         """An independent copy."""
         twin = type(self).__new__(type(self))
         twin._assign(self)
-        vars(twin).update(vars(self))
+        vars(twin).update(vars(self), _is_training=False)
         return twin
 
     __copy__ = copy
 
-    def __getitem__(self, rounds: int | slice) -> "Booster":
+    def __getitem__(self, rounds: int | slice | EllipsisType) -> "Booster":
         """A new model of one round or of a slice of them, with the same intercept."""
-        count = self.num_boosted_rounds()
-        if isinstance(rounds, slice):
-            # As in `iteration_range`, an end of 0 stands for the last.
-            chosen = range(count)[rounds.start : rounds.stop or None : rounds.step]
-            is_valid = len(chosen) > 0 and (rounds.stop or 0) <= count
-        else:
-            chosen, is_valid = range(count)[rounds:][:1], -count <= rounds < count
-        if not is_valid:
-            raise IndexError(f"the model has rounds 0 to {count - 1}, unlike {rounds}")
         part = Booster()
-        part._assign_rounds(self, list(chosen))
+        part._assign_rounds(self, list(_chosen_rounds(rounds, self.num_boosted_rounds())))
         return part
 
     def __iter__(self) -> Iterator["Booster"]:
@@ -213,7 +233,7 @@ class Booster(_native.Learner):
     def __getstate__(self) -> tuple[Any, ...]:
         # A model file holds neither the number of threads nor an untrained model's settings.
         model = None if self.num_features() == 0 else bytes(self.save_raw())
-        own = {name: value for name, value in vars(self).items() if name != "_first_data"}
+        own = {name: value for name, value in vars(self).items() if name not in _TRANSIENT}
         return model, self._params(), self.attributes(), own
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -252,20 +272,36 @@ class Booster(_native.Learner):
 
     def _early_stopping_attr(self, name: str) -> str:
         if (value := self.attr(name)) is None:
-            raise AttributeError(f"`{name}` exists only after training with early stopping")
+            raise AttributeError(f"`{name}` exists only if early stopping is used in training")
         return value
 
-    def get_score(self, fmap: str = "", importance_type: str = "weight") -> dict[str, float]:
-        """The importance of each feature that is used.
 
-        The types are `weight` (the number of splits), `gain` and `cover` (their means over those
-        splits), `total_gain` and `total_cover`.
-        """
-        refuse(fmap=fmap or None)
-        names = self.feature_names
-        scores = self._importance(importance_type)
-        return {names[i] if names else f"f{i}": score for i, score in scores.items()}
+def _chosen_rounds(index: Any, count: int) -> range:
+    if isinstance(index, tuple):
+        raise Error("a model has one dimension to slice, its rounds")
+    if index is ...:
+        return range(count)
+    if not isinstance(index, slice):
+        if not -count <= operator.index(index) < count:
+            raise IndexError(f"the model has rounds 0 to {count - 1}, unlike {index}")
+        return range(count)[index:][:1]
+    start, stop = (0 if end in (None, ...) else end for end in (index.start, index.stop))
+    step = 1 if index.step is None else index.step
+    if start < 0 or step < 1 or (index.stop not in (None, ...) and stop < start):
+        raise Error(f"Invalid {index}: it needs a start >= 0, a later stop and a step >= 1")
+    if start == stop != 0:
+        raise Error(f"Empty slice {index}: a model needs a round")
+    if start >= count or stop > count:
+        raise IndexError(f"the model has rounds 0 to {count - 1}, unlike {index}")
+    # As in `iteration_range`, an end of 0 stands for the last.
+    return range(start, stop or count, step)
 
-    def get_fscore(self, fmap: str = "") -> dict[str, float]:
-        """The number of splits on each feature that is used."""
-        return self.get_score(fmap)
+
+def booster_of(model: Any) -> Booster:
+    """The `Booster` that `model` is, or that it holds as an estimator."""
+    if callable(getattr(model, "get_booster", None)):
+        model = model.get_booster()
+    if not isinstance(model, Booster):
+        kind = type(model).__name__
+        raise TypeError(f"expected a Booster or an estimator with `get_booster`, not {kind}")
+    return model

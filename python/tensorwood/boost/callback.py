@@ -1,15 +1,28 @@
 """Code that runs between the rounds of `train` and `cv`."""
 
-from collections.abc import Callable, Sequence
+import os
+import pickle
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from .. import _native
-from .._errors import Error, refuse
-from .booster import Booster
+from .._errors import Error
+from ._signatures import allow_positional
+from .booster import Booster, Metric
+from .dmatrix import DMatrix, FilePath
 
-__all__ = ["EarlyStopping", "EvaluationMonitor", "LearningRateScheduler", "TrainingCallback"]
+__all__ = [
+    "CallbackContainer",
+    "EarlyStopping",
+    "EvaluationMonitor",
+    "LearningRateScheduler",
+    "TrainingCallback",
+    "TrainingCheckPoint",
+]
 
+Model = TypeVar("Model")
+Evals = Sequence[tuple[DMatrix, str]] | None
 EvalsLog = dict[str, dict[str, list[Any]]]
 """Each round's score, by the name of the evaluation set and then of the metric.
 
@@ -46,6 +59,7 @@ class EarlyStopping(TrainingCallback):
     `best_iteration` and `best_score` in the model. Later rounds are kept unless `save_best`.
     """
 
+    @allow_positional
     def __init__(
         self,
         *,
@@ -64,20 +78,27 @@ class EarlyStopping(TrainingCallback):
         self.maximize = maximize
         self.save_best = save_best
         self.min_delta = min_delta
+        self.stopping_history: EvalsLog = {}
         self._rule: _native.EarlyStopping | None = None
 
     def before_training(self, model: Booster) -> Booster:
-        self._rule = None
+        if self.save_best and not isinstance(model, Booster):
+            raise Error("`save_best` does not apply to `cv`, which returns no model")
+        if self.save_best and model._is_linear():
+            raise Error("`save_best` does not apply to gblinear, which keeps only its last weights")
+        self.stopping_history, self._rule = {}, None
         return model
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         if not evals_log:
             raise Error("early stopping needs an evaluation set; pass `evals` or `eval_set`")
-        metrics = evals_log[_choose(self.data, list(evals_log), "evaluation set")]
+        data = _choose(self.data, list(evals_log), "evaluation set")
+        metrics = evals_log[data]
         metric = _choose(self.metric_name, list(metrics), "metric")
         if self._rule is None:
             self._rule = _native.EarlyStopping(self.rounds, metric, self.maximize, self.min_delta)
         score = metrics[metric][-1]
+        self.stopping_history.setdefault(data, {}).setdefault(metric, []).append(score)
         first, *others = model._boosters()
         should_stop = self._rule.observe(first, score[0] if isinstance(score, tuple) else score)
         for other in others:
@@ -86,8 +107,7 @@ class EarlyStopping(TrainingCallback):
 
     def after_training(self, model: Booster) -> Booster:
         if self.save_best and self._rule is not None:
-            for booster in model._boosters():
-                booster._truncate(booster.best_iteration + 1)
+            model._truncate(model.best_iteration + 1)
         return model
 
     def __getstate__(self) -> dict[str, object]:
@@ -110,7 +130,8 @@ class EvaluationMonitor(TrainingCallback):
         show_stdv: bool = False,
         logger: Callable[[str], None] = partial(print, end="", flush=True),  # noqa: B008
     ) -> None:
-        refuse(rank=rank or None)
+        if rank != 0:
+            raise Error(f"training runs in one process, so `rank` is 0, not {rank}")
         if period < 1:
             raise Error(f"scores are printed every 1 or more rounds, not every {period}")
         self.period = period
@@ -161,3 +182,121 @@ class LearningRateScheduler(TrainingCallback):
             raise Error(f"there are only {len(rates)} learning rates; give one for each round")
         model.set_param("learning_rate", rates(epoch) if callable(rates) else rates[epoch])
         return False
+
+
+class TrainingCheckPoint(TrainingCallback):
+    """Saves the model after rounds `interval`, twice that and so on, counted from 0.
+
+    The files are `directory/name_ROUND.ubj`, or `.pkl`. ROUND counts any earlier training too.
+    """
+
+    default_format = "ubj"
+
+    def __init__(
+        self, directory: FilePath, name: str = "model", as_pickle: bool = False, interval: int = 100
+    ) -> None:
+        if interval < 1:
+            raise Error(f"a model is saved every 1 or more rounds, not every {interval}")
+        self._stem = os.path.join(os.path.expanduser(directory), name)
+        self._as_pickle = as_pickle
+        self._interval = interval
+        self._earlier_rounds = 0
+
+    def before_training(self, model: Booster) -> Booster:
+        self._earlier_rounds = model.num_boosted_rounds()
+        return model
+
+    def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
+        if epoch > 0 and epoch % self._interval == 0:
+            path = f"{self._stem}_{self._earlier_rounds + epoch}"
+            if self._as_pickle:
+                _native.replace_file(f"{path}.pkl", pickle.dumps(model))
+            else:
+                model.save_model(f"{path}.{self.default_format}")
+        return False
+
+
+class CallbackContainer:
+    """Scores a model after each round into `history`, and runs callbacks in their order.
+
+    Args:
+        metric: A custom metric, which gets margins if `output_margin`.
+        is_cv: Whether the model is the one that `cv` gives to callbacks.
+    """
+
+    def __init__(
+        self,
+        callbacks: Iterable[TrainingCallback],
+        metric: Metric | None = None,
+        output_margin: bool = True,
+        is_cv: bool = False,
+    ) -> None:
+        self.callbacks: list[Any] = list(callbacks)
+        if not all(isinstance(callback, TrainingCallback) for callback in self.callbacks):
+            raise TypeError("each callback must be an instance of `TrainingCallback`")
+        if not (metric is None or callable(metric)):
+            raise TypeError("`custom_metric` is a function; name a built-in one in `eval_metric`")
+        self.metric = metric
+        self.is_cv = is_cv
+        self.history: EvalsLog = {}
+        self._output_margin = output_margin
+
+    def before_training(self, model: Model) -> Model:
+        """Returns the model to train."""
+        for callback in self.callbacks:
+            model = _same_kind(model, callback.before_training(model))
+        return model
+
+    def after_training(self, model: Model) -> Model:
+        """Returns the model to keep."""
+        for callback in self.callbacks:
+            model = _same_kind(model, callback.after_training(model))
+        return model
+
+    def before_iteration(self, model: Any, epoch: int, dtrain: DMatrix, evals: Evals) -> bool:
+        """Returns whether any callback asks to stop. Each sees the round all the same."""
+        answers = [c.before_iteration(model, epoch, self.history) for c in self.callbacks]
+        return any(answers)
+
+    def after_iteration(self, model: Any, epoch: int, dtrain: DMatrix, evals: Evals) -> bool:
+        """Scores the model, and then does as `before_iteration`."""
+        for data, metric, score in model._score_all(evals, self.metric, self._output_margin):
+            self.history.setdefault(data, {}).setdefault(metric, []).append(score)
+        answers = [c.after_iteration(model, epoch, self.history) for c in self.callbacks]
+        return any(answers)
+
+    def run(
+        self, model: Any, rounds: int, update: Callable[[int], None], dtrain: DMatrix, evals: Evals
+    ) -> bool:
+        """Calls `update` with the number of each round. Returns whether a callback stopped that."""
+        if rounds < 0:
+            raise Error(f"`num_boost_round` must be 0 or more, not {rounds}")
+        for epoch in range(rounds):
+            if self.before_iteration(model, epoch, dtrain, evals):
+                return True
+            update(epoch)
+            if self.after_iteration(model, epoch, dtrain, evals):
+                return True
+        return False
+
+
+def _same_kind(model: Model, returned: object) -> Model:
+    if not isinstance(returned, type(model)):
+        raise TypeError("a callback's `before_training` and `after_training` must return the model")
+    return returned
+
+
+def with_usual_callbacks(
+    given: Iterable[TrainingCallback] | None,
+    period: int | None,
+    patience: int | None,
+    maximize: bool | None,
+    show_stdv: bool = False,
+) -> list[TrainingCallback]:
+    """Adds those that `verbose_eval` and `early_stopping_rounds` stand for."""
+    callbacks = list(given or ())
+    if period:
+        callbacks.append(EvaluationMonitor(period=int(period), show_stdv=show_stdv))
+    if patience:
+        callbacks.append(EarlyStopping(rounds=patience, maximize=maximize))
+    return callbacks

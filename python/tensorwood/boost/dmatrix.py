@@ -1,7 +1,6 @@
 """Data to train on."""
 
 import os
-import weakref
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -9,10 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
-from .._errors import Error, refuse
+from .._errors import Error
 from ._signatures import allow_positional
+from .categories import Categories
+from .config import get_config
 
 Floats = NDArray[np.float32]
+FilePath = str | os.PathLike[str]
 
 _FIELDS = (
     "label",
@@ -39,6 +41,8 @@ class DMatrix(_native.Dataset):
 
     # Set before `__init__` to keep bins alone: `max_bin`, and the data whose bins to share.
     _binning: "tuple[str | None, DMatrix | None]"
+    _has_own_bins = False
+    _was_predicted = False
 
     @allow_positional
     def __init__(
@@ -61,8 +65,9 @@ class DMatrix(_native.Dataset):
         enable_categorical: bool = True,
         data_split_mode: int = 0,
     ) -> None:
-        refuse(data_split_mode=data_split_mode or None)
-        threads = max(nthread or 0, 0)
+        if data_split_mode:
+            raise Error("Column-wise data split has been removed; leave out `data_split_mode`")
+        threads = max(nthread or 0, 0) or get_config()["nthread"]
         if isinstance(data, str | os.PathLike):
             data, label, weight = _read_file(os.path.expanduser(data), label, weight, threads)
         self._build(
@@ -84,7 +89,7 @@ class DMatrix(_native.Dataset):
             binning=self.__dict__.pop("_binning", None),
         )
         if not enable_categorical and "c" in (self.feature_types or ()):
-            raise Error("the data has categorical columns; pass `enable_categorical=True`")
+            raise Error("the data has categorical columns; set `enable_categorical` to True")
 
     @allow_positional
     def set_info(
@@ -157,6 +162,10 @@ class DMatrix(_native.Dataset):
         """A copy of the base margins, empty if there are none."""
         return self.get_float_info("base_margin")
 
+    def get_categories(self, export_to_arrow: bool = False) -> Categories:
+        """The categories of the columns."""
+        return Categories(self._schema(), export_to_arrow)
+
     def slice(
         self, rindex: Sequence[int] | NDArray[np.integer], allow_groups: bool = False
     ) -> Self:
@@ -189,64 +198,6 @@ class DMatrix(_native.Dataset):
             values = _native.Table.from_columns(columns, None)
         DMatrix.__init__(self, values, missing=missing, **info)
         self._restore_cuts(lossy_cuts)
-
-
-class QuantileDMatrix(DMatrix):
-    """A `DMatrix` that keeps only the bin of each value, which takes about a quarter the memory.
-
-    Args:
-        max_bin: The most bins for a column. It must equal the training parameter of that name.
-        ref: The training data, if this is an evaluation set: its bins are used.
-    """
-
-    ref: "weakref.ref[DMatrix] | None" = None
-
-    @allow_positional
-    def __init__(
-        self,
-        data: Any,
-        label: Any = None,
-        *,
-        weight: Any = None,
-        base_margin: Any = None,
-        missing: float | None = None,
-        silent: bool = False,
-        feature_names: Sequence[str] | None = None,
-        feature_types: Sequence[str] | None = None,
-        nthread: int | None = None,
-        max_bin: int | None = None,
-        ref: DMatrix | None = None,
-        group: Any = None,
-        qid: Any = None,
-        label_lower_bound: Any = None,
-        label_upper_bound: Any = None,
-        feature_weights: Any = None,
-        enable_categorical: bool = True,
-        max_quantile_batches: None = None,
-        data_split_mode: int = 0,
-    ) -> None:
-        refuse(max_quantile_batches=max_quantile_batches)
-        if not isinstance(ref, DMatrix | None):
-            raise TypeError(f"`ref` is the DMatrix of the training data, not {type(ref).__name__}")
-        self._binning = (None if max_bin is None else str(max_bin), ref)
-        self.ref = None if ref is None else weakref.ref(ref)
-        super().__init__(
-            data,
-            label,
-            weight=weight,
-            base_margin=base_margin,
-            missing=missing,
-            feature_names=feature_names,
-            feature_types=feature_types,
-            nthread=nthread,
-            group=group,
-            qid=qid,
-            label_lower_bound=label_lower_bound,
-            label_upper_bound=label_upper_bound,
-            feature_weights=feature_weights,
-            enable_categorical=enable_categorical,
-            data_split_mode=data_split_mode,
-        )
 
 
 def _info(**given: Any) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Cross-validation."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
@@ -9,27 +8,28 @@ import numpy as np
 
 from .._errors import Error
 from ._params import Params
-from .booster import Booster, Metric, Objective
-from .callback import TrainingCallback
+from ._signatures import allow_positional
+from .booster import Booster, CustomObjective, Metric, Score
+from .callback import CallbackContainer, TrainingCallback, with_usual_callbacks
 from .dmatrix import DMatrix
-from .training import Score, boost_and_score, run_rounds, with_usual_callbacks
 
 Preprocess = Callable[[DMatrix, DMatrix, dict[str, Any]], tuple[DMatrix, DMatrix, dict[str, Any]]]
 
 
-@dataclass
-class Fold:
-    """One fold's model and data, under XGBoost's names."""
+class CVPack:
+    """One fold's data and model."""
 
-    bst: Booster
-    dtrain: DMatrix
-    dtest: DMatrix
+    def __init__(self, dtrain: DMatrix, dtest: DMatrix, param: Params) -> None:
+        self.dtrain = dtrain
+        self.dtest = dtest
+        self.watchlist = [(dtrain, "train"), (dtest, "test")]
+        self.bst = Booster(param, [dtrain, dtest])
 
 
 class Folds:
     """What callbacks get in place of a model. It reads the first fold's, and changes them all."""
 
-    def __init__(self, cvfolds: list[Fold]) -> None:
+    def __init__(self, cvfolds: list[CVPack]) -> None:
         self.cvfolds = cvfolds
 
     def __getattr__(self, name: str) -> Any:
@@ -52,7 +52,16 @@ class Folds:
     def _boosters(self) -> list[Booster]:
         return [fold.bst for fold in self.cvfolds]
 
+    def _score_all(self, evals: None, custom: Metric | None, margin: bool) -> Iterator[Score]:
+        """Each score's mean over the folds, paired with its standard deviation."""
+        scores = [fold.bst._score_all(fold.watchlist, custom, margin) for fold in self.cvfolds]
+        values = np.array([[value for *_, value in fold] for fold in scores])
+        pairs = zip(values.mean(0).tolist(), values.std(0).tolist(), strict=True)
+        for (data, metric, _), pair in zip(scores[0], pairs, strict=True):
+            yield data, metric, pair
 
+
+@allow_positional
 def cv(
     params: Params,
     dtrain: DMatrix,
@@ -62,7 +71,7 @@ def cv(
     stratified: bool = False,
     folds: Any = None,
     metrics: str | Sequence[str] = (),
-    obj: Objective | None = None,
+    obj: CustomObjective | None = None,
     maximize: bool | None = None,
     early_stopping_rounds: int | None = None,
     fpreproc: Preprocess | None = None,
@@ -80,6 +89,7 @@ def cv(
     its last row is the best round. Other arguments are as in `train`.
 
     Args:
+        nfold: The number of folds. If the data has query groups, each is wholly in one fold.
         stratified: Whether each fold has the same shares of classes. It needs scikit-learn.
         folds: A scikit-learn splitter, or pairs of training and test row numbers.
         metrics: Replaces `eval_metric`.
@@ -93,23 +103,14 @@ def cv(
         params = dict(pairs) | {"eval_metric": [v for name, v in pairs if name == "eval_metric"]}
     settings = dict(params) | ({"eval_metric": metrics} if metrics else {})
 
-    def make_fold(train_rows: Any, test_rows: Any) -> Fold:
-        made = dtrain.slice(train_rows), dtrain.slice(test_rows), dict(settings)
-        train, test, own = fpreproc(*made) if fpreproc else made
-        return Fold(Booster(own, [train, test]), train, test)
+    def make_fold(train_rows: Any, test_rows: Any) -> CVPack:
+        train, test = (dtrain.slice(rows, allow_groups=True) for rows in (train_rows, test_rows))
+        made = train, test, dict(settings)
+        return CVPack(*(fpreproc(*made) if fpreproc else made))
 
-    def step(model: Folds, epoch: int) -> Iterator[Score]:
-        scores = [
-            boost_and_score(
-                f.bst, f.dtrain, epoch, [(f.dtrain, "train"), (f.dtest, "test")], obj, custom_metric
-            )
-            for f in model.cvfolds
-        ]
-        values = np.array([[value for *_, value in fold] for fold in scores])
-        for (data, metric, _), mean, std in zip(
-            scores[0], values.mean(0), values.std(0), strict=True
-        ):
-            yield data, metric, (float(mean), float(std))
+    def update(epoch: int) -> None:
+        for fold in model.cvfolds:
+            fold.bst.update(fold.dtrain, epoch, obj)
 
     splits = _splits(dtrain, nfold, stratified, folds, seed, shuffle)
     model = Folds([make_fold(*split) for split in splits])
@@ -118,12 +119,15 @@ def cv(
     callbacks = with_usual_callbacks(
         callbacks, verbose_eval, early_stopping_rounds, maximize, show_stdv
     )
-    model, log, has_stopped = run_rounds(model, num_boost_round, callbacks, step)
+    container = CallbackContainer(callbacks, custom_metric, obj is not None, is_cv=True)
+    model = container.before_training(model)
+    has_stopped = container.run(model, num_boost_round, update, dtrain, None)
+    model = container.after_training(model)
 
     kept = model.best_iteration + 1 if has_stopped and model.attr("best_iteration") else None
     results = {
         f"{data}-{metric}-{statistic}": [pair[index] for pair in history[:kept]]
-        for data, histories in log.items()
+        for data, histories in container.history.items()
         for metric, history in histories.items()
         for index, statistic in enumerate(("mean", "std"))
     }
@@ -137,15 +141,26 @@ def cv(
 def _splits(
     data: DMatrix, count: int, stratified: bool, folds: Any, seed: int, shuffle: bool
 ) -> Iterable[tuple[Any, Any]]:
-    rows = data.num_row()
-    if folds is None and not 2 <= count <= rows:
-        raise Error(f"`nfold` must be from 2 to the number of rows, {rows}, not {count}")
-    if folds is None and stratified:
+    rows, sizes = data.num_row(), data.get_group()
+    if hasattr(folds, "split"):
+        # Splitters that have no use for groups warn if they get them.
+        groups = {"groups": np.repeat(np.arange(len(sizes)), sizes)} if len(sizes) else {}
+        return list(folds.split(np.empty(rows), data.get_label(), **groups))
+    if folds is not None:
+        return list(folds)
+    units, unit = (len(sizes), "query groups") if len(sizes) else (rows, "rows")
+    if not 2 <= count <= units:
+        raise Error(f"`nfold` must be from 2 to the number of {unit}, {units}, not {count}")
+    if stratified and len(sizes):
+        raise Error("`stratified` would cut query groups apart; leave it out")
+    if stratified:
         from sklearn.model_selection import StratifiedKFold
 
         folds = StratifiedKFold(count, shuffle=shuffle, random_state=seed if shuffle else None)
-    if folds is None:
-        order = np.random.RandomState(seed).permutation(rows) if shuffle else np.arange(rows)
-        parts = np.array_split(order, count)
-        return ((np.concatenate(parts[:k] + parts[k + 1 :]), parts[k]) for k in range(count))
-    return list(folds.split(np.empty(rows), data.get_label()) if hasattr(folds, "split") else folds)
+        return _splits(data, count, stratified, folds, seed, shuffle)
+    order = np.random.RandomState(seed).permutation(units) if shuffle else np.arange(units)
+    parts = np.array_split(order, count)
+    if len(sizes):
+        members = np.split(np.arange(rows), np.cumsum(sizes)[:-1])
+        parts = [np.concatenate([members[group] for group in part]) for part in parts]
+    return ((np.concatenate(parts[:k] + parts[k + 1 :]), parts[k]) for k in range(count))

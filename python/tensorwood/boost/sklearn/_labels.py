@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import Error
-from .._tables import to_array, to_cell
+from ..._errors import Error
+from ..._tables import to_array, to_cell
 
 Labels = NDArray[Any]
 
@@ -17,7 +17,7 @@ def as_labels(y: Any) -> Labels:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim not in (1, 2):
-        raise Error(f"y should be a 1d array with a label for each row, not {labels.shape}")
+        raise Error(f"Invalid classes: y should be a 1d array of labels, not {labels.shape}")
     if labels.dtype.kind in "OT" or np.ma.isMaskedArray(labels):
         items = labels.ravel().tolist()
         distinct = set(items)

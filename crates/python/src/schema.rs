@@ -1,0 +1,29 @@
+//! The columns of a dataset or a model.
+
+use numpy::PyArray;
+use pyo3::prelude::*;
+use tensorwood::table::{self, Kind};
+
+/// The columns of a dataset or a model, as they were when it was asked.
+#[pyclass(frozen, module = "tensorwood._native")]
+pub struct Schema(pub table::Schema);
+
+#[pymethods]
+impl Schema {
+    #[getter]
+    fn names(&self) -> Option<Vec<String>> {
+        self.0.names.clone()
+    }
+
+    /// For each column, an array of integers or a list of strings if it has named categories.
+    pub fn categories<'py>(&self, py: Python<'py>) -> PyResult<Vec<Option<Bound<'py, PyAny>>>> {
+        let names = |column| {
+            let Kind::Named(names) = self.0.kind(column) else { return Ok(None) };
+            Ok(Some(match names.integers() {
+                Some(integers) => PyArray::from_slice(py, integers).into_any(),
+                None => Vec::from_iter(names.iter().map(|n| n.to_string())).into_pyobject(py)?,
+            }))
+        };
+        (0..self.0.columns).map(names).collect()
+    }
+}

@@ -1,0 +1,58 @@
+"""Data that comes a batch at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from .._errors import Error
+
+
+class DataIter(ABC):
+    """A source of batches of rows, which any kind of `DMatrix` takes in place of a table.
+
+    It is read once, and the batches are copied into memory, so each may be freed or overwritten as
+    soon as `input_data` returns. Nothing is paged to disk: the arguments, which say where XGBoost
+    keeps its pages, change nothing.
+    """
+
+    def __init__(
+        self,
+        cache_prefix: str | None = None,
+        release_data: bool = True,
+        *,
+        on_host: bool = True,
+        min_cache_page_bytes: int | None = None,
+    ) -> None:
+        self.cache_prefix = cache_prefix
+        self.on_host = on_host
+        self.min_cache_page_bytes = min_cache_page_bytes
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Goes back to the first batch."""
+
+    @abstractmethod
+    def next(self, input_data: Callable[..., None]) -> bool:
+        """Passes the next batch to `input_data` and returns true, or returns false at the end.
+
+        `input_data` takes `data` and the arguments of `DMatrix.set_info`, all by keyword.
+        """
+
+
+def read_batches(source: DataIter, take: Callable[..., None]) -> None:
+    """Gives `take` every batch, and leaves `source` at its start."""
+    given = 0
+
+    def input_data(**batch: object) -> None:
+        nonlocal given
+        take(**batch)
+        given += 1
+
+    source.reset()
+    try:
+        expected = 0
+        while source.next(input_data):
+            expected += 1
+            if given < expected:  # It might otherwise never end.
+                raise Error("`DataIter.next` returned true without calling `input_data`")
+    finally:
+        source.reset()

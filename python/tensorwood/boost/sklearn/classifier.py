@@ -1,0 +1,101 @@
+"""The estimator of classes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._errors import Error
+from ..._native import Task
+from .._signatures import allow_positional
+from ..booster import Booster
+from ..compat import XGBClassifierBase
+from ..dmatrix import Floats
+from ._adapters import LabelsFirstObjective
+from ._labels import Labels, as_labels, encode, find_classes
+from .model import XGBModel
+
+
+class XGBClassifier(XGBClassifierBase, XGBModel):
+    """Boosted trees that predict a class. See `XGBModel` for the parameters.
+
+    Labels are any numbers, booleans or strings; or a column of 0 and 1 for each of several tags.
+    """
+
+    _estimator_type = "classifier"
+
+    @allow_positional
+    def __init__(
+        self, *, objective: str | LabelsFirstObjective | None = "binary:logistic", **kwargs: Any
+    ) -> None:
+        super().__init__(objective=objective, **kwargs)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _plan_labels(
+        self, y: Any, params: dict[str, Any], booster: Booster
+    ) -> Callable[[Any], Any]:
+        labels = as_labels(y)
+        params["objective"] = params.get("objective") or "binary:logistic"
+        task = Task.of(params["objective"])
+        if task == Task.Numbers:
+            raise Error("a classifier's `objective` predicts probabilities; leave it out")
+        if labels.ndim == 2:
+            return lambda labels: labels
+        classes = _classes_of(booster) if booster.num_features() else find_classes(labels)
+        if len(classes) > 2 or task == Task.ManyClasses:
+            if task == Task.TwoClasses:
+                params["objective"] = "multi:softprob"
+            params["num_class"] = max(len(classes), 2)
+        if len(classes):
+            booster._classes = classes.tolist()
+        return lambda given: encode(labels if given is y else as_labels(given), classes)
+
+    def _adopt(self, booster: Booster) -> None:
+        task = Task.of(booster._objective())
+        if task == Task.Numbers:
+            raise TypeError("this model predicts numbers; use XGBRegressor")
+        super()._adopt(booster)
+        self._is_multilabel = task == Task.TwoClasses and booster._outputs() > 1
+        self.classes_ = _classes_of(booster)
+        # Each tag is present or absent, while `classes_` numbers the tags, as scikit-learn wants.
+        self.n_classes_ = 2 if self._is_multilabel else len(self.classes_)
+
+    def predict_proba(
+        self,
+        X: Any,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: tuple[int, int] | None = None,
+    ) -> Floats:
+        """The probability of each of `classes_`, a column for each."""
+        margins = self._predict(X, True, validate_features, base_margin, iteration_range)
+        return self._Booster._probabilities(margins, len(self.classes_))
+
+    @allow_positional
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: tuple[int, int] | None = None,
+    ) -> NDArray[Any]:
+        """The likeliest of `classes_` for each row."""
+        margins = self._predict(X, True, validate_features, base_margin, iteration_range)
+        if output_margin:
+            return margins
+        probabilities = self._Booster._probabilities(margins, len(self.classes_))
+        if self._is_multilabel:
+            return (probabilities > 0.5).astype(np.int64)
+        return self.classes_[probabilities.argmax(1)]
+
+
+def _classes_of(booster: Booster) -> Labels:
+    classes = booster._classes
+    return np.arange(max(booster._outputs(), 2)) if classes is None else np.array(classes)
