@@ -2,13 +2,14 @@
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, i32x16};
+use fearless_simd::{f32x16, i32x16, mask32x16};
 use tensorwood_base::simd::Level;
 use tensorwood_base::{Result, dispatch};
 use tensorwood_table::MAX_CATEGORIES;
 
-use super::plan::{Plan, Point, Root, Step};
-use super::zeros;
+use super::pairs::Pairs;
+use super::plan::{Plan, Point, Root, Step, round};
+use super::{Kernel, zeros};
 
 /// The rows in a vector.
 pub(super) const LANES: usize = 16;
@@ -30,13 +31,29 @@ impl Lanes {
     }
 }
 
+/// A count of units for each row of a vector.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Sums([i64; LANES]);
+
+impl Sums {
+    #[inline(always)]
+    fn add(&mut self, credits: [f32; LANES]) {
+        for (sum, credit) in self.0.iter_mut().zip(credits) {
+            *sum = sum.wrapping_add(round(credit));
+        }
+    }
+}
+
 /// The state of `N` vectors of rows.
-pub(super) struct Scratch<const N: usize> {
+pub(super) struct Block<const N: usize> {
     /// The values of the plan's features.
     columns: Vec<[Lanes; N]>,
     pulls: Vec<[Lanes; N]>,
     slots: Vec<[Lanes; N]>,
-    sums: Vec<[[i64; LANES]; N]>,
+    /// What each point adds to the latest branch's total.
+    terms: Vec<[Lanes; N]>,
+    sums: Vec<[Sums; N]>,
 }
 
 /// A branch's slot and those of its children.
@@ -45,42 +62,50 @@ struct Family<'a, const N: usize> {
     own: &'a mut [[Lanes; N]],
     light: &'a mut [[Lanes; N]],
     heavy: &'a mut [[Lanes; N]],
+    /// Where to keep its terms, if they are needed again.
+    terms: Option<&'a mut [[Lanes; N]]>,
 }
 
-impl<const N: usize> Scratch<N> {
-    pub fn new(plan: &Plan) -> Result<Self> {
-        const ADVICE: &str = "use fewer threads or a smaller model";
-        let most = |of: fn(&Root) -> usize| plan.roots.iter().map(of).max().unwrap_or(0);
+impl<const N: usize> Kernel for Block<N> {
+    const ROWS: usize = N * LANES;
+
+    fn new(plan: &Plan, sums: usize) -> Result<Self> {
         Ok(Self {
-            columns: zeros(plan.features.len(), ADVICE)?,
-            pulls: zeros(most(|root| root.frames as usize), ADVICE)?,
-            slots: zeros(most(|root| 2 * root.frames as usize * root.points as usize), ADVICE)?,
-            sums: zeros(plan.features.len(), ADVICE)?,
+            columns: zeros(plan.features.len())?,
+            pulls: zeros(plan.most(|root| root.frames as usize))?,
+            slots: zeros(plan.most(|root| 2 * root.frames as usize * root.points as usize))?,
+            terms: zeros(plan.most(|root| root.points as usize))?,
+            sums: zeros(sums)?,
         })
     }
 
-    /// Where the rows go: a run of `N * LANES` values for each of the plan's features.
-    pub fn columns_mut(&mut self) -> &mut [f32] {
+    fn columns_mut(&mut self) -> &mut [f32] {
         bytemuck::cast_slice_mut(self.columns.as_flattened_mut())
     }
 
-    /// The units that the trees at `roots` credit to each of the plan's features.
-    pub fn run(&mut self, level: Level, plan: &Plan, roots: &[Root]) -> &[[[i64; LANES]; N]] {
-        self.sums.fill([[0; LANES]; N]);
-        dispatch!(level, simd => for root in roots {
-            self.run_tree(simd, plan, root);
-        });
-        &self.sums
+    fn sums_mut(&mut self) -> &mut [i64] {
+        bytemuck::cast_slice_mut(self.sums.as_flattened_mut())
     }
 
+    fn run(&mut self, level: Level, plan: &Plan, pairs: Option<&Pairs>, root: &Root) {
+        match pairs {
+            None => dispatch!(level, simd => self.run_tree(simd, plan, None, root)),
+            Some(pairs) => dispatch!(level, simd => self.run_tree(simd, plan, Some(pairs), root)),
+        }
+    }
+}
+
+impl<const N: usize> Block<N> {
     #[inline(always)]
-    fn run_tree<S: Simd>(&mut self, simd: S, plan: &Plan, root: &Root) {
+    fn run_tree<S: Simd>(&mut self, simd: S, plan: &Plan, pairs: Option<&Pairs>, root: &Root) {
         let (columns, sums) = (&self.columns[..], &mut self.sums[..]);
         let (pulls, slots) = (&mut self.pulls[..], &mut self.slots[..]);
         let (count, ones) = (root.points as usize, [Lanes([1.0; LANES]); N]);
+        let terms = &mut self.terms[..count];
+        let strayed = pairs.map_or(0, |pairs| pairs.strayed(root));
         pulls[0] = ones;
         slots[..count].fill(ones);
-        for step in &plan.steps[root.steps()] {
+        for (at, step) in root.steps().zip(&plan.steps[root.steps()]) {
             let (slot, feature) = (step.slot as usize, step.feature as usize);
             let frame = slot / 2 + 1;
             let (above, below) = slots.split_at_mut(2 * frame * count);
@@ -90,10 +115,10 @@ impl<const N: usize> Scratch<N> {
                 own: &mut above[slot * count..][..count],
                 light,
                 heavy: &mut heavy[..count],
+                terms: pairs.is_some().then_some(&mut *terms),
             };
             if step.has(Step::DOWN) {
-                let earlier = &pulls[step.earlier as usize / 2];
-                pulls[frame] = pull(simd, plan, step, &columns[feature], earlier);
+                pulls[frame] = pull(simd, plan, step, &columns[feature], pulls);
             }
             let pull = &pulls[frame];
             if !step.has(Step::UP) {
@@ -106,9 +131,16 @@ impl<const N: usize> Scratch<N> {
                 (false, true) => family.ascend::<S, false, true>(simd, step, pull),
                 (false, false) => family.ascend::<S, false, false>(simd, step, pull),
             };
-            for (sums, credits) in sums[feature].iter_mut().zip(credits) {
-                for (sum, credit) in sums.iter_mut().zip(credits.0) {
-                    *sum = sum.wrapping_add(round(credit));
+            sums[feature].iter_mut().zip(credits).for_each(|(sums, credits)| sums.add(credits.0));
+
+            let Some(pairs) = pairs else { continue };
+            let astray = weigh(simd, terms, &pairs.slopes[strayed as usize..]);
+            for partner in pairs.partners(at) {
+                let on_path = weigh(simd, terms, &pairs.slopes[partner.slopes as usize..]);
+                for (n, sums) in sums[partner.sum as usize].iter_mut().enumerate() {
+                    let total =
+                        is_on_path(simd, pulls, partner.slot, n).select(on_path[n], astray[n]);
+                    sums.add((pull[n].get(simd) * total).to_array());
                 }
             }
         }
@@ -133,7 +165,7 @@ impl<const N: usize> Family<'_, N> {
     /// Replaces the branch's reach with its expected leaf, and returns its credit.
     #[inline(always)]
     fn ascend<S: Simd, const LIGHT_IS_LEAF: bool, const HEAVY_IS_LEAF: bool>(
-        self,
+        mut self,
         simd: S,
         step: &Step,
         pull: &[Lanes; N],
@@ -147,13 +179,40 @@ impl<const N: usize> Family<'_, N> {
                 let light = if LIGHT_IS_LEAF { light_leaf } else { self.light[q][n].get(simd) };
                 let heavy = if HEAVY_IS_LEAF { heavy_leaf } else { self.heavy[q][n].get(simd) };
                 let gap = light - heavy;
-                total += self.own[q][n].get(simd) * weight * gap;
+                let term = self.own[q][n].get(simd) * weight * gap;
+                total += term;
+                if let Some(terms) = &mut self.terms {
+                    terms[q][n].set(term);
+                }
                 self.own[q][n].set(heavy + (pull * known + share) * gap);
             }
             credit.set(pull * total);
         }
         credits
     }
+}
+
+/// The sum of `terms`, each times its slope.
+#[inline(always)]
+fn weigh<S: Simd, const N: usize>(simd: S, terms: &[[Lanes; N]], slopes: &[f32]) -> [f32x16<S>; N] {
+    let mut totals = [f32x16::splat(simd, 0.0); N];
+    for (terms, &slope) in terms.iter().zip(slopes) {
+        for (total, term) in totals.iter_mut().zip(terms) {
+            *total += term.get(simd) * slope;
+        }
+    }
+    totals
+}
+
+/// Which rows of vector `n` have passed every split on a feature, of which the last leads to `slot`.
+#[inline(always)]
+fn is_on_path<S: Simd, const N: usize>(
+    simd: S,
+    pulls: &[[Lanes; N]],
+    slot: u32,
+    n: usize,
+) -> mask32x16<S> {
+    (pulls[slot as usize / 2][n].get(simd) * [1.0, -1.0][slot as usize % 2]).simd_gt(0.0)
 }
 
 /// How far each row's value draws it toward the light child.
@@ -163,15 +222,14 @@ fn pull<S: Simd, const N: usize>(
     plan: &Plan,
     step: &Step,
     values: &[Lanes; N],
-    earlier: &[Lanes; N],
+    above: &[[Lanes; N]],
 ) -> [Lanes; N] {
     let toward = |is_light: bool| f32::from(u8::from(is_light)) - step.share;
     let left = f32x16::splat(simd, toward(!step.has(Step::RIGHT_IS_LIGHT)));
     let right = f32x16::splat(simd, toward(step.has(Step::RIGHT_IS_LIGHT)));
     let missing = f32x16::splat(simd, toward(step.has(Step::MISSING_IS_LIGHT)));
-    let (sign, zero) = ([1.0, -1.0][step.earlier as usize % 2], f32x16::splat(simd, 0.0));
-    let mut pulls = *values;
-    for (pull, earlier) in pulls.iter_mut().zip(earlier) {
+    let (mut pulls, zero) = (*values, f32x16::splat(simd, 0.0));
+    for (n, pull) in pulls.iter_mut().enumerate() {
         let values = pull.get(simd);
         let goes_left = if step.has(Step::BIT_SET | Step::LISTED_SET) {
             members(simd, plan.set(step), step.has(Step::LISTED_SET), values).simd_eq(0)
@@ -179,7 +237,7 @@ fn pull<S: Simd, const N: usize>(
             values.simd_lt(f32::from_bits(step.test))
         };
         let toward = values.is_nan().select(missing, goes_left.select(left, right));
-        pull.set((earlier.get(simd) * sign).simd_gt(zero).select(toward, zero));
+        pull.set(is_on_path(simd, above, step.earlier, n).select(toward, zero));
     }
     pulls
 }
@@ -202,12 +260,4 @@ fn members<S: Simd>(simd: S, set: &[u32], is_listed: bool, values: f32x16<S>) ->
         *code = *set.get(*code as u32 as usize / 32).unwrap_or(&0) as i32;
     }
     (i32x16::load_array(simd, found) >> (codes & 31)) & 1
-}
-
-/// The nearest whole number, ties to even, to one below 2⁵¹ in size. Unlike a cast, it vectorises.
-#[inline(always)]
-fn round(value: f32) -> i64 {
-    /// Numbers near this are one apart.
-    const SHIFT: f64 = (3_u64 << 51) as f64;
-    (f64::from(value) + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()) as i64
 }

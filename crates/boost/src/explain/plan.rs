@@ -26,9 +26,9 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use tensorwood_base::{Result, ensure, error};
+use tensorwood_base::{Result, ensure, error, interrupt};
 
-use super::quadrature;
+use super::{quadrature, single};
 use crate::tree::used_features;
 use crate::{Condition, Split, Tree};
 
@@ -113,7 +113,7 @@ impl Root {
 pub(crate) struct Plan {
     /// The columns that splits read, ascending.
     pub features: Vec<u32>,
-    /// One for each tree, in the model's order.
+    /// One for each output of each tree, in the model's order.
     pub roots: Vec<Root>,
     pub steps: Vec<Step>,
     pub points: Vec<Point>,
@@ -121,8 +121,10 @@ pub(crate) struct Plan {
     pub sets: Vec<u32>,
     /// For each output, the power of two that its leaves and sums count in.
     pub units: Vec<f64>,
-    /// Each tree's expected leaf, not in units.
+    /// Each root's expected leaf, not in units.
     means: Vec<f64>,
+    /// Where each tree's roots start, and then where the last one's end.
+    first_roots: Vec<usize>,
 }
 
 impl Plan {
@@ -135,15 +137,31 @@ impl Plan {
             rules: HashMap::new(),
         };
         for (index, tree) in trees.iter().enumerate() {
-            compiler.add(tree).map_err(|error| error.context(format_args!("tree {index}")))?;
+            compiler.plan.first_roots.push(compiler.plan.roots.len());
+            (tree.scalars().try_for_each(|tree| compiler.add(&tree)))
+                .map_err(|error| error.context(format_args!("tree {index}")))?;
+            interrupt::poll()?;
         }
-        Ok(compiler.plan)
+        let mut plan = compiler.plan;
+        plan.first_roots.push(plan.roots.len());
+        plan.points.extend([Point::zeroed(); single::MOST_POINTS]);
+        Ok(plan)
     }
 
-    /// For each output, what the `chosen` trees are expected to add to a margin.
+    /// The roots of these `trees`.
+    pub fn roots_of(&self, trees: Range<usize>) -> Range<usize> {
+        self.first_roots[trees.start]..self.first_roots[trees.end]
+    }
+
+    /// The greatest `size` of any root.
+    pub fn most(&self, size: fn(&Root) -> usize) -> usize {
+        self.roots.iter().map(size).max().unwrap_or(0)
+    }
+
+    /// For each output, what the `chosen` roots are expected to add to a margin.
     pub fn means(&self, chosen: Range<usize>) -> Vec<f64> {
         let mut means = vec![0.0; self.units.len()];
-        chosen.for_each(|tree| means[self.roots[tree].output as usize] += self.means[tree]);
+        chosen.for_each(|root| means[self.roots[root].output as usize] += self.means[root]);
         means
     }
 
@@ -315,7 +333,7 @@ impl Compiler {
 
 /// The light child and the heavy, and the share of the first. Measuring from the light one keeps a
 /// rare, huge leaf from rounding away the values of rows that do not come near it.
-fn by_cover(tree: &Tree, split: &Split) -> Result<([u32; 2], f32)> {
+pub(super) fn by_cover(tree: &Tree, split: &Split) -> Result<([u32; 2], f32)> {
     let cover = |child: u32| f64::from(tree.nodes[child as usize].cover);
     for child in split.children {
         ensure!(
@@ -334,7 +352,7 @@ fn by_cover(tree: &Tree, split: &Split) -> Result<([u32; 2], f32)> {
 
 fn units(trees: &[Tree], outputs: usize) -> Vec<f64> {
     let mut bounds = vec![f64::from(f32::MIN_POSITIVE); outputs];
-    for tree in trees {
+    for tree in trees.iter().flat_map(Tree::scalars) {
         let children = tree.splits().flat_map(|split| split.children);
         let leaves = children.map(|id| &tree.nodes[id as usize]).filter(|n| n.split.is_none());
         bounds[tree.output] += f64::from(leaves.map(|leaf| leaf.value.abs()).fold(0.0, f32::max));
@@ -344,6 +362,14 @@ fn units(trees: &[Tree], outputs: usize) -> Vec<f64> {
     bounds.into_iter().map(|bound| floor(bound) / (1_u64 << (UNIT_BITS - 1)) as f64).collect()
 }
 
-fn index(length: usize) -> Result<u32> {
+pub(super) fn index(length: usize) -> Result<u32> {
     u32::try_from(length).map_err(|_| error!("the model is too large to explain; use fewer trees"))
+}
+
+/// The nearest whole number, ties to even, to one below 2⁵¹ in size. Unlike a cast, it vectorises.
+#[inline(always)]
+pub(super) fn round(value: f32) -> i64 {
+    /// Numbers near this are one apart.
+    const SHIFT: f64 = (3_u64 << 51) as f64;
+    (f64::from(value) + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()) as i64
 }

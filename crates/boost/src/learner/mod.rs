@@ -20,8 +20,6 @@ use tensorwood_base::{Cpu, Result, ensure, error};
 use tensorwood_table::Schema;
 pub use train::{EarlyStopping, Score, Training};
 
-use crate::cuda::{DevicePlan, OnGpu};
-use crate::explain::Plan;
 use crate::objective::intercept::broadcast;
 use crate::predict::Predictor;
 use crate::{Classes, Format, Model, Params, dataset};
@@ -51,7 +49,7 @@ pub struct Learner {
     /// Emptied whenever the trees change.
     predictor: OnceLock<Predictor>,
     /// For SHAP values; emptied with `predictor`.
-    plan: OnceLock<(Plan, OnGpu<DevicePlan>)>,
+    plan: OnceLock<explain::Plans>,
     trainer: Option<Trainer>,
     cache: Vec<Margins>,
 }

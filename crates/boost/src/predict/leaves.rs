@@ -63,21 +63,30 @@ impl Leaves {
         finish: &(dyn Fn(&mut [f32]) + Sync),
     ) -> Result<()> {
         let (all, width) = (self.predictor.outputs, out.len() / view.rows().max(1));
-        self.predictor.for_each_block(
-            cpu,
-            &self.numbered,
-            chosen.clone(),
-            view,
-            out,
-            &|ids, add, out| {
-                ids.clear();
-                ids.resize(out.len() / width * all, 0.0);
-                add(ids);
-                for (ids, row) in ids.chunks_exact(all).zip(out.chunks_exact_mut(width)) {
-                    visit(&ids[chosen.clone()], row);
-                }
-                finish(out);
-            },
-        )
+        self.for_each_block(cpu, chosen.clone(), view, out, |ids, out| {
+            for (ids, row) in ids.chunks_exact(all).zip(out.chunks_exact_mut(width)) {
+                visit(&ids[chosen.clone()], row);
+            }
+            finish(out);
+        })
+    }
+
+    /// Gives `visit` each block of `out`, which has as many values for each row, and its ids. A row
+    /// has an id for every tree, but only those of the `chosen` are found.
+    pub fn for_each_block(
+        &self,
+        cpu: Cpu,
+        chosen: Range<usize>,
+        view: &View,
+        out: &mut [f32],
+        visit: impl Fn(&[f32], &mut [f32]) + Sync,
+    ) -> Result<()> {
+        let (all, width) = (self.predictor.outputs, out.len() / view.rows().max(1));
+        self.predictor.for_each_block(cpu, &self.numbered, chosen, view, out, &|ids, add, out| {
+            ids.clear();
+            ids.resize(out.len() / width * all, 0.0);
+            add(ids);
+            visit(ids, out);
+        })
     }
 }

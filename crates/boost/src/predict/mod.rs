@@ -9,7 +9,7 @@ pub(crate) mod walk;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use leaves::Leaves;
+pub(crate) use leaves::Leaves;
 use sweep::Sweeper;
 use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result};

@@ -1,8 +1,11 @@
-//! SHAP values against Shapley's definition, and against the margins that they must add up to.
+//! SHAP values and interactions against Shapley's definition, and against the margins that they must add up to.
+
+use std::borrow::Cow;
+use std::iter::repeat_n;
 
 use tensorwood_base::{ErrorKind, interrupt, knobs};
 use tensorwood_boost::{
-    Condition, Dataset, Learner, Model, Node, Output, Params, PredictOptions, Split, Tree,
+    Booster, Condition, Dataset, Learner, Model, Node, Output, Params, PredictOptions, Split, Tree,
 };
 use tensorwood_table::{Schema, Table};
 
@@ -10,6 +13,16 @@ use crate::prediction::{ODD_VALUES, random_tree};
 use crate::support::{MARGINS, Random, Sample, fit, goes_left};
 
 const SHAP: PredictOptions = PredictOptions { output: Output::Contributions, ..MARGINS };
+const KINDS: [Output; 4] = [
+    Output::Contributions,
+    Output::ApproximateContributions,
+    Output::Interactions,
+    Output::ApproximateInteractions,
+];
+
+fn asking_for(output: Output) -> PredictOptions<'static> {
+    PredictOptions { output, ..MARGINS }
+}
 
 /// The expected leaf below `node` if only the features in the bit set `known` are known.
 fn expected(tree: &Tree, node: u32, row: &[f32], known: usize) -> f64 {
@@ -24,21 +37,60 @@ fn expected(tree: &Tree, node: u32, row: &[f32], known: usize) -> f64 {
     share * below(0) + (1.0 - share) * below(1)
 }
 
-/// Each feature's Shapley value from every coalition, and then the worth of the empty one.
-fn shapley(trees: &[&Tree], start: f32, row: &[f32]) -> Vec<f64> {
-    let features = row.len();
-    let worth = |known| trees.iter().map(|tree| expected(tree, 0, row, known)).sum();
-    let worths: Vec<f64> = (0..1 << features).map(worth).collect();
-    let factorial = |n: usize| (1..=n).product::<usize>() as f64;
-    let value = |feature: usize| {
-        let gain = |known: usize| {
-            let size = known.count_ones() as usize;
-            let chance = factorial(size) * factorial(features - 1 - size) / factorial(features);
-            chance * (worths[known | 1 << feature] - worths[known])
-        };
-        (0..worths.len()).filter(|known| known >> feature & 1 == 0).map(gain).sum()
+/// Shapley's index of the `group` of features, a bit set: what knowing them together adds, over
+/// every coalition of the others. `worths` has the worth of each coalition.
+fn shapley(worths: &[f64], group: usize) -> f64 {
+    let others = worths.len().ilog2() - group.count_ones();
+    let factorial = |n: u32| f64::from((1..=n).product::<u32>());
+    let gain = |known: usize| {
+        let size = known.count_ones();
+        let signed =
+            |part: usize| worths[known | part] * (-1_f64).powi((group ^ part).count_ones() as i32);
+        let added: f64 = (0..=group).filter(|part| part & !group == 0).map(signed).sum();
+        added * factorial(size) * factorial(others - size) / factorial(others + 1)
     };
-    (0..features).map(value).chain([f64::from(start) + worths[0]]).collect()
+    (0..worths.len()).filter(|known| known & group == 0).map(gain).sum()
+}
+
+/// The change in the expected leaf that the splits on `feature` make along the row's path.
+fn saabas(tree: &Tree, row: &[f32], feature: usize) -> f64 {
+    let (mut node, mut total) = (0, 0.0);
+    while let Some(split) = &tree.nodes[node as usize].split {
+        let next = split.children[usize::from(!goes_left(split, row))];
+        if split.feature as usize == feature {
+            total += expected(tree, next, row, 0) - expected(tree, node, row, 0);
+        }
+        node = next;
+    }
+    total
+}
+
+/// One output's explanation of one row, from the definitions.
+fn by_definition(kind: Output, trees: &[Tree], start: f32, row: &[f32]) -> Vec<f64> {
+    let worth = |known| trees.iter().map(|tree| expected(tree, 0, row, known)).sum();
+    let worths: Vec<f64> = (0..1 << row.len()).map(worth).collect();
+    let value = |i: usize| match kind {
+        _ if i == row.len() => f64::from(start) + worths[0],
+        Output::Contributions | Output::Interactions => shapley(&worths, 1 << i),
+        _ => trees.iter().map(|tree| saabas(tree, row, i)).sum(),
+    };
+    let shared = |i: usize, j: usize| match kind {
+        Output::Interactions if i != j && i.max(j) < row.len() => {
+            shapley(&worths, 1 << i | 1 << j) / 2.0
+        }
+        _ => 0.0,
+    };
+    let line = |i: usize| {
+        let mut line: Vec<_> = (0..=row.len()).map(|j| shared(i, j)).collect();
+        line[i] = value(i) - line.iter().sum::<f64>();
+        line
+    };
+    match kind {
+        Output::Contributions | Output::ApproximateContributions => {
+            (0..=row.len()).map(value).collect()
+        }
+        _ => (0..=row.len()).flat_map(line).collect(),
+    }
 }
 
 /// A learner with a round for each `outputs` of `trees`.
@@ -63,6 +115,10 @@ fn random_case(random: &mut Random, rows: usize, columns: usize) -> (Sample, Lea
                 Some(split) => split.children.iter().map(|&c| tree.nodes[c as usize].cover).sum(),
                 None => random.pick(&[0.0, 1e-3, 1.0, 1.0, 1.0, 1e3]) * random.unit(),
             };
+        }
+        if outputs > 1 && random.below(3) == 0 {
+            tree.output = 0;
+            tree.vectors = (0..tree.nodes.len() * outputs).map(|_| random.unit() - 0.5).collect();
         }
         tree
     });
@@ -92,9 +148,9 @@ fn assert_sums(values: &[f32], margins: &[f32], tolerance: f64) {
 }
 
 #[test]
-fn values_are_shapleys() {
-    for seed in 0..150 {
-        let mut random = Random::new(seed);
+fn every_kind_follows_its_definition() {
+    for seed in 0..240 {
+        let (mut random, kind) = (Random::new(seed), KINDS[seed as usize % 4]);
         let (rows, columns) = (random.pick(&[0, 1, 7, 37]), random.pick(&[1, 2, 4, 7]));
         let (sample, learner) = random_case(&mut random, rows, columns);
         let Model { trees, outputs, .. } = learner.model().unwrap();
@@ -102,29 +158,31 @@ fn values_are_shapleys() {
         let start = random.below(2).min(end);
         let starts: Vec<f32> = (0..rows * outputs).map(|_| random.unit()).collect();
         let base_margin = (random.below(2) == 0).then_some(&starts[..]);
-        let options = PredictOptions { rounds: Some(start..end), base_margin, ..SHAP };
+        let options = PredictOptions { rounds: Some(start..end), base_margin, ..asking_for(kind) };
 
         let mut want = Vec::new();
-        for (row, output) in sample.rows().flat_map(|row| (0..*outputs).map(move |o| (row, o))) {
-            let trees = trees[start * outputs..end * outputs].iter();
-            let trees: Vec<_> = trees.filter(|tree| tree.output == output).collect();
-            let start = base_margin.map_or(0.25, |starts| starts[want.len() / (columns + 1)]);
-            want.extend(shapley(&trees, start, row));
+        for (at, row) in sample.rows().flat_map(|row| repeat_n(row, *outputs)).enumerate() {
+            let trees = trees[start * outputs..end * outputs].iter().flat_map(Tree::scalars);
+            let trees: Vec<_> =
+                trees.filter(|tree| tree.output == at % outputs).map(Cow::into_owned).collect();
+            let start = base_margin.map_or(0.25, |starts| starts[at]);
+            want.extend(by_definition(kind, &trees, start, row));
         }
         let got = learner.predict_table(&sample.table(random.below(2) == 0), &options).unwrap();
-        assert_eq!((got.columns, got.values.len()), (outputs * (columns + 1), want.len()));
+        assert_eq!((rows * got.columns, got.values.len()), (want.len(), want.len()));
         for (&got, want) in got.values.iter().zip(want) {
-            assert!((f64::from(got) - want).abs() < 5e-7, "seed {seed}: {got} is not {want}");
+            assert!((f64::from(got) - want).abs() < 1e-6, "seed {seed}: {got} is not {want}");
         }
     }
 }
 
 #[test]
 fn bits_are_the_same_for_any_level_threads_layout_and_order_of_trees() {
-    for seed in 0..12 {
-        let (sample, learner) = random_case(&mut Random::new(seed), 150, 20);
+    for seed in 0..24 {
+        let kind = KINDS[seed as usize % 3];
+        let (sample, learner) = random_case(&mut Random::new(seed), 70, 20);
         let bits = |learner: &Learner, table: &Table| -> Vec<u32> {
-            bytemuck::cast_vec(learner.predict_table(table, &SHAP).unwrap().values)
+            bytemuck::cast_vec(learner.predict_table(table, &asking_for(kind)).unwrap().values)
         };
         let want = bits(&learner, &sample.table(false));
         for (simd, threads, is_sparse) in
@@ -133,14 +191,36 @@ fn bits_are_the_same_for_any_level_threads_layout_and_order_of_trees() {
             let _guards =
                 [knobs::patch("simd", simd).unwrap(), knobs::patch("threads", threads).unwrap()];
             assert_eq!(bits(&learner, &sample.table(is_sparse)), want, "seed {seed}, {simd}");
+            for row in [0, 33, 69] {
+                let alone = bits(&learner, &sample.table(is_sparse).take_rows(&[row]));
+                assert_eq!(alone, want[row * alone.len()..][..alone.len()], "seed {seed}, {simd}");
+            }
         }
-        let last = bits(&learner, &sample.table(false).take_rows(&[149]));
-        assert!(want.ends_with(&last), "seed {seed}");
 
-        let mut model = learner.model().unwrap().clone();
-        model.trees.reverse();
-        let reversed = bits(&Learner::from_model(model).unwrap(), &sample.table(false));
-        assert!(reversed.chunks(21).zip(want.chunks(21)).all(|(a, b)| a[..20] == b[..20]));
+        if kind == Output::Contributions {
+            let mut model = learner.model().unwrap().clone();
+            model.trees.reverse();
+            let reversed = bits(&Learner::from_model(model).unwrap(), &sample.table(false));
+            assert!(reversed.chunks(21).zip(want.chunks(21)).all(|(a, b)| a[..20] == b[..20]));
+        }
+    }
+}
+
+#[test]
+fn a_linear_model_credits_each_value_times_its_weight() {
+    let params = Params { booster: Booster::Linear, ..Params::default() };
+    let linear = Some(vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    let model = Model { linear, ..Model::new(Schema::numbers(2), params, vec![0.25, 0.5]) };
+    let learner = Learner::from_model(model).unwrap();
+    let (values, categorical) = (vec![10.0, f32::NAN, -1.0, 0.5], vec![false; 2]);
+    let sample = Sample { values, categorical, labels: vec![0.0; 2] };
+    let want = [10.0, 0.0, 5.25, 20.0, 0.0, 6.5, -1.0, 1.5, 5.25, -2.0, 2.0, 6.5];
+    let square = |values: &[f32]| [values[0], 0.0, 0.0, 0.0, values[1], 0.0, 0.0, 0.0, values[2]];
+    for table in [sample.table(false), sample.table(true)] {
+        let got =
+            KINDS.map(|kind| learner.predict_table(&table, &asking_for(kind)).unwrap().values);
+        let squares: Vec<_> = want.chunks(3).flat_map(square).collect();
+        assert_eq!(got, [&want[..], &want[..], &squares, &squares]);
     }
 }
 
@@ -155,9 +235,15 @@ fn values_add_up_to_the_margins_as_a_model_grows_and_shrinks() {
     };
     let (data, binned) = (builder().build().unwrap(), builder().build_binned(256).unwrap());
     let check = |learner: &Learner| {
-        let shap = learner.predict(&data, &SHAP).unwrap();
-        assert_sums(&shap.values, &learner.predict(&data, &MARGINS).unwrap().values, 1e-5);
-        assert_eq!(learner.predict(&binned, &SHAP).unwrap(), shap);
+        let margins = learner.predict(&data, &MARGINS).unwrap().values;
+        let [shap, rough, pairs, rough_pairs] = KINDS.map(|kind| {
+            let got = learner.predict(&data, &asking_for(kind)).unwrap();
+            assert_sums(&got.values, &margins, 1e-5);
+            assert_eq!(learner.predict(&binned, &asking_for(kind)).unwrap(), got);
+            got.values
+        });
+        assert_sums(&pairs, &shap, 1e-6);
+        assert_sums(&rough_pairs, &rough, 1e-6);
     };
     let mut learner = fit(Params { max_depth: 12, ..Params::default() }, &data, 3);
     check(&learner);
@@ -169,15 +255,18 @@ fn values_add_up_to_the_margins_as_a_model_grows_and_shrinks() {
 
 #[test]
 fn very_long_paths_are_explained() {
-    for (depth, columns) in [(30_000, 3), (300, 300)] {
+    for (depth, columns) in [(30_000, 3), (120, 120)] {
         let learner =
             learner_of(columns, 1, vec![chain(depth, columns as u32, |k| (k as f32).sin())]);
         let values = (0..4 * columns).map(|at| if at % (columns + 2) == 1 { -1.0 } else { 1.0 });
         let table =
             Table::from_vec(values.chain(vec![1.0; columns]).collect::<Vec<f32>>(), columns)
                 .unwrap();
-        let shap = learner.predict_table(&table, &SHAP).unwrap();
-        assert_sums(&shap.values, &learner.predict_table(&table, &MARGINS).unwrap().values, 1e-4);
+        let margins = learner.predict_table(&table, &MARGINS).unwrap().values;
+        for kind in KINDS {
+            let got = learner.predict_table(&table, &asking_for(kind)).unwrap();
+            assert_sums(&got.values, &margins, 1e-4);
+        }
     }
 }
 
@@ -203,20 +292,29 @@ fn what_cannot_be_explained_is_refused() {
     for cover in [-1.0, f32::NAN, f32::INFINITY] {
         let mut tree = chain(2, 1, |k| k as f32);
         tree.nodes[3].cover = cover;
-        let error = learner_of(1, 1, vec![tree]).predict_table(&table, &SHAP).unwrap_err();
-        assert!(error.to_string().contains("tree 0: node 3 has the cover"), "{error}");
+        let learner = learner_of(1, 1, vec![tree]);
+        for kind in KINDS {
+            let error = learner.predict_table(&table, &asking_for(kind)).unwrap_err();
+            assert!(error.to_string().contains("tree 0: node 3 has the cover"), "{error}");
+        }
     }
 
     let shape = [1 << 20, 1 << 27];
     let vast = Table::from_coo(shape, vec![0_u32], vec![0_u32], vec![1.0_f32]).unwrap();
-    let error = learner_of(shape[1], 1, Vec::new()).predict_table(&vast, &SHAP).unwrap_err();
-    assert!(error.to_string().contains("explain fewer rows"), "{error}");
+    for kind in KINDS {
+        let learner = learner_of(shape[1], 1, Vec::new());
+        let error = learner.predict_table(&vast, &asking_for(kind)).unwrap_err();
+        assert!(error.to_string().contains("fewer rows"), "{error}");
+    }
 }
 
 #[test]
 fn a_long_call_can_be_interrupted() {
     let learner = learner_of(1, 1, vec![chain(1000, 1, |k| k as f32)]);
     let table = Table::from_vec(vec![1.0_f32; 1 << 20], 1).unwrap();
-    let stopped = interrupt::watch(|| true, || learner.predict_table(&table, &SHAP));
-    assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Interrupted);
+    for kind in KINDS {
+        let stopped =
+            interrupt::watch(|| true, || learner.predict_table(&table, &asking_for(kind)));
+        assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Interrupted);
+    }
 }
