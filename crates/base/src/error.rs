@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Type,
     /// Nothing has the given name.
     Name,
+    /// A position is past the end.
+    Index,
     /// Reading or writing a file failed.
     Io(io::ErrorKind),
     /// The user stopped the call; see [`crate::interrupt`].

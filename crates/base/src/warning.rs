@@ -2,15 +2,19 @@
 
 use std::cell::RefCell;
 use std::io::Write;
+use std::mem::ManuallyDrop;
 
 thread_local! {
-    static CAPTURED: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+    /// It is empty outside [`capture`], so it needs no destructor, and serves C programs that call
+    /// us from theirs.
+    static CAPTURED: ManuallyDrop<RefCell<Option<Vec<String>>>> =
+        const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
 /// Gives `message` to this thread's [`capture`], or to standard error if there is none.
 pub fn warn(message: impl Into<String>) {
     let message = message.into();
-    CAPTURED.with_borrow_mut(|captured| match captured {
+    CAPTURED.with(|captured| match &mut *captured.borrow_mut() {
         Some(messages) => messages.push(message),
         // A closed standard error must not fail the call.
         None => drop(writeln!(std::io::stderr(), "warning: {message}")),
@@ -29,10 +33,14 @@ pub fn capture<R>(work: impl FnOnce() -> R) -> (R, Vec<String>) {
     struct Restore(Option<Vec<String>>);
     impl Drop for Restore {
         fn drop(&mut self) {
-            CAPTURED.set(self.0.take());
+            swap(self.0.take());
         }
     }
 
-    let _outer = Restore(CAPTURED.replace(Some(Vec::new())));
-    (work(), CAPTURED.take().unwrap_or_default())
+    let _outer = Restore(swap(Some(Vec::new())));
+    (work(), swap(None).unwrap_or_default())
+}
+
+fn swap(messages: Option<Vec<String>>) -> Option<Vec<String>> {
+    CAPTURED.with(|captured| captured.replace(messages))
 }

@@ -23,9 +23,9 @@ mod targets;
 mod tree;
 
 pub use cuda::{DeviceTable, compile_kernels};
-pub use dataset::{Dataset, DatasetBuilder, Field};
+pub use dataset::{Annotations, Batches, Dataset, DatasetBuilder, Field};
 pub use dump::{DumpFormat, FeatureMap, GraphStyle, NodeTable};
-pub use format::Format;
+pub use format::{Format, XGBOOST_VERSION};
 pub use gradient::GradientPair;
 pub use importance::Importance;
 pub use learner::{

@@ -43,6 +43,8 @@ pub struct Model {
     /// XGBoost's word for each column's type (`int`, `float`, `i`, `q`, `c`), or nothing. They are
     /// only kept for XGBoost: `schema` decides which columns are categorical.
     pub feature_types: Vec<String>,
+    /// Whether its files hold only what XGBoost's do, without the attribute `tensorwood`.
+    pub omits_extras: bool,
 }
 
 /// The values that a classifier's labels stand for.
@@ -85,6 +87,7 @@ impl Model {
             label: None,
             classes: None,
             feature_types: Vec::new(),
+            omits_extras: false,
         }
     }
 

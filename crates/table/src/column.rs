@@ -10,6 +10,7 @@ use tensorwood_base::{Error, Result, ensure};
 use crate::bytes::Bytes;
 use crate::categories::{Number, check_count};
 use crate::dtype::Decoded;
+use crate::view::Blanks;
 use crate::{Categories, DType, Interner, Matrix};
 
 /// Numbers, or codes and their [`Categories`], in one or more chunks that may have nulls.
@@ -357,11 +358,13 @@ impl<'a> Column<'a> {
     }
 
     /// An `f32` copy, unless that would round integers, which may yet be matched with categories.
-    pub(crate) fn to_owned(&self, level: Level) -> Column<'static> {
+    pub(crate) fn to_owned(&self, level: Level, blanks: Blanks) -> Column<'static> {
         let mut values = vec![0.0; self.rows()];
         self.read_at(level, 0, &mut values);
         let large = |value: &f32| value.abs() >= (1 << f32::MANTISSA_DIGITS) as f32;
-        if !self.dtype().fits_f32() && values.iter().any(large) {
+        if blanks.any() && self.dictionary.is_none() {
+            blanks.apply(&mut values);
+        } else if !self.dtype().fits_f32() && values.iter().any(large) {
             return self.take_rows(&Vec::from_iter(0..self.rows()));
         }
         self.lend_meaning(Column::new(values))

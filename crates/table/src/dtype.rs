@@ -19,6 +19,8 @@ pub enum DType {
     F16,
     F32,
     F64,
+    /// C's `long double` where it takes 16 bytes: x87's format on x86, and otherwise IEEE's.
+    F128,
     /// A time or a duration in 32 bits, read as seconds.
     Time32(TimeUnit),
     /// A time or a duration in 64 bits, read as seconds. `i64::MIN`, NumPy's NaT, is missing.
@@ -149,6 +151,39 @@ impl Run for Strided<'_> {
 }
 
 impl DType {
+    /// The type with NumPy's letter for its kind of number, and this many bytes.
+    pub fn of_numpy(letter: u8, size: usize) -> Option<Self> {
+        Some(match (letter, size) {
+            (b'b', 1) => Self::Bool,
+            (b'i', 1) => Self::I8,
+            (b'i', 2) => Self::I16,
+            (b'i', 4) => Self::I32,
+            (b'i', 8) => Self::I64,
+            (b'u', 1) => Self::U8,
+            (b'u', 2) => Self::U16,
+            (b'u', 4) => Self::U32,
+            (b'u', 8) => Self::U64,
+            (b'f', 2) => Self::F16,
+            (b'f', 4) => Self::F32,
+            (b'f', 8) => Self::F64,
+            (b'f', 16) => Self::F128,
+            _ => return None,
+        })
+    }
+
+    /// The type and byte order that an array interface's `typestr` names, such as `<f4`.
+    #[inline]
+    pub fn of_typestr(typestr: &str) -> Option<(Self, ByteOrder)> {
+        let order = match typestr.as_bytes().first()? {
+            b'<' => ByteOrder::Little,
+            b'>' => ByteOrder::Big,
+            b'|' | b'=' => ByteOrder::NATIVE,
+            _ => return None,
+        };
+        let size = typestr.get(2..)?.parse().ok()?;
+        Some((Self::of_numpy(typestr.as_bytes()[1], size)?, order))
+    }
+
     /// The bytes in one value.
     #[inline]
     pub fn size(self) -> usize {
@@ -157,7 +192,7 @@ impl DType {
             Self::I16 | Self::U16 | Self::F16 => 2,
             Self::I32 | Self::U32 | Self::F32 | Self::Time32(_) | Self::Decimal32(_) => 4,
             Self::I64 | Self::U64 | Self::F64 | Self::Time64(_) | Self::Decimal64(_) => 8,
-            Self::Decimal128(_) => 16,
+            Self::F128 | Self::Decimal128(_) => 16,
             Self::Decimal256(_) => 32,
         }
     }
@@ -197,6 +232,7 @@ impl DType {
             Self::F16 => each!(u16, |bits| T::float(widen_half(bits).into())),
             Self::F32 => each!(f32, T::float),
             Self::F64 => each!(f64, T::float),
+            Self::F128 => each!(u128, |bits| T::float(narrow_long(bits))),
             Self::Time32(unit) => each!(i32, |ticks| T::float(unit.seconds(ticks))),
             Self::Time64(unit) => each!(i64, |ticks| T::float(unit.seconds(ticks))),
             Self::Decimal32(scale) => each!(i32, decimal(scale)),
@@ -234,6 +270,24 @@ fn widen_half(bits: u32) -> f32 {
         _ => (f32::from_bits(magnitude) * REBIAS).to_bits(),
     };
     f32::from_bits(sign | magnitude)
+}
+
+/// Rounds to odd, so that rounding the result to `f32` is still a single rounding.
+fn narrow_long(bits: u128) -> f64 {
+    // The sign and the exponent, and 112 bits of fraction.
+    let (head, fraction) = if cfg!(target_arch = "x86_64") {
+        ((bits >> 64) as u16, u128::from(bits as u64 & (u64::MAX >> 1)) << 49)
+    } else {
+        ((bits >> 112) as u16, bits & (u128::MAX >> 16))
+    };
+    let kept = (fraction >> 60) as u64 | u64::from(fraction << 68 != 0);
+    let magnitude = match i64::from(head & 0x7fff) - 16383 + 1023 {
+        _ if head & 0x7fff == 0x7fff && fraction != 0 => f64::NAN,
+        ..=0 => 0.0,
+        0x7ff.. => f64::INFINITY,
+        exponent => f64::from_bits((exponent as u64) << 52 | kept),
+    };
+    if head >> 15 == 0 { magnitude } else { -magnitude }
 }
 
 fn widen_256(bytes: [u8; 32]) -> f64 {

@@ -27,9 +27,11 @@ mod arrow;
 mod bytes;
 mod categories;
 mod column;
+mod csr;
 mod dtype;
 #[cfg(feature = "files")]
 pub mod files;
+mod join;
 mod matrix;
 mod precision;
 mod recode;
@@ -41,6 +43,7 @@ mod view;
 
 pub use categories::{Categories, Category, Interner, MAX_CATEGORIES};
 pub use column::Column;
+pub use csr::Csr;
 pub use dtype::{ByteOrder, DType, Element, TimeUnit};
 pub use matrix::Matrix;
 pub use schema::{Kind, Reading, Schema, Unseen, Zeros};

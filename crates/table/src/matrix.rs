@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Result, dispatch, ensure, error};
+use tensorwood_base::{Result, bail, dispatch, ensure, error};
 
 use crate::bytes::Bytes;
 use crate::dtype::{ByteOrder, DType, Decoded, Element, Packed, Strided};
@@ -79,6 +79,33 @@ impl<'a> Matrix<'a> {
             len => unsafe { std::slice::from_raw_parts(first.sub(origin), len) },
         };
         Ok(Self { bytes: Bytes::Borrowed(bytes), origin, dtype, order, shape, strides })
+    }
+
+    /// The shape and strides in two dimensions of an array that has one or two, and no strides if
+    /// it is row-major.
+    ///
+    /// # Errors
+    ///
+    /// If it has other dimensions, or not a stride for each.
+    #[inline]
+    pub fn layout(
+        dtype: DType,
+        shape: &[usize],
+        strides: Option<&[isize]>,
+    ) -> Result<([usize; 2], [isize; 2])> {
+        let size = dtype.size() as isize;
+        Ok(match (shape, strides) {
+            (&[rows], None) => ([rows, 1], [size; 2]),
+            (&[rows], Some(&[down])) => ([rows, 1], [down, size]),
+            (&[rows, columns], None) => {
+                ([rows, columns], [size.saturating_mul(columns as isize), size])
+            }
+            (&[rows, columns], Some(&[down, across])) => ([rows, columns], [down, across]),
+            ([_] | [_, _], Some(strides)) => {
+                bail!("the strides {strides:?} do not suit the shape {shape:?}")
+            }
+            _ => bail!("a table has 1 or 2 dimensions, but this has the shape {shape:?}"),
+        })
     }
 
     /// One column of adjacent values.

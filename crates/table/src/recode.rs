@@ -64,7 +64,8 @@ impl Source<'_> {
             (Kind::Number | Kind::Codes { count: None }, None) => Ok(None),
             (Kind::Named(known), Some(given)) => self.by_name(known, &given.categories).map(Some),
             (Kind::Named(known), None) => {
-                let holds_values = table.names().is_some() && !table.holds_codes(column);
+                let holds_values =
+                    table.names().is_some() && !table.holds_codes(column) && !table.is_literal();
                 match holds_values.then(|| table.column(column)).flatten() {
                     Some(values) => self.by_value(known, &values).map(Some),
                     None => self.named_codes(known.len()),
@@ -88,12 +89,12 @@ impl Source<'_> {
                 codes.push(code.unwrap_or(f32::NAN));
                 self.unseen == Unseen::Error && code.is_some_and(f32::is_nan)
             });
-            return self.refuse_named(unseen, given).map(|()| Recode::ByRow(codes));
+            return self.refuse_unknown(unseen, known, given).map(|()| Recode::ByRow(codes));
         }
         let mut codes: Vec<f32> = given.iter().map(recode).collect();
         if self.unseen == Unseen::Error && codes.iter().any(|code| code.is_nan()) {
             let is_unseen = |value| as_code(value, codes.len()).is_some_and(|i| codes[i].is_nan());
-            self.refuse_named(self.table.find(self.column, is_unseen), given)?;
+            self.refuse_unknown(self.table.find(self.column, is_unseen), known, given)?;
         }
         codes.push(f32::NAN);
         Ok(Recode::ByCode(codes))
@@ -145,8 +146,8 @@ impl Source<'_> {
         if let Some((row, value)) = self.table.find(self.column, invalid) {
             bail!(
                 "{} has {count} categories, so a plain array must hold their codes, counted from \
-                 0, but row {row} holds {value}; pass a frame with named columns to match \
-                 categories by value",
+                 0, but row {row} holds {value}. The data type doesn't match training's; pass a \
+                 frame with named columns to match categories by value",
                 self.name()
             );
         }
@@ -203,6 +204,24 @@ impl Source<'_> {
         )
     }
 
+    fn refuse_unknown(
+        &self,
+        found: Option<(usize, f32)>,
+        known: &Categories,
+        given: &Categories,
+    ) -> Result<()> {
+        ensure!(
+            found.is_none()
+                || given.integers().is_none()
+                || known.is_empty()
+                || known.has_numbers(),
+            "{} has integer categories, but had text; the index type must match between the \
+             training and test set",
+            self.name()
+        );
+        self.refuse_named(found, given)
+    }
+
     fn refuse_named(&self, found: Option<(usize, f32)>, given: &Categories) -> Result<()> {
         match found.and_then(|(row, code)| Some((row, given.get(code as usize)?))) {
             Some((row, name)) => Err(self.unseen_error(row, name)),
@@ -212,8 +231,8 @@ impl Source<'_> {
 
     fn unseen_error(&self, row: usize, category: impl Display) -> Error {
         error!(
-            "row {row} of {} has the category `{category}`, which training never saw; set \
-             unseen_category to \"missing\" to predict anyway",
+            "Found a category not in the training data: row {row} of {} has the category \
+             `{category}`, which training never saw; set unseen_category to \"missing\" to predict anyway",
             self.name()
         )
     }

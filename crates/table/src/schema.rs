@@ -221,6 +221,9 @@ impl Kind {
         if !table.holds_codes(column) {
             return Ok(Self::Number);
         }
+        if table.is_literal() {
+            return Ok(Self::Codes { count: None });
+        }
         let mut count = 0;
         let invalid = |value: f32| {
             if value.is_nan() || value == missing {
@@ -242,6 +245,9 @@ impl Kind {
 
 impl Zeros {
     fn of(table: &Table) -> Self {
+        if table.is_literal() {
+            return Self::AsGiven;
+        }
         let Storage::Sparse(sparse) = &table.storage else { return Self::AbsentIsZero };
         let absent = sparse.rows().saturating_mul(sparse.columns()) - sparse.entries();
         let mut zeros = 0;

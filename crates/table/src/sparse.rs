@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use tensorwood_base::{Result, ensure};
 
+use crate::view::Blanks;
 use crate::{DType, Matrix};
 
 /// Compressed rows whose columns ascend without repeats.
@@ -154,6 +155,15 @@ impl<'a> Sparse<'a> {
                 None => places.zip(&doubles[span]).for_each(|(i, &v)| visit(row, i, v)),
             }
         }
+    }
+
+    /// An `f32` copy, with NaN for `blanks`.
+    pub fn to_owned(&self, blanks: Blanks) -> Sparse<'static> {
+        let mut values = vec![0f32; self.entries()];
+        self.values.read_column(0, 0, &mut values);
+        blanks.apply(&mut values);
+        let (offsets, indices) = (self.offsets.clone(), self.indices()[..values.len()].to_vec());
+        Sparse { columns: self.columns, offsets, indices: indices.into(), values: values.into() }
     }
 
     /// An `f32` copy of `rows`.

@@ -8,6 +8,7 @@ use tensorwood_base::{Cpu, Result, bail, ensure, suggestion};
 
 use crate::column::Dictionary;
 use crate::sparse::Sparse;
+use crate::view::Blanks;
 use crate::{Column, Element, Matrix};
 
 /// Values that one thread copies at a time.
@@ -20,6 +21,7 @@ pub struct Table<'a> {
     names: Option<Vec<String>>,
     /// Which plain columns hold codes; empty if none does.
     categorical: Vec<bool>,
+    is_literal: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -32,7 +34,7 @@ pub(crate) enum Storage<'a> {
 impl<'a> Table<'a> {
     #[inline]
     fn new(storage: Storage<'a>) -> Self {
-        Self { storage, names: None, categorical: Vec::new() }
+        Self { storage, names: None, categorical: Vec::new(), is_literal: false }
     }
 
     /// Borrows row-major `values`.
@@ -165,6 +167,26 @@ impl<'a> Table<'a> {
         Ok(Self { categorical, ..self })
     }
 
+    /// Has it read as XGBoost would. A model that is trained on it remembers nothing of zeros or
+    /// of the range of codes, and a plain column always holds codes for named categories.
+    #[must_use]
+    #[inline]
+    pub fn literal(self) -> Self {
+        Self { is_literal: true, ..self }
+    }
+
+    /// Whether it is [`literal`](Self::literal).
+    #[inline]
+    pub fn is_literal(&self) -> bool {
+        self.is_literal
+    }
+
+    /// Other values under the same names and flags.
+    pub(crate) fn lend_meaning<'s>(&self, storage: Storage<'s>) -> Table<'s> {
+        let (names, categorical) = (self.names.clone(), self.categorical.clone());
+        Table { storage, names, categorical, is_literal: self.is_literal }
+    }
+
     /// The number of rows.
     #[inline]
     pub fn rows(&self) -> usize {
@@ -204,17 +226,31 @@ impl<'a> Table<'a> {
     ///
     /// If the call is interrupted.
     pub fn into_owned(self, cpu: Cpu) -> Result<Table<'static>> {
+        self.to_blanked(cpu, f32::NAN)
+    }
+
+    /// As [`into_owned`](Self::into_owned), with NaN in place of the number `missing`.
+    ///
+    /// # Errors
+    ///
+    /// If the call is interrupted.
+    pub fn to_blanked(&self, cpu: Cpu, missing: f32) -> Result<Table<'static>> {
+        let blanks = Blanks::of(missing);
         let cpu = cpu.for_work(self.rows().saturating_mul(self.columns()));
-        let storage = match self.storage {
-            Storage::Dense(matrix) if matrix.is_row_major() => Storage::Dense(copy(cpu, &matrix)?),
-            Storage::Dense(matrix) => Storage::Dense(copy(cpu, &matrix.transposed())?.transposed()),
-            Storage::Frame { rows, columns } => {
-                let columns = cpu.map(&columns, |column| column.to_owned(cpu.level()))?;
-                Storage::Frame { rows, columns }
+        let storage = match &self.storage {
+            Storage::Dense(matrix) if matrix.is_row_major() => {
+                Storage::Dense(copy(cpu, matrix, blanks)?)
             }
-            Storage::Sparse(sparse) => Storage::Sparse(sparse.take_rows(0..sparse.rows())),
+            Storage::Dense(matrix) => {
+                Storage::Dense(copy(cpu, &matrix.clone().transposed(), blanks)?.transposed())
+            }
+            Storage::Frame { rows, columns } => {
+                let columns = cpu.map(columns, |column| column.to_owned(cpu.level(), blanks))?;
+                Storage::Frame { rows: *rows, columns }
+            }
+            Storage::Sparse(sparse) => Storage::Sparse(sparse.to_owned(blanks)),
         };
-        Ok(Table { storage, names: self.names, categorical: self.categorical })
+        Ok(self.lend_meaning(storage))
     }
 
     /// A copy of the given rows, in the given order.
@@ -239,7 +275,7 @@ impl<'a> Table<'a> {
             }
             Storage::Sparse(sparse) => Storage::Sparse(sparse.take_rows(rows.iter().copied())),
         };
-        Table { storage, names: self.names.clone(), categorical: self.categorical.clone() }
+        self.lend_meaning(storage)
     }
 
     /// Takes the column called `name` out of the table.
@@ -339,12 +375,15 @@ impl<'a> Table<'a> {
     }
 }
 
-fn copy(cpu: Cpu, matrix: &Matrix) -> Result<Matrix<'static>> {
+fn copy(cpu: Cpu, matrix: &Matrix, blanks: Blanks) -> Result<Matrix<'static>> {
     let (rows, columns) = (matrix.rows(), matrix.columns());
     let mut values = vec![0f32; rows * columns];
     let step = (COPY_BLOCK / columns.max(1)).max(1);
     let parts = blocks(0..rows, step).zip(values.chunks_mut(step * columns.max(1)));
-    cpu.for_each(parts, |(rows, out)| matrix.read_rows(rows, out))?;
+    cpu.for_each(parts, |(rows, out)| {
+        matrix.read_rows(rows, out);
+        blanks.apply(out);
+    })?;
     Ok(Matrix::from(values).folded([rows, columns]))
 }
 

@@ -25,6 +25,10 @@ pub(crate) struct Blanks([f32; 2]);
 impl Blanks {
     pub const NONE: Self = Self([f32::NAN; 2]);
 
+    pub fn of(marker: f32) -> Self {
+        Self([marker, f32::NAN])
+    }
+
     #[inline]
     pub fn any(self) -> bool {
         !(self.0[0].is_nan() && self.0[1].is_nan())

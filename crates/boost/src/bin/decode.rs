@@ -9,10 +9,16 @@ use super::{Bins, Cuts};
 
 impl Bins {
     /// `rows` as a table that `schema`, which they were binned under, reads as the same bins.
-    pub fn decode(&self, schema: &Schema, rows: &Range<usize>) -> Result<Table<'static>> {
+    pub fn decode(
+        &self,
+        schema: &Schema,
+        was_dense: bool,
+        rows: &Range<usize>,
+    ) -> Result<Table<'static>> {
         let features = 0..self.columns.len();
         let is_named = |feature| matches!(schema.kind(feature), Kind::Named(_));
-        let is_dense = schema.zeros == Zeros::AbsentIsZero || features.clone().any(is_named);
+        let is_dense =
+            was_dense || schema.zeros == Zeros::AbsentIsZero || features.clone().any(is_named);
         let mut table = if is_dense {
             let column = |feature| self.decode_column(feature, schema.kind(feature), rows);
             Table::from_columns(features.clone().map(column).collect::<Result<_>>()?)?

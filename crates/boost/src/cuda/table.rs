@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 use tensorwood_base::{Result, ensure, error};
 use tensorwood_cuda::{Buffer, Gpu, Grid};
-use tensorwood_table::{Column, DType, Schema, Table};
+use tensorwood_table::{Column, DType, Matrix, Schema, Table};
 
 use super::kernels;
 
@@ -50,6 +50,7 @@ pub struct DeviceTable<'a> {
     pub(super) raw: RawArray,
     names: Option<Vec<String>>,
     categorical: Vec<bool>,
+    is_literal: bool,
     _owner: Option<Arc<Shared>>,
     _borrow: PhantomData<&'a ()>,
 }
@@ -94,9 +95,42 @@ impl<'a> DeviceTable<'a> {
             raw,
             names: None,
             categorical: Vec::new(),
+            is_literal: false,
             _owner: None,
             _borrow: PhantomData,
         })
+    }
+
+    /// As [`from_raw`](Self::from_raw), from the parts of a CUDA array interface: one or two
+    /// dimensions, and no strides if it is row-major.
+    ///
+    /// # Errors
+    ///
+    /// As [`from_raw`](Self::from_raw), or if it has other dimensions.
+    ///
+    /// # Safety
+    ///
+    /// As [`from_raw`](Self::from_raw).
+    pub unsafe fn from_interface(
+        address: u64,
+        dtype: DType,
+        shape: &[usize],
+        strides: Option<&[isize]>,
+        stream: Option<usize>,
+    ) -> Result<Self> {
+        let (shape, strides) = Matrix::layout(dtype, shape, strides)?;
+        // SAFETY: as the caller promises.
+        unsafe { Self::from_raw(address, dtype, shape, strides, stream) }
+    }
+
+    /// As [`Table::literal`].
+    #[must_use]
+    pub fn literal(self) -> Self {
+        Self { is_literal: true, ..self }
+    }
+
+    pub(crate) fn is_literal(&self) -> bool {
+        self.is_literal
     }
 
     /// Copies row-major `values` to the GPU with this number.
@@ -120,6 +154,7 @@ impl<'a> DeviceTable<'a> {
             raw,
             names: None,
             categorical: Vec::new(),
+            is_literal: false,
             _owner: owner,
             _borrow: PhantomData,
         })
@@ -196,10 +231,12 @@ impl<'a> DeviceTable<'a> {
         Ok(values.map(|value| if value == missing { f32::NAN } else { value }).collect())
     }
 
-    /// A copy in `f32` on the same GPU, which borrows nothing.
-    pub(crate) fn to_owned(&self) -> Result<DeviceTable<'static>> {
-        let copy = DeviceTable::owning(self.pack(self.raw)?, self.shape())?;
-        Ok(DeviceTable { names: self.names.clone(), categorical: self.categorical.clone(), ..copy })
+    /// A copy in `f32` on the same GPU, which borrows nothing and has NaN for `missing`.
+    pub(crate) fn to_blanked(&self, missing: f32) -> Result<DeviceTable<'static>> {
+        let raw = RawArray { blanks: [missing; 2], ..self.raw };
+        let copy = DeviceTable::owning(self.pack(raw)?, self.shape())?;
+        let (names, categorical) = (self.names.clone(), self.categorical.clone());
+        Ok(DeviceTable { names, categorical, is_literal: self.is_literal, ..copy })
     }
 
     /// As [`Schema::of`]. Only columns of codes come to the host, to be checked.
@@ -227,6 +264,9 @@ impl<'a> DeviceTable<'a> {
 
     fn dress(&self, mut table: Table<'static>) -> Result<Table<'static>> {
         table.set_names(self.names.clone())?;
+        if self.is_literal {
+            table = table.literal();
+        }
         if self.categorical.is_empty() {
             Ok(table)
         } else {

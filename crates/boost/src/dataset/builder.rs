@@ -2,20 +2,29 @@
 
 use std::sync::Arc;
 
-use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_base::{Cpu, Result, ensure, error};
 use tensorwood_table::{Reading, Schema, Table, Unseen};
 
 use super::content::{Binned, Content, Values};
 use super::info::{Info, starts_of, starts_of_queries};
-use super::{Dataset, Field};
-use crate::DeviceTable;
+use super::{Annotations, Dataset, Field};
 use crate::bin::{Bins, CutSource};
 use crate::cuda::DeviceBins;
+use crate::{DeviceTable, Params};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Rows<'t> {
     Host(&'t Table<'t>),
     Device(&'t DeviceTable<'t>),
+}
+
+impl Rows<'_> {
+    fn is_literal(self) -> bool {
+        match self {
+            Self::Host(table) => table.is_literal(),
+            Self::Device(table) => table.is_literal(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -31,17 +40,34 @@ pub struct DatasetBuilder<'t> {
     table: Rows<'t>,
     info: Info,
     groups: Option<Groups>,
+    types: Option<Vec<String>>,
     missing: f32,
     threads: usize,
 }
 
 impl<'t> DatasetBuilder<'t> {
     pub(super) fn new(table: Rows<'t>) -> Self {
-        Self { table, info: Info::default(), groups: None, missing: f32::NAN, threads: 0 }
+        Self {
+            table,
+            info: Info::default(),
+            groups: None,
+            types: None,
+            missing: f32::NAN,
+            threads: 0,
+        }
     }
 
     pub(super) fn info(self, info: Info) -> Self {
         Self { info, ..self }
+    }
+
+    /// Takes the fields, the groups and the words for the columns' types. The table should have
+    /// been [described](Annotations::describe) by them.
+    pub fn annotated(mut self, annotations: Annotations) -> Self {
+        let Annotations { fields, groups, qid, types, .. } = annotations;
+        fields.into_iter().for_each(|(field, values)| self.info.set(field, Some(values)));
+        let groups = qid.map(Groups::Queries).or(groups.map(Groups::Sizes)).or(self.groups);
+        Self { groups, types, ..self }
     }
 
     /// Any field.
@@ -92,10 +118,11 @@ impl<'t> DatasetBuilder<'t> {
     /// If the parts differ in length, or a label, weight, margin or category code is invalid.
     pub fn build(self) -> Result<Dataset> {
         let schema = self.own_schema()?;
+        let blanked = if self.table.is_literal() { self.missing } else { f32::NAN };
         self.finish(schema, |table, cpu, _, _| {
             Ok(Content::Values(match table {
-                Rows::Host(table) => Values::on_host(table.clone().into_owned(cpu)?),
-                Rows::Device(table) => Values::on_device(table.to_owned()?),
+                Rows::Host(table) => Values::on_host(table.to_blanked(cpu, blanked)?),
+                Rows::Device(table) => Values::on_device(table.to_blanked(blanked)?),
             }))
         })
     }
@@ -146,13 +173,36 @@ impl<'t> DatasetBuilder<'t> {
         let (schema, reading) = (&reference.schema, Reading { missing, ..Reading::default() });
         let Ok(view) = schema.view(table, Reading { unseen: Unseen::Error, ..reading }) else {
             // Bins would lose the categories that `reference` lacks, whose fate is a model's choice.
-            schema.view(table, reading)?;
+            schema.view(table, reading).map_err(|cause| {
+                error!("a matrix and its `ref` must have the same features. Here, {cause}")
+            })?;
             return self.build();
         };
         self.finish(schema.clone(), |_, cpu, schema, _| {
             let bins = Bins::new(cpu, &view, schema, CutSource::Given(&like.cuts))?;
             Ok(Content::Bins(Binned::on_host(bins, like.max_bin)))
         })
+    }
+
+    /// What XGBoost's `QuantileDMatrix` holds: bins like those of `reference`, or else its own.
+    ///
+    /// # Errors
+    ///
+    /// As [`build_binned`](Self::build_binned) and [`build_binned_like`](Self::build_binned_like),
+    /// or if `max_bin` is not that of `reference`.
+    pub fn build_quantiles(
+        self,
+        max_bin: Option<u32>,
+        reference: Option<&Dataset>,
+    ) -> Result<Dataset> {
+        let Some(reference) = reference else {
+            return self.build_binned(max_bin.unwrap_or(Params::default().max_bin));
+        };
+        ensure!(
+            max_bin.zip(reference.max_bin()).is_none_or(|(ours, theirs)| ours == theirs),
+            "`max_bin` differs from that of `ref`, whose bins are used; leave it out"
+        );
+        self.build_binned_like(reference)
     }
 
     fn own_schema(&self) -> Result<Schema> {
@@ -169,7 +219,7 @@ impl<'t> DatasetBuilder<'t> {
 
     fn finish(
         self,
-        schema: Schema,
+        mut schema: Schema,
         content: impl FnOnce(Rows, Cpu, &Schema, Option<&[f32]>) -> Result<Content>,
     ) -> Result<Dataset> {
         let rows = match self.table {
@@ -190,6 +240,19 @@ impl<'t> DatasetBuilder<'t> {
         info.settle(rows);
         let weights = info.row_weights.as_deref().map(Vec::as_slice);
         let content = content(self.table, Cpu::new(self.threads)?, &schema, weights)?;
-        Ok(Dataset { rows, schema, content, info, identity: Arc::default() })
+        let is_sparse = matches!(self.table, Rows::Host(table) if table.is_sparse());
+        let (is_literal, feature_types, identity) =
+            (self.table.is_literal(), self.types, Arc::default());
+        if is_literal {
+            // The marker has done its work, and no model is to remember it.
+            schema.missing = f32::NAN;
+        }
+        let count = feature_types.as_ref().map_or(schema.columns, Vec::len);
+        ensure!(
+            count == schema.columns,
+            "there are {count} feature types for {} columns",
+            schema.columns
+        );
+        Ok(Dataset { rows, schema, content, info, feature_types, is_sparse, is_literal, identity })
     }
 }

@@ -1,14 +1,20 @@
 //! A table with its labels, weights and other fields.
 
+mod annotations;
+mod batches;
 mod builder;
 mod content;
 mod cuts;
+mod export;
 mod fields;
 mod info;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+pub use annotations::Annotations;
+pub(crate) use annotations::categorical;
+pub use batches::Batches;
 pub use builder::DatasetBuilder;
 use content::{Binned, Content};
 pub use info::Field;
@@ -42,6 +48,10 @@ pub struct Dataset {
     schema: Schema,
     content: Content,
     info: Info,
+    feature_types: Option<Vec<String>>,
+    /// Whether its table was sparse, and whether [literal](Table::literal).
+    is_sparse: bool,
+    is_literal: bool,
     /// Replaced by every change, so that nothing cached for the old contents is found again.
     identity: Arc<()>,
 }
@@ -115,6 +125,29 @@ impl Dataset {
         Ok(())
     }
 
+    /// XGBoost's word for each column's type (`int`, `float`, `i`, `q`, `c`), if it was given any.
+    pub fn feature_types(&self) -> Option<&[String]> {
+        self.feature_types.as_deref()
+    }
+
+    /// Replaces those words. The plain columns marked `c` hold category codes.
+    ///
+    /// # Errors
+    ///
+    /// If a word is unknown, or as [`set_categorical`](Self::set_categorical).
+    pub fn set_feature_types(&mut self, types: Option<Vec<String>>) -> Result<()> {
+        let flags = types.as_deref().map_or(Ok(vec![false; self.columns()]), categorical)?;
+        let is_kept = |(column, &flag): (usize, &bool)| match self.schema.kind(column) {
+            Kind::Named(_) => true,
+            kind => kind.is_categorical() == flag,
+        };
+        if flags.len() != self.columns() || !flags.iter().enumerate().all(is_kept) {
+            self.set_categorical(flags)?;
+        }
+        self.feature_types = types;
+        Ok(())
+    }
+
     /// Says which plain columns hold category codes.
     ///
     /// # Errors
@@ -152,8 +185,17 @@ impl Dataset {
     pub fn to_table(&self) -> Result<Table<'static>> {
         match &self.content {
             Content::Values(values) => values.host().cloned(),
-            Content::Bins(binned) => binned.host()?.decode(&self.schema, &(0..self.rows)),
+            Content::Bins(binned) => self.decode(binned.host()?, &(0..self.rows)),
         }
+    }
+
+    fn decode(&self, bins: &Bins, rows: &Range<usize>) -> Result<Table<'static>> {
+        let table = bins.decode(&self.schema, self.is_literal && !self.is_sparse, rows)?;
+        Ok(if self.is_literal { table.literal() } else { table })
+    }
+
+    pub(crate) fn is_literal(&self) -> bool {
+        self.is_literal
     }
 
     /// A dataset of the given rows, in the given order. Neighbours that shared a query group
@@ -169,7 +211,8 @@ impl Dataset {
         let table = self.to_table()?.take_rows(rows);
         let info = self.info.take_rows(self.rows, rows)?;
         let builder = Self::builder(&table).missing(self.schema.missing);
-        builder.info(info).build_binned_like(self)
+        let taken = builder.info(info).build_binned_like(self)?;
+        Ok(Self { feature_types: self.feature_types.clone(), ..taken })
     }
 
     /// As [`take_rows`](Self::take_rows), but like XGBoost's `slice` it must be told that query
@@ -290,7 +333,7 @@ impl Dataset {
         let step = (DECODED_TOGETHER / bins.stored_per_row()).max(1);
         (0..self.rows.max(1)).step_by(step).try_for_each(|start| {
             let rows = start..self.rows.min(start + step);
-            visit(rows.clone(), &schema.view(&bins.decode(&self.schema, &rows)?, reading)?)
+            visit(rows.clone(), &schema.view(&self.decode(bins, &rows)?, reading)?)
         })
     }
 

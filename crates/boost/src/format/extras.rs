@@ -39,7 +39,10 @@ const ZEROS: [(&str, Zeros); 2] =
 const NO_COUNT: i64 = -1;
 
 /// The attribute's value, unless the model has nothing to put in it.
-pub(super) fn write(model: &Model) -> Option<String> {
+pub(crate) fn write(model: &Model) -> Option<String> {
+    if model.omits_extras {
+        return None;
+    }
     let schema = &model.schema;
     let count = |kind: &Kind| {
         if let Kind::Codes { count: Some(count) } = *kind { count.into() } else { NO_COUNT }

@@ -11,8 +11,6 @@ use crate::objective::intercept::broadcast;
 use crate::params::{MOST_OUTPUTS, text};
 use crate::{Booster, Model, Objective, Params, Tree};
 
-/// The XGBoost whose layout is written.
-const VERSION: [usize; 3] = [3, 4, 1];
 /// A linear model's file only counts its rounds, so nothing else bounds them.
 const MOST_LINEAR_ROUNDS: i64 = 1 << 26;
 
@@ -55,7 +53,7 @@ pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
         ("learner_model_param", sizes),
         ("objective", Value::object(objective)),
     ]);
-    Value::object([("learner", learner), ("version", Value::counts(VERSION))])
+    Value::object([("learner", learner), ("version", Value::counts(super::XGBOOST_VERSION))])
 }
 
 /// The one parameter that XGBoost stores with an objective: its block, its name and its value.
@@ -135,6 +133,7 @@ pub(super) fn read(document: Field<'_>) -> Result<Model> {
     for (key, value) in learner.get("attributes")?.entries()? {
         model.attributes.insert(key.into(), value.text()?.into());
     }
+    model.omits_extras = !model.attributes.contains_key(extras::ATTRIBUTE);
     if let Some(text) = model.attributes.remove(extras::ATTRIBUTE) {
         let place = format_args!("attribute `{}`", extras::ATTRIBUTE);
         extras::read(&text, &mut model).map_err(|error| error.context(place))?;

@@ -4,6 +4,8 @@
 //! that to and from a [`Model`], whichever encoding it has.
 
 mod categories;
+pub(crate) mod config;
+mod dataset;
 pub(crate) mod extras;
 mod json;
 mod layout;
@@ -19,6 +21,9 @@ use tensorwood_base::{Cpu, Error, Result, bail, file};
 
 use self::value::{Field, Value};
 use crate::Model;
+
+/// The XGBoost whose files and interfaces these are.
+pub const XGBOOST_VERSION: [usize; 3] = [3, 4, 1];
 
 /// How a model file is encoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +73,11 @@ impl Model {
     ///
     /// If they are not a [valid](Self::validate) model, or it needs what is not supported yet.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Ok(Self { omits_extras: false, ..Self::from_bytes_as_given(bytes)? })
+    }
+
+    /// As [`from_bytes`](Self::from_bytes), but a model without extras goes on omitting them.
+    pub(crate) fn from_bytes_as_given(bytes: &[u8]) -> Result<Self> {
         // Some editors begin text with a byte order mark.
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let document = match bytes.trim_ascii_start() {

@@ -7,6 +7,7 @@ mod dropout;
 mod explain;
 mod predict;
 mod request;
+mod state;
 mod train;
 
 use std::collections::BTreeMap;
@@ -245,6 +246,7 @@ impl Learner {
             label: whole.label.clone(),
             classes: whole.classes.clone(),
             feature_types: whole.feature_types.clone(),
+            omits_extras: whole.omits_extras,
             ..Model::new(whole.schema.clone(), whole.params.clone(), whole.base_score.clone())
         };
         model

@@ -287,6 +287,13 @@ impl Params {
         self.eval_metric.iter().map(with_slope).collect()
     }
 
+    /// The value of the parameter with this name or alias, as [`set`](Self::set) takes it; empty
+    /// if it is unset.
+    pub fn get(&self, name: &str) -> Option<String> {
+        let parameter = BUILT.iter().find(|parameter| parameter.names.contains(&name));
+        parameter.map(|parameter| (parameter.print)(self))
+    }
+
     /// The name and value of every field that has one, as [`set_all`](Self::set_all) takes them.
     pub fn pairs(&self) -> Vec<(&'static str, String)> {
         let pairs = BUILT.iter().map(|parameter| (parameter.names[0], (parameter.print)(self)));

@@ -1,4 +1,4 @@
-//! LIBSVM files: `label[:weight] index:value ...`, with indices taken as they are written.
+//! LIBSVM files: `label[:weight] [qid:query] index:value ...`.
 
 use std::ops::Range;
 
@@ -38,6 +38,7 @@ struct Rows {
     labels: Vec<f64>,
     /// NaN for a row that has none.
     weights: Vec<f32>,
+    queries: Vec<u64>,
     lengths: Vec<u64>,
     indices: Vec<i32>,
     values: Vec<f32>,
@@ -47,7 +48,12 @@ struct Rows {
 
 impl Rows {
     /// Adds `line`, or returns the token at fault and what it should have been.
-    fn push<'t>(&mut self, line: &'t str, columns: usize) -> Result<(), (&'t str, &'static str)> {
+    fn push<'t>(
+        &mut self,
+        line: &'t str,
+        first_index: i32,
+        columns: usize,
+    ) -> Result<(), (&'t str, &'static str)> {
         let mut tokens = tokens(line);
         let Some(first) = tokens.next() else { return Ok(()) };
         let finite = |text: &str| text.parse::<f64>().ok().filter(|value| value.is_finite());
@@ -57,11 +63,19 @@ impl Rows {
         };
         let (label, weight) = label.zip(weight).ok_or((first, "a numeric label"))?;
         let start = self.indices.len();
-        for token in tokens.filter(|token| !token.starts_with("qid:")) {
-            let entry = token
-                .split_once(':')
-                .and_then(|(index, value)| index.parse().ok().zip(value.parse::<f64>().ok()));
+        for token in tokens {
+            if let Some(query) = token.strip_prefix("qid:") {
+                self.queries.push(query.parse().map_err(|_| (token, "a whole query id"))?);
+                continue;
+            }
+            let entry = token.split_once(':').and_then(|(index, value)| {
+                index.parse::<i32>().ok().zip(value.parse::<f64>().ok())
+            });
             let (index, value) = entry.ok_or((token, "`index:value`"))?;
+            if index == 0 && first_index == 1 {
+                return Err((token, "an index from 1"));
+            }
+            let index = index.saturating_sub(first_index);
             if !(0..MAX_COLUMNS).contains(&index) {
                 return Err((token, "an index from 0 to 67108863"));
             }
@@ -89,7 +103,10 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
     let columns = request.schema.map_or(usize::MAX, |schema| schema.columns);
     let parse = |span: Range<usize>| {
         let mut rows = Rows::default();
-        text[span].split(['\n', '\r']).try_for_each(|line| rows.push(line, columns)).map(|()| rows)
+        text[span]
+            .split(['\n', '\r'])
+            .try_for_each(|line| rows.push(line, request.counts_from_one.into(), columns))
+            .map(|()| rows)
     };
     let parts: Result<Vec<_>, _> = cpu.map(chunks(text), parse)?.into_iter().collect();
     let parts = parts.map_err(|(token, expected)| {
@@ -101,6 +118,7 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
     for part in parts {
         all.labels.extend(part.labels);
         all.weights.extend(part.weights);
+        all.queries.extend(part.queries);
         all.indices.extend(part.indices);
         all.values.extend(part.values);
         all.extra += part.extra;
@@ -111,6 +129,12 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
         weighted == 0 || weighted == all.labels.len(),
         "only {weighted} of {} lines start with `label:weight`; every line must start with its \
          label, and all or none with a weight",
+        all.labels.len()
+    );
+    ensure!(
+        all.queries.is_empty() || all.queries.len() == all.labels.len(),
+        "there are {} query ids on {} lines; give every line one `qid:`, or none",
+        all.queries.len(),
         all.labels.len()
     );
     if all.extra > 0 {
@@ -125,6 +149,7 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
         table,
         label: Some(Column::new(all.labels)),
         weights: (weighted > 0).then_some(all.weights),
+        queries: (!all.queries.is_empty()).then_some(all.queries),
     })
 }
 

@@ -16,6 +16,7 @@ mod csv;
 mod libsvm;
 mod parquet;
 mod request;
+mod uri;
 
 use std::fs;
 use std::io::Read;
@@ -25,6 +26,7 @@ use flate2::read::MultiGzDecoder;
 use tensorwood_base::{Cpu, Error, Result, bail, ensure, error};
 
 pub use self::request::{DecimalMark, Request};
+pub use self::uri::read_uri;
 use crate::{Column, Table};
 
 /// Text that one thread parses at a time.
@@ -39,6 +41,8 @@ pub struct Data {
     pub label: Option<Column<'static>>,
     /// The requested weights, or a LIBSVM file's. None is missing.
     pub weights: Option<Vec<f32>>,
+    /// A LIBSVM file's query ids.
+    pub queries: Option<Vec<u64>>,
 }
 
 /// Reads the file at `path`. Its contents, not its name, decide the format.

@@ -28,6 +28,8 @@ pub struct Request<'a> {
     pub decimal: Option<DecimalMark>,
     /// Whether a line of nothing but delimiters is a row of missing values, or is skipped.
     pub keep_empty_rows: bool,
+    /// Whether a LIBSVM file's first column has index 1 rather than 0.
+    pub counts_from_one: bool,
 }
 
 /// What separates a number's whole part from its fraction.
@@ -218,6 +220,6 @@ impl Plan<'_> {
         let label = complete(self.has_label, "label")?;
         let mut table = Table::frame(rows, columns);
         table.set_names(self.has_names.then_some(names))?;
-        Ok(Data { table, label, weights: weights.map(|weights| weights.to_f32()) })
+        Ok(Data { table, label, weights: weights.map(|weights| weights.to_f32()), queries: None })
     }
 }

@@ -41,7 +41,9 @@ __device__ inline float load(const RawArray& array, u64 row, u64 column) {
 template <typename T>
 __device__ inline void pack(const RawArray& array, T* out) {
     u64 at = thread_index();
-    if (at < array.rows * array.columns) out[at] = load_as<T>(array, at / array.columns, at % array.columns);
+    if (at >= array.rows * array.columns) return;
+    T value = load_as<T>(array, at / array.columns, at % array.columns);
+    out[at] = (float)value == array.blanks[0] ? (T)not_a_number() : value;
 }
 
 // Row-major copies.
