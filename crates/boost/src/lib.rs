@@ -1,6 +1,7 @@
 //! Gradient-boosted trees.
 
 mod bin;
+mod columns;
 mod cuda;
 mod dataset;
 mod dump;
@@ -29,7 +30,7 @@ pub use format::{Format, XGBOOST_VERSION};
 pub use gradient::GradientPair;
 pub use importance::Importance;
 pub use learner::{
-    EarlyStopping, Learner, Output, PredictOptions, Prediction, Rows, Score, Training,
+    Derivatives, EarlyStopping, Learner, Output, PredictOptions, Prediction, Rows, Score, Training,
 };
 pub use metric::Metric;
 pub use model::{Classes, Model};

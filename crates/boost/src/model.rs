@@ -7,7 +7,7 @@ use tensorwood_table::{MAX_CATEGORIES, Schema};
 
 use crate::format::extras::ATTRIBUTE;
 use crate::params::MOST_OUTPUTS;
-use crate::{Condition, Params, PositionBias, Tree};
+use crate::{Booster, Condition, Params, PositionBias, Tree};
 
 /// The most columns that a model may have.
 const MOST_COLUMNS: usize = 1 << 28;
@@ -91,6 +91,18 @@ impl Model {
         }
     }
 
+    /// The trees of each round.
+    pub fn rounds(&self) -> impl Iterator<Item = &[Tree]> {
+        let starts = std::iter::once(&0).chain(&self.round_ends);
+        starts.zip(&self.round_ends).map(|(&start, &end)| &self.trees[start..end])
+    }
+
+    /// Gives a model that has no rounds yet the weights that its booster starts with.
+    pub(crate) fn start_weights(&mut self) {
+        let is_linear = self.params.booster == Booster::Linear;
+        self.linear = is_linear.then(|| vec![0.0; (self.schema.columns + 1) * self.outputs]);
+    }
+
     /// Checks all that prediction takes on trust: every length and index is in range, every leaf
     /// is finite, and each tree's root leads to each node at most once.
     ///
@@ -139,6 +151,10 @@ impl Model {
                 && self.round_ends.last().unwrap_or(&0) == &self.trees.len(),
             "the model's rounds do not divide up its {} trees",
             self.trees.len()
+        );
+        ensure!(
+            self.linear.is_some() == (self.params.booster == Booster::Linear),
+            "a model has linear weights if, and only if, its `booster` is `gblinear`"
         );
         if let Some(weights) = &self.linear {
             ensure!(self.trees.is_empty(), "the model has both trees and linear weights");

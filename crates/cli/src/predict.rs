@@ -99,9 +99,7 @@ fn load(args: &Apply) -> Result<Learner> {
     let mut params = learner.params().clone();
     params.set_all(args.common.pairs())?;
     learner.set_params(params)?;
-    if let Some(best) = learner.best_round() {
-        learner.truncate(best + 1);
-    }
+    learner.keep_best_round();
     Ok(learner)
 }
 

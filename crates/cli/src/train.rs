@@ -155,9 +155,7 @@ fn boost(
         bar.inc(1);
         ControlFlow::Continue(())
     })?;
-    if let Some(best) = learner.best_round() {
-        learner.truncate(best + 1);
-    }
+    learner.keep_best_round();
     Ok(())
 }
 

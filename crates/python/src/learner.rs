@@ -280,8 +280,8 @@ impl Learner {
         Ok(scores.into_iter().map(|(metric, score)| (metric.to_string(), score)).collect())
     }
 
-    fn _has_dropout(&self, py: Python<'_>) -> PyResult<bool> {
-        self.0.get(py, |learner| learner.params().has_dropout())
+    fn _leaves_trees_out(&self, py: Python<'_>) -> PyResult<bool> {
+        self.0.get(py, |learner| learner.leaves_trees_out())
     }
 
     /// Predicts for data that is seen every round, with the new trees only.
@@ -304,10 +304,7 @@ impl Learner {
     }
 
     fn _truncate(&self, py: Python<'_>, rounds: usize) -> PyResult<()> {
-        self.0.change(py, |learner| {
-            learner.truncate(rounds);
-            Ok(())
-        })
+        self.0.change(py, |learner| learner.truncate(rounds))
     }
 
     fn _release(&self, py: Python<'_>) -> PyResult<()> {

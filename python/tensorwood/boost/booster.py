@@ -101,7 +101,7 @@ class Booster(Inspection):
         self._is_training = True
 
     def _training_margins(self, data: DMatrix) -> Floats:
-        if self._has_dropout():
+        if self._leaves_trees_out():
             return self.predict(data, output_margin=True, training=True)
         return self._cached_predict(data, True)
 

@@ -1,21 +1,17 @@
 //! Binning a table: learning about each column, and then encoding it.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use fearless_simd::Simd;
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Cpu, Result, dispatch, ensure, interrupt};
+use tensorwood_base::{Cpu, Result, dispatch, ensure};
 use tensorwood_table::{MAX_CATEGORIES, Schema, View};
 
 use super::sketch::{Sampling, Sketch};
 use super::{Bin, Bins, Column, CutRules, Cuts, Packed, Shape, with_packed};
+use crate::columns::{for_each_tile, map_groups, read_sparse};
 use crate::rank::{RUN, Ranker};
 
-/// A task reads this many columns, a cache line of a row-major table, and this many rows at once.
-const TILE: (usize, usize) = (16, 1024);
-/// Columns of a tile start this far apart, which keeps them in different cache sets.
-const STRIDE: usize = TILE.1 + 16;
 /// A sparse column with more than one row in this many is stored densely.
 const DENSE_FROM_ONE_IN: usize = 4;
 
@@ -41,7 +37,11 @@ impl Bins {
         let cpu = cpu.for_work(rows * view.columns() * 5);
         let sampling = rules.as_ref().map(Sampling::new);
         let job = Job { view, schema, sampling, given, level: cpu.level() };
-        let binned = if view.is_sparse() { job.bin_sparse(cpu) } else { job.bin_dense(cpu) }?;
+        let binned = if view.is_sparse() {
+            job.bin_sparse(cpu)
+        } else {
+            map_groups(cpu, view, |group| job.bin_group(cpu, group))
+        }?;
         let (cuts, columns): (Vec<_>, _) = binned.into_iter().unzip();
         Ok(Self { rows, cuts: given.cloned().unwrap_or_else(|| cuts.into()), columns })
     }
@@ -63,46 +63,23 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn bin_dense(&self, cpu: Cpu) -> Result<Vec<(Cuts, Column)>> {
-        let features: Vec<u32> = (0..self.view.columns() as u32).collect();
-        let tasks = features.len().div_ceil(TILE.0).next_multiple_of(cpu.threads());
-        let groups = features.chunks(features.len().div_ceil(tasks.max(1)).max(1));
-        let binned = cpu.map(groups, |group| self.bin_group(group))?;
-        Ok(binned.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
-    }
-
-    fn bin_group(&self, features: &[u32]) -> Result<Vec<(Cuts, Column)>> {
+    fn bin_group(&self, cpu: Cpu, features: &[u32]) -> Result<Vec<(Cuts, Column)>> {
         let rows = self.view.rows();
         let mut surveys: Vec<_> = features.iter().map(|&f| self.survey(f as usize, rows)).collect();
         while surveys.iter().any(Survey::is_open) {
             let mut open: Vec<_> = surveys.iter_mut().filter(|survey| survey.is_open()).collect();
             let features: Vec<_> = open.iter().map(|survey| survey.feature as u32).collect();
-            self.for_each_tile(&features, |k, rows, values| open[k].add(self.level, rows, values))?;
+            for_each_tile(cpu, self.view, &features, |k, rows, values| {
+                open[k].add(self.level, rows, values)
+            })?;
             open.into_iter().for_each(Survey::end_pass);
         }
         let encoders = surveys.into_iter().map(|survey| self.encoder(survey, rows));
         let mut encoders = encoders.collect::<Result<Vec<_>>>()?;
-        self.for_each_tile(features, |k, rows, values| {
+        for_each_tile(cpu, self.view, features, |k, rows, values| {
             encoders[k].put(self.level, rows.start, values)
         })?;
         Ok(encoders.into_iter().map(|encoder| (encoder.cuts, encoder.column)).collect())
-    }
-
-    fn for_each_tile(
-        &self,
-        features: &[u32],
-        mut visit: impl FnMut(usize, Range<usize>, &[f32]),
-    ) -> Result<()> {
-        let mut tile = vec![0.0; features.len() * STRIDE];
-        for start in (0..self.view.rows()).step_by(TILE.1) {
-            let rows = start..self.view.rows().min(start + TILE.1);
-            self.view.read_columns(self.level, features, rows.clone(), &mut tile, STRIDE);
-            for (k, values) in tile.chunks(STRIDE).enumerate() {
-                visit(k, rows.clone(), &values[..rows.len()]);
-            }
-            interrupt::poll()?;
-        }
-        Ok(())
     }
 
     fn bin_sparse(&self, cpu: Cpu) -> Result<Vec<(Cuts, Column)>> {
@@ -124,41 +101,7 @@ impl Job<'_> {
             encoder.put(self.level, 0, &values);
             Ok((encoder.cuts, Column { present, ..encoder.column }))
         };
-        cpu.map(self.sparse_columns(cpu)?.into_iter().enumerate(), bin)?.into_iter().collect()
-    }
-
-    /// The rows and values of each column's entries.
-    fn sparse_columns(&self, cpu: Cpu) -> Result<Vec<(Vec<u32>, Vec<f32>)>> {
-        let view = self.view;
-        let mut counts = vec![0_usize; view.columns()];
-        (0..view.rows()).for_each(|row| view.for_each_entry(row, |f, _| counts[f as usize] += 1));
-        let mut columns: Vec<_> =
-            counts.iter().map(|&n| (Vec::with_capacity(n), Vec::with_capacity(n))).collect();
-        // Each thread reads everything and fills its own columns, since the writes are the cost.
-        let share = counts.iter().sum::<usize>() / cpu.threads() + 1;
-        let (mut rest, mut first, mut shares) = (&mut columns[..], 0, Vec::new());
-        while !rest.is_empty() {
-            let mut taken = 0;
-            let mut len = 0;
-            while len < rest.len() && taken < share {
-                taken += counts[first + len];
-                len += 1;
-            }
-            shares.push((first, rest.split_off_mut(..len).unwrap_or_default()));
-            first += len;
-        }
-        cpu.for_each(shares, |(first, columns)| {
-            for row in 0..view.rows() {
-                view.for_each_entry(row, |feature, value| {
-                    let ours = columns.get_mut((feature as usize).wrapping_sub(first));
-                    if let Some((rows, values)) = ours {
-                        rows.push(row as u32);
-                        values.push(value);
-                    }
-                });
-            }
-        })?;
-        Ok(columns)
+        cpu.map(read_sparse(cpu, self.view)?.into_iter().enumerate(), bin)?.into_iter().collect()
     }
 
     fn survey(&self, feature: usize, values: usize) -> Survey<'_> {

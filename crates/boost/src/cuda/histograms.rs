@@ -192,6 +192,7 @@ impl Histograms {
             let size = |node| (rows.of(node).1, node);
             let smaller = query
                 .family
+                .as_ref()
                 .map(|family| family.sibling)
                 .filter(|&sibling| size(sibling) < size(query.node));
             let derived = parent.take_if(|_| smaller.is_some());
@@ -211,13 +212,13 @@ impl Histograms {
                 }
             };
             let (histogram, sibling) = derived.map_or((histogram, 0), |parent| (parent, histogram));
-            let total = gradients.cell(query.sum);
+            let total = gradients.cell(query.sums[0]);
             wave.inquiries.push(Inquiry {
                 histogram,
                 sibling,
                 features: 0,
                 total,
-                rules: query.regulariser(),
+                rules: query.scalar().1,
             });
         }
         self.free.extend(parent);
@@ -327,7 +328,7 @@ impl Histograms {
                 let (feature, default_left) = (found.feature as usize, (found.order as i32) < 0);
                 let last = if default_left { !found.order } else { found.order } as usize;
                 let values = last + 1 - usize::from(bins.shapes[feature].has_missing);
-                let describe = || numeric::describe(&bins.cuts[feature], values, default_left, gradients.sum(found.left), query.sum);
+                let describe = || numeric::describe(&bins.cuts[feature], values, default_left, gradients.sum(found.left), query.sums[0]);
                 search.offer(found.score, found.feature, describe);
             }
             let mut ordering = categorical::Ordering::default();

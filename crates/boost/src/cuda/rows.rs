@@ -93,13 +93,15 @@ impl Rows {
     pub unsafe fn start(
         &mut self,
         bins: &DeviceBins,
-        sample: Option<RowSample>,
+        sample: RowSample,
         pairs: u64,
         per_quantum: [f64; 2],
     ) -> Result<[i64; 2]> {
         let results = bins.gpu().zeros::<i64>(3)?;
-        let (RowSample { random, limit }, takes_all) =
-            (sample.unwrap_or(RowSample::zeroed()), u64::from(sample.is_none()));
+        let (random, limit, takes_all) = match sample {
+            RowSample::Uniform(random, limit) => (random, limit, 0_u64),
+            RowSample::All | RowSample::NotZero => (Zeroable::zeroed(), 0, 1),
+        };
         let (grid, ordinals) = (Grid::of(bins.rows.div_ceil(BLOCK_ROWS)), address(&self.ordinals));
         // SAFETY: each row has a pair, an ordinal if any has, and room in the list.
         unsafe {

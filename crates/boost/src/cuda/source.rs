@@ -11,7 +11,8 @@ use super::rows::{self, Rows};
 use super::{DeviceBins, address};
 use crate::bin::Cuts;
 use crate::grow::{
-    Candidate, Engine, FeatureSet, GrowOne, Query, RowSample, Rules, Scale, Source, Start, Sum,
+    Candidate, Engine, FeatureSet, GrowSome, PerOutput, Query, RowSample, Rules, Scale, Source,
+    Start, Sum,
 };
 use crate::objective::elementwise::{self, LEAST_HESSIAN};
 use crate::{GradientPair, Params, Round, Targets, Tree};
@@ -139,18 +140,27 @@ impl Engine for DeviceSource {
         }
     }
 
+    fn set_margins(&mut self, margins: &[f32]) -> Result<()> {
+        self.margins.write(0, margins)
+    }
+
+    fn all_pairs(&self) -> Result<Cow<'_, [GradientPair]>> {
+        self.pairs.download(0..self.pairs.len()).map(Cow::Owned)
+    }
+
     fn set_pairs(&mut self, pairs: &[GradientPair]) -> Result<()> {
         self.pairs.write(0, pairs)
     }
 
-    fn grow_each(&mut self, cpu: Cpu, grow: GrowOne) -> Result<Vec<Tree>> {
-        let outputs = self.pairs.len() / self.bins.rows;
-        let grow_one = |output| {
+    fn grow_each(&mut self, cpu: Cpu, width: usize, grow: GrowSome) -> Result<Vec<Tree>> {
+        assert_eq!(width, 1, "vector leaves are grown on the host");
+        let mut trees = Vec::new();
+        for output in 0..self.pairs.len() / self.bins.rows {
             (self.cpu, self.first_row) = (cpu, output * self.bins.rows);
             self.gradients.pairs = self.pairs.at(self.first_row);
-            grow(self, output)
-        };
-        (0..outputs).map(grow_one).collect()
+            trees.extend(grow(self, output)?);
+        }
+        Ok(trees)
     }
 }
 
@@ -182,13 +192,17 @@ impl Source for DeviceSource {
         Ok(true)
     }
 
-    fn start(&mut self, sample: Option<RowSample>, _: &FeatureSet) -> Result<Sum> {
+    fn replace_pairs(&mut self, pairs: &[GradientPair]) -> Result<()> {
+        self.pairs.write(self.first_row, pairs)
+    }
+
+    fn start(&mut self, sample: RowSample, _: &FeatureSet) -> Result<PerOutput<Sum>> {
         self.histograms.forget_all();
         // SAFETY: `grow_each` has pointed `gradients` at a pair for each row.
         let total = unsafe {
             self.rows.start(&self.bins, sample, self.gradients.pairs, self.gradients.per_quantum())
         }?;
-        Ok(self.gradients.sum(total))
+        Ok(self.gradients.sum(total).into())
     }
 
     fn partition(&mut self, tree: &Tree, parents: &[u32]) -> Result<()> {

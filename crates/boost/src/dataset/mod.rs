@@ -16,7 +16,8 @@ pub use annotations::Annotations;
 pub(crate) use annotations::categorical;
 pub use batches::Batches;
 pub use builder::DatasetBuilder;
-use content::{Binned, Content};
+pub(crate) use content::Binned;
+use content::Content;
 pub use info::Field;
 use info::Info;
 pub(crate) use info::check_base_margin;
@@ -25,7 +26,7 @@ use tensorwood_table::{Kind, Reading, Schema, Table, View};
 
 use crate::bin::{Bins, CutSource, Cuts};
 use crate::cuda::DeviceBins;
-use crate::{Condition, DeviceTable, Model, Tree};
+use crate::{Condition, DeviceTable, Model, Tree, columns};
 
 /// Bins are decoded for prediction about this many at a time.
 const DECODED_TOGETHER: usize = 1 << 22;
@@ -258,21 +259,15 @@ impl Dataset {
     /// The bins that `model` trains on.
     pub(crate) fn training_bins(&self, cpu: Cpu, model: &Model) -> Result<Arc<Binned>> {
         let (schema, max_bin) = (&model.schema, model.params.max_bin);
-        let bin = |table: &Table| {
-            let source = CutSource::Values { max_bin, weights: self.weights() };
-            Ok(Binned::on_host(
-                Bins::new(cpu, &schema.view(table, self.reading(model))?, schema, source)?,
-                max_bin,
-            ))
-        };
+        let bin = || self.bins_weighted_by(cpu, model, self.weights());
         match &self.content {
             Content::Bins(binned) => {
                 ensure!(
                     binned.max_bin == max_bin,
-                    "the data was binned with `max_bin` {}, but the parameter is {max_bin}; give both the same",
+                    "the data was binned with `max_bin` {}, but the parameter is {max_bin}; they must be consistent, so give both the same",
                     binned.max_bin
                 );
-                if self.schema == *schema { Ok(binned.clone()) } else { bin(&self.to_table()?) }
+                if self.schema == *schema { Ok(binned.clone()) } else { bin() }
             }
             Content::Values(values) => {
                 let bin_values = || match values.device.as_ref().filter(|_| self.schema == *schema)
@@ -281,7 +276,7 @@ impl Dataset {
                         DeviceBins::new(cpu, table, schema, max_bin, self.weights())?,
                         max_bin,
                     )),
-                    None => bin(values.host()?),
+                    None => bin(),
                 };
                 let lock = || values.last_binned.lock().unwrap_or_else(PoisonError::into_inner);
                 let last = lock()
@@ -292,6 +287,24 @@ impl Dataset {
                 Ok(binned)
             }
         }
+    }
+
+    /// Its rows in new bins for `model`, each with about the same share of `weights`.
+    pub(crate) fn bins_weighted_by(
+        &self,
+        cpu: Cpu,
+        model: &Model,
+        weights: Option<&[f32]>,
+    ) -> Result<Arc<Binned>> {
+        let (table, max_bin) = (self.to_table()?, model.params.max_bin);
+        let view = model.schema.view(&table, self.reading(model))?;
+        let bins = Bins::new(cpu, &view, &model.schema, CutSource::Values { max_bin, weights })?;
+        Ok(Binned::on_host(bins, max_bin))
+    }
+
+    /// A copy of its columns, as `model` reads them.
+    pub(crate) fn read_columns(&self, cpu: Cpu, model: &Model) -> Result<Vec<columns::Values>> {
+        columns::read_all(cpu, &model.schema.view(&self.to_table()?, self.reading(model))?)
     }
 
     /// Its rows in the bins of `cuts`; none if it was binned some other way, or is sparse and

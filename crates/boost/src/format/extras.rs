@@ -8,7 +8,7 @@ use tensorwood_table::{Kind, Zeros};
 
 use super::json;
 use super::value::{Field, Value};
-use crate::{Classes, Model, Params};
+use crate::{Classes, Model, Params, ProcessType};
 
 /// The attribute's name.
 pub(crate) const ATTRIBUTE: &str = "tensorwood";
@@ -52,6 +52,8 @@ pub(crate) fn write(model: &Model) -> Option<String> {
     let defaults = Params::default().pairs();
     let mut params = model.params.pairs();
     params.retain(|pair| !LEFT_OUT.contains(&pair.0) && !defaults.contains(pair));
+    // Training that resumes grows trees, which the updaters of a revision cannot.
+    params.retain(|pair| pair.0 != "updater" || model.params.process_type == ProcessType::Grow);
     let params: Vec<_> =
         params.into_iter().map(|(name, value)| (name, Value::text(value))).collect();
     let fields = [

@@ -3,36 +3,38 @@
 use tensorwood_base::{Result, bail, ensure};
 use tensorwood_table::Schema;
 
-use super::{FeatureSet, Regulariser};
+use super::{FeatureSet, PerOutput, Regulariser};
 use crate::Params;
 
 /// What the splits above a node allow it.
 #[derive(Clone, Debug)]
 pub(super) struct Limits {
-    /// The regulariser, with the node's bounds on weights.
-    pub regulariser: Regulariser,
+    /// Each output's regulariser, with the node's bounds on weights.
+    pub regularisers: PerOutput<Regulariser>,
     /// The columns split on above it; kept only under interaction constraints.
     path: Vec<u32>,
 }
 
 impl Limits {
-    pub fn at_root(regulariser: Regulariser) -> Self {
-        Self { regulariser, path: Vec::new() }
+    pub fn at_root(regulariser: Regulariser, outputs: usize) -> Self {
+        Self { regularisers: PerOutput::from_elem(regulariser, outputs), path: Vec::new() }
     }
 
     /// The limits of the children of a split on `feature`, which have these weights.
-    pub fn below(&self, params: &Params, feature: u32, [left, right]: [f64; 2]) -> [Self; 2] {
-        let mut path = self.path.clone();
-        path.extend((!params.interaction_constraints.is_empty()).then_some(feature));
-        let (all, middle) = (self.regulariser, (left + right) / 2.0);
-        let (lower, upper) =
-            (Regulariser { most: middle, ..all }, Regulariser { least: middle, ..all });
-        let regularisers = match params.monotone_constraints.get(feature as usize) {
-            Some(1) => [lower, upper],
-            Some(-1) => [upper, lower],
-            _ => [all, all],
-        };
-        regularisers.map(|regulariser| Self { regulariser, path: path.clone() })
+    pub fn below(&self, params: &Params, feature: u32, weights: &[[f64; 2]]) -> [Self; 2] {
+        let direction = params.monotone_constraints.get(feature as usize).copied().unwrap_or(0);
+        [-direction, direction].map(|side| {
+            let mut limits = self.clone();
+            limits.path.extend((!params.interaction_constraints.is_empty()).then_some(feature));
+            for (regulariser, [left, right]) in limits.regularisers.iter_mut().zip(weights) {
+                match side {
+                    -1 => regulariser.most = (left + right) / 2.0,
+                    1 => regulariser.least = (left + right) / 2.0,
+                    _ => {}
+                }
+            }
+            limits
+        })
     }
 
     /// Those of `features` that are on the path, or in a group with all that are.

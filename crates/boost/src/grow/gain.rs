@@ -53,7 +53,7 @@ impl Regulariser {
     pub fn new(params: &Params) -> Self {
         let most =
             if params.longest_step() > 0.0 { params.longest_step().into() } else { f64::INFINITY };
-        let is_free = most.is_infinite() && params.monotone_constraints.iter().all(|&way| way == 0);
+        let is_free = most.is_infinite() && !params.is_monotone();
         Self {
             lambda: params.l2_penalty().into(),
             alpha: params.alpha.into(),
@@ -64,9 +64,22 @@ impl Regulariser {
         }
     }
 
-    /// Whether a node is heavy enough for two children.
-    pub fn can_split(&self, sum: Sum) -> bool {
-        sum.hessian >= 2.0 * self.min_hessian
+    /// Whether a node is heavy enough for two children, on average over its outputs.
+    pub fn can_split(&self, sums: &[Sum]) -> bool {
+        sums.iter().map(|sum| sum.hessian).sum::<f64>()
+            >= 2.0 * self.min_hessian * sums.len() as f64
+    }
+
+    /// The regulariser of two leaves that are held to one weight.
+    pub fn pooled(&self) -> Self {
+        Self { lambda: 2.0 * self.lambda, alpha: 2.0 * self.alpha, ..*self }
+    }
+
+    /// The weights of two siblings. They share one if their own would go against `direction`.
+    pub fn child_weights(&self, left: Sum, right: Sum, direction: f64) -> [f64; 2] {
+        let weights = [left, right].map(|sum| self.weight(sum));
+        let goes_against = (weights[1] - weights[0]) * direction < 0.0;
+        if goes_against { [self.pooled().weight(left + right); 2] } else { weights }
     }
 
     /// The best weight of a leaf.
@@ -91,7 +104,34 @@ impl Regulariser {
 
     /// The score of a node as one leaf.
     pub fn leaf_score(&self, sum: Sum) -> f64 {
-        self.leaves(Sums::new(Fallback::new(), [sum; 4])).1[0]
+        if sum.hessian > 0.0 { self.leaves(Sums::new(Fallback::new(), [sum; 4])).1[0] } else { 0.0 }
+    }
+
+    /// What one output of a vector leaf adds to the scores of four splits. Either side may be empty.
+    /// Where the weights go against `direction`, it is `pooled_score`.
+    #[inline(always)]
+    pub fn output_scores<S: Simd>(
+        &self,
+        simd: S,
+        [left, right]: [Sums<S>; 2],
+        direction: f64x4<S>,
+        pooled_score: f64,
+    ) -> f64x4<S> {
+        let zero = f64x4::splat(simd, 0.0);
+        let counts = [left.hessian.simd_gt(0.0), right.hessian.simd_gt(0.0)];
+        if self.is_plain == 1 {
+            let one = f64x4::splat(simd, 1.0);
+            let a = counts[0].select(left.hessian + self.lambda, one);
+            let b = counts[1].select(right.hessian + self.lambda, one);
+            let left = counts[0].select(left.gradient * left.gradient, zero);
+            let right = counts[1].select(right.gradient * right.gradient, zero);
+            return (left * b + right * a) / (a * b);
+        }
+        let (left, right) = (self.leaves(left), self.leaves(right));
+        let idle = f64x4::splat(simd, self.weight(Sum::ZERO));
+        let rise = counts[1].select(right.0, idle) - counts[0].select(left.0, idle);
+        let scores = counts[0].select(left.1, zero) + counts[1].select(right.1, zero);
+        (rise * direction).simd_ge(0.0).select(scores, f64x4::splat(simd, pooled_score))
     }
 
     /// The scores of four splits. It is −∞ where a child is too light, or where the weights go

@@ -11,6 +11,7 @@ use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 use tensorwood_base::{Cpu, Result, dispatch};
 
+use super::PerOutput;
 use crate::GradientPair;
 
 /// The gradients and the Hessians of some rows, added up.
@@ -44,6 +45,12 @@ impl From<GradientPair> for Sum {
     #[inline(always)]
     fn from(pair: GradientPair) -> Self {
         Self { gradient: pair.gradient.into(), hessian: pair.hessian.into() }
+    }
+}
+
+impl From<Sum> for PerOutput<Sum> {
+    fn from(sum: Sum) -> Self {
+        Self::from_buf([sum])
     }
 }
 
@@ -121,10 +128,13 @@ impl Scale {
     }
 }
 
-/// Rounds `pairs` so that every sum of them is exact. A positive Hessian stays positive.
-///
-/// Returns false, and changes nothing, if one is not finite.
-pub(crate) fn make_summable(cpu: Cpu, pairs: &mut [GradientPair]) -> Result<bool> {
+/// Rounds each run of `rows` pairs so that every sum of them is exact. A positive Hessian stays
+/// positive. Returns false if a pair is not finite.
+pub(crate) fn make_summable(cpu: Cpu, pairs: &mut [GradientPair], rows: usize) -> Result<bool> {
+    pairs.chunks_mut(rows).try_fold(true, |is_finite, run| Ok(is_finite && round_run(cpu, run)?))
+}
+
+fn round_run(cpu: Cpu, pairs: &mut [GradientPair]) -> Result<bool> {
     let cpu = cpu.for_work(pairs.len() / 2);
     let numbers: &mut [f32] = bytemuck::cast_slice_mut(pairs);
     let in_lanes = |two: [f32; 2]| -> [f32; LANES] { std::array::from_fn(|lane| two[lane % 2]) };
@@ -218,7 +228,7 @@ mod tests {
             let pair = |two: &[_]| GradientPair { gradient: number(two[0]), hessian: number(two[1]).abs() };
             let given: Vec<_> = numbers.chunks_exact(2).map(pair).collect();
             let mut pairs = given.clone();
-            prop_assert!(make_summable(Cpu::new(1)?, &mut pairs)?);
+            prop_assert!(make_summable(Cpu::new(1)?, &mut pairs, given.len())?);
 
             let total: Sum = pairs.iter().map(|&pair| pair.into()).sum();
             prop_assert_eq!(total, pairs.iter().rev().map(|&pair| pair.into()).sum());

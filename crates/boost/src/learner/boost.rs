@@ -1,32 +1,60 @@
 //! One round of boosting.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use tensorwood_base::warning::warn;
-use tensorwood_base::{Cpu, Result, bail, ensure};
+use tensorwood_base::{Cpu, Result, ensure, error};
 
 use super::Learner;
-use crate::bin::Cuts;
-use crate::cuda::DeviceSource;
-use crate::dataset::Identity;
-use crate::grow::{Engine, MemoryEngine, Rules, Source, Start, check_constraints, grow};
-use crate::{Condition, Dataset, GradientPair, Model, Params, Round, Tree};
+use super::round::Forest;
+use super::trainer::{Prepared, Trainer, check_not_empty};
+use crate::grow::{Rules, Source, check_constraints};
+use crate::params::plan::{Method, Plan};
+use crate::{Dataset, GradientPair, Params, PositionBias, ProcessType, Round, Tree, Updater};
 
-pub(super) const APPROXIMATE: &str = "training goes on from approximate predictions, since the \
-    model's earlier splits fall inside this matrix's bins; use a `DMatrix` for exact ones";
+/// A loss's first and second derivatives: as many for each row, row after row, with weights applied.
+#[derive(Clone, Copy, Debug)]
+pub struct Derivatives<'a> {
+    /// The first.
+    pub gradients: &'a [f32],
+    /// The second.
+    pub hessians: &'a [f32],
+}
 
-/// What training on one dataset keeps from round to round.
-pub(super) struct Trainer {
-    pub data: Identity,
-    /// Its margins include all the model's trees.
-    pub engine: Box<dyn Engine>,
-    /// This tree and all later ones were grown on the cuts of `engine`.
-    pub first_tree: usize,
-    /// The cuts that the data came with, if it holds only bins.
-    pub given_cuts: Option<Arc<[Cuts]>>,
-    min_gain: f64,
-    has_checked_labels: bool,
+impl Derivatives<'_> {
+    /// A run of `rows` pairs for each of `outputs`.
+    fn pairs(self, rows: usize, outputs: usize) -> Result<Vec<GradientPair>> {
+        let Self { gradients, hessians } = self;
+        ensure!(
+            gradients.len() == rows * outputs && hessians.len() == rows * outputs,
+            "the objective gave {} gradients and {} Hessians, but {rows} rows of {outputs} outputs need {}",
+            gradients.len(),
+            hessians.len(),
+            rows * outputs
+        );
+        let mut pairs = Vec::with_capacity(rows * outputs);
+        for output in 0..outputs {
+            let places = (output..rows * outputs).step_by(outputs);
+            pairs.extend(
+                places.map(|at| GradientPair { gradient: gradients[at], hessian: hessians[at] }),
+            );
+        }
+        Ok(pairs)
+    }
+}
+
+/// The derivatives that a caller gives in place of the objective's.
+#[derive(Default)]
+struct Given {
+    pairs: Option<Vec<GradientPair>>,
+    /// Those that choose the splits, if they are others.
+    reduced: Option<Vec<GradientPair>>,
+}
+
+/// What a round has made.
+struct Fitted {
+    trees: Vec<Tree>,
+    /// A linear model's weights after it.
+    weights: Option<Vec<f32>>,
+    position_bias: PositionBias,
 }
 
 impl Learner {
@@ -51,6 +79,7 @@ impl Learner {
         self.model.schema = data.schema().clone();
         self.model.feature_types = data.feature_types().unwrap_or_default().to_vec();
         (self.model.outputs, self.model.base_score) = (base_score.len(), base_score);
+        self.model.start_weights();
         Ok(())
     }
 
@@ -61,189 +90,200 @@ impl Learner {
     /// If `data` does not suit the model or the objective, or the call is interrupted. The model
     /// then has none of this round's trees.
     pub fn update(&mut self, data: &Dataset) -> Result<()> {
-        let mut round =
-            Round { index: self.rounds(), position_bias: self.model.position_bias.clone() };
-        self.add_round(data, |cpu, model, trainer| {
-            let (params, targets) = (&model.params, data.targets()?);
-            if !trainer.has_checked_labels {
-                params.objective.check_labels(params, &targets)?;
-                trainer.has_checked_labels = true;
-            }
-            trainer.engine.differentiate(cpu, params, &targets, &mut round)
-        })?;
-        self.model.position_bias = round.position_bias;
-        Ok(())
+        self.prepare(data)?;
+        self.add_round(data, Given::default())
     }
 
-    /// Adds a round of trees for a loss of the caller's own, given its derivatives at the current
-    /// [`margins`](Self::margins): one for each output, row after row, with weights applied.
+    /// Adds a round for a loss of the caller's own, given its derivatives at the margins that
+    /// [`training`](crate::PredictOptions::training) predicts: one for each output, row after row,
+    /// with weights applied.
     ///
     /// # Errors
     ///
     /// As [`update`](Self::update), or if there are too many or too few derivatives, or one is
     /// not finite.
     pub fn boost(&mut self, data: &Dataset, gradients: &[f32], hessians: &[f32]) -> Result<()> {
-        self.add_round(data, |_, model, trainer| {
-            let (rows, outputs) = (data.rows(), model.outputs);
-            ensure!(
-                gradients.len() == rows * outputs && hessians.len() == rows * outputs,
-                "the objective gave {} gradients and {} Hessians, but {rows} rows of {outputs} outputs need {}",
-                gradients.len(),
-                hessians.len(),
-                rows * outputs
-            );
-            let mut pairs = Vec::with_capacity(rows * outputs);
-            for output in 0..outputs {
-                let places = (output..rows * outputs).step_by(outputs);
-                pairs.extend(places.map(|at| GradientPair { gradient: gradients[at], hessian: hessians[at] }));
-            }
-            trainer.engine.set_pairs(&pairs)
-        })
+        self.prepare(data)?;
+        let pairs = Derivatives { gradients, hessians }.pairs(data.rows(), self.model.outputs)?;
+        self.add_round(data, Given { pairs: Some(pairs), reduced: None })
+    }
+
+    /// As [`boost`](Self::boost), for vector leaves whose splits are chosen by other derivatives
+    /// than their values. Those `for_splits` may be fewer a row, which is quicker.
+    ///
+    /// # Errors
+    ///
+    /// As `boost`, or unless the trees have vector leaves and no monotone constraints.
+    pub fn boost_reduced(
+        &mut self,
+        data: &Dataset,
+        for_splits: Derivatives,
+        for_leaves: Derivatives,
+    ) -> Result<()> {
+        self.prepare(data)?;
+        let (rows, outputs) = (data.rows(), self.model.outputs);
+        ensure!(
+            Plan::new(self.params(), outputs)?.has_vector_leaves,
+            "reduced gradients need vector leaf trees; set `multi_strategy=multi_output_tree`"
+        );
+        ensure!(
+            !self.params().is_monotone(),
+            "Monotonic constraints are not supported with reduced gradients; leave one of them out"
+        );
+        let reduced = for_splits.pairs(rows, (for_splits.gradients.len() / rows.max(1)).max(1))?;
+        self.add_round(
+            data,
+            Given { pairs: Some(for_leaves.pairs(rows, outputs)?), reduced: Some(reduced) },
+        )
+    }
+
+    /// The number that the next round will have: 0 if it starts to revise the model's trees.
+    pub fn next_round(&self) -> usize {
+        if self.is_about_to_revise() { 0 } else { self.rounds() }
+    }
+
+    pub(super) fn is_about_to_revise(&self) -> bool {
+        self.params().process_type == ProcessType::Revise
+            && self.unrevised.is_none()
+            && self.model.linear.is_none()
+    }
+
+    fn add_round(&mut self, data: &Dataset, given: Given) -> Result<()> {
+        check_constraints(&self.model.params, &self.model.schema)?;
+        let plan = Plan::new(self.params(), self.model.outputs)?;
+        if !self.is_about_to_revise() {
+            return self.follow(plan, data, given);
+        }
+        let mut revised = self.slice([])?;
+        revised.unrevised = Some(self.model.rounds().map(<[Tree]>::to_vec).collect());
+        revised.follow(plan, data, given)?;
+        *self = revised;
+        Ok(())
     }
 
     /// The trainer is put back only on success, so a failure leaves nothing stale.
-    fn add_round(
-        &mut self,
-        data: &Dataset,
-        differentiate: impl FnOnce(Cpu, &Model, &mut Trainer) -> Result<()>,
-    ) -> Result<()> {
-        self.prepare(data)?;
-        check_constraints(&self.model.params, &self.model.schema)?;
+    fn follow(&mut self, plan: Plan, data: &Dataset, given: Given) -> Result<()> {
         let (cpu, round) = (self.cpu()?.for_many_jobs(), self.rounds());
-        if let Some(other) = self.trainer.take_if(|trainer| !trainer.data.is(data)) {
-            self.keep_margins(other.data, other.engine.margins()?.into_owned());
+        let mut trainer = self.take_trainer(cpu, data, plan)?;
+        if given.pairs.is_none() && !std::mem::replace(&mut trainer.has_checked_labels, true) {
+            self.params().objective.check_labels(self.params(), &data.targets()?)?;
         }
-        let mut trainer = self.trainer.take().map_or_else(|| self.start_training(cpu, data), Ok)?;
-        differentiate(cpu, &self.model, &mut trainer)?;
-
-        let (rules, first_tree) =
-            (Rules::new(&self.model.params, trainer.min_gain), self.model.trees.len());
-        let grow_one = |source: &mut dyn Source, output| {
-            grow_checked(source, &rules, round, first_tree + output, output)
+        let dropped = self.dropped_trees();
+        let needs_margins = match trainer.rows {
+            Prepared::Binned(_) => trainer.current_engine().is_none() || !dropped.is_empty(),
+            _ => given.pairs.is_none(),
         };
-        let trees = trainer.engine.grow_each(cpu, &grow_one)?;
-        if round == 0 && data.weights().is_some() {
+        let margins = needs_margins.then(|| self.margins_for_round(cpu, data)).transpose()?;
+        let Fitted { mut trees, weights, position_bias } =
+            self.fit(cpu, &mut trainer, data, margins, given, !dropped.is_empty())?;
+        let is_finite = |tree: &Tree| {
+            tree.nodes.iter().all(|node| node.value.is_finite())
+                && tree.vectors.iter().all(|value| value.is_finite())
+        };
+        ensure!(
+            trees.iter().all(is_finite),
+            "in round {round}, a leaf is too large for float32; raise `lambda` or set `max_delta_step`"
+        );
+        if round == 0 && data.weights().is_some() && weights.is_none() {
             warn_if_too_light(&trees, &self.model.params, data.rows());
         }
 
+        if weights.is_some() || !dropped.is_empty() {
+            self.cache.clear();
+        }
+        self.share_with_dropped(&dropped, &mut trees);
+        (self.model.linear, self.model.position_bias) = (weights, position_bias);
         self.model.trees.extend(trees);
         self.model.round_ends.push(self.model.trees.len());
-        self.predictor.take();
-        self.plan.take();
+        self.forget_layouts();
         self.trainer = Some(trainer);
         Ok(())
     }
 
-    /// Lets later trees learn the categories that are new in `data`. Earlier trees go on sending
-    /// them the way of missing values, so no prediction changes.
-    fn admit_categories(&mut self, data: &Dataset) {
-        let Model { schema, trees, .. } = &mut self.model;
-        let mut new_codes = HashMap::new();
-        for (column, kind) in schema.widened_kinds(data.schema()) {
-            let counts = [&schema.kinds[column], &kind].map(|kind| kind.count().unwrap_or(0));
-            new_codes.insert(column as u32, counts[0] as u32..counts[1] as u32);
-            schema.kinds[column] = kind;
-        }
-        if new_codes.is_empty() {
-            return;
-        }
-        let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
-        for split in nodes.filter_map(|node| node.split.as_mut()) {
-            if let (Some(new), Condition::Among(codes)) =
-                (new_codes.get(&split.feature), &mut split.condition)
-            {
-                let old = codes.iter().copied().filter(|&code| code < new.start);
-                let added = (!split.default_left).then(|| new.clone());
-                *codes = old.chain(added.into_iter().flatten()).collect();
-            }
-        }
-        self.predictor.take();
-        self.plan.take();
-        self.release();
-    }
-
-    /// Remembers a missing marker that comes only with later training data.
-    fn admit_marker(&mut self, marker: f32) {
-        let known = self.model.schema.missing;
-        if marker.is_nan() || marker == known {
-            return;
-        }
-        if known.is_nan() {
-            self.model.schema.missing = marker;
-            self.release();
-        } else {
-            warn(format!(
-                "this data marks missing values with {marker}, but the model remembers {known}; \
-                 give `missing` when predicting from such data"
-            ));
-        }
-    }
-
-    fn start_training(&mut self, cpu: Cpu, data: &Dataset) -> Result<Trainer> {
-        check_not_empty(data)?;
-        self.admit_categories(data);
-        self.admit_marker(data.schema().missing);
-        let (binned, first_tree) = (data.training_bins(cpu, &self.model)?, self.model.trees.len());
-        if data
-            .check_resolves(&self.model.schema, data.reading(&self.model), &self.model.trees)
-            .is_err()
-        {
-            warn(APPROXIMATE);
-        }
-        let start = if first_tree == 0 && data.base_margin().is_none() {
-            Start::Intercept(&self.intercept)
-        } else {
-            Start::Margins(self.take_margins(cpu, data)?.values)
+    /// `margins` are missing only if the trainer has them, or they are not needed.
+    fn fit(
+        &self,
+        cpu: Cpu,
+        trainer: &mut Trainer,
+        data: &Dataset,
+        margins: Option<Vec<f32>>,
+        Given { pairs, reduced }: Given,
+        has_dropped: bool,
+    ) -> Result<Fitted> {
+        let (model, params, targets, plan) =
+            (&self.model, self.params(), data.targets()?, &trainer.plan);
+        // The exact method leaves `gamma` to pruning.
+        let gamma =
+            if plan.method == Method::Exact { 0.0 } else { f64::from(params.gamma).next_down() };
+        let rules = Rules::new(params, trainer.noise.max(gamma), data.feature_weights());
+        let adds_leaves = plan.revisions.is_empty() && reduced.is_none() && !has_dropped;
+        let forest = Forest { cpu, model, data, plan, rules, adds_leaves };
+        let grow = |source: &mut dyn Source, output| forest.grow(source, output);
+        let mut round = Round { index: self.rounds(), position_bias: model.position_bias.clone() };
+        let mut on_host = |pairs: Option<Vec<GradientPair>>| -> Result<_> {
+            let Some(margins) = margins.as_ref().filter(|_| pairs.is_none()) else {
+                return Ok(pairs.unwrap_or_default());
+            };
+            let mut pairs = vec![GradientPair::default(); margins.len()];
+            params
+                .objective
+                .gradients(cpu, params, margins, &targets, &mut round, &mut pairs)
+                .map(|()| pairs)
         };
-        let params = &self.model.params;
-        let engine: Box<dyn Engine> = match params.device.gpu()? {
-            Some(gpu) => {
-                Box::new(DeviceSource::new(cpu, binned.device(&gpu)?, data.weights(), start)?)
-            }
-            None => Box::new(MemoryEngine::new(
-                binned.host()?.clone(),
-                binned.layout(cpu)?.clone(),
-                data.shared_weights(),
-                start,
-            )?),
-        };
-        let min_gain = params.objective.min_gain(cpu, &data.targets()?)?;
-        Ok(Trainer {
-            data: data.identity(),
-            engine,
-            first_tree,
-            given_cuts: data.cuts().cloned(),
-            min_gain,
-            has_checked_labels: false,
-        })
-    }
-}
 
-/// Grows the model's tree number `index` and adds it to the margins, if all its numbers are finite.
-fn grow_checked(
-    source: &mut dyn Source,
-    rules: &Rules,
-    round: usize,
-    index: usize,
-    output: usize,
-) -> Result<Tree> {
-    if !source.make_summable()? {
-        let pairs = source.pairs()?;
-        let is_bad = |pair: &GradientPair| !(pair.gradient.is_finite() && pair.hessian.is_finite());
-        let row = pairs.iter().position(is_bad).unwrap_or_default();
-        let GradientPair { gradient, hessian } = pairs[row];
-        bail!(
-            "in round {round}, row {row} has gradient {gradient} and Hessian {hessian}; both must \
-             be finite, so check the objective and that row's label and weight"
-        );
+        let (mut trees, pairs) = match &mut trainer.rows {
+            Prepared::Binned(rows) => {
+                margins.iter().try_for_each(|margins| rows.engine.set_margins(margins))?;
+                match reduced.as_ref().or(pairs.as_ref()) {
+                    Some(pairs) => rows.engine.set_pairs(pairs)?,
+                    None => rows.engine.differentiate(cpu, params, &targets, &mut round)?,
+                }
+                if plan.method == Method::Approx {
+                    rows.follow_hessians(cpu, model, plan, data)?;
+                }
+                let pairs = match pairs {
+                    None if plan.revisions.contains(&Updater::Refresh) => {
+                        rows.engine.all_pairs()?.into_owned()
+                    }
+                    pairs => pairs.unwrap_or_default(),
+                };
+                let width = match &reduced {
+                    Some(reduced) => reduced.len() / data.rows(),
+                    None if plan.has_vector_leaves => model.outputs,
+                    None => 1,
+                };
+                rows.is_current = adds_leaves;
+                (rows.engine.grow_each(cpu, width, &grow)?, pairs)
+            }
+            Prepared::Sorted(columns) => {
+                let pairs = on_host(pairs)?;
+                (columns.grow_each(cpu, &mut pairs.clone(), &grow)?, pairs)
+            }
+            Prepared::AsGiven => {
+                let rounds = self.unrevised.as_deref().unwrap_or_default();
+                let trees = rounds.get(self.rounds()).ok_or_else(|| {
+                    error!("`process_type=update` has revised all {} of the model's rounds; ask for no more than that", rounds.len())
+                })?;
+                (trees.clone(), on_host(pairs)?)
+            }
+            Prepared::Linear(descent) => {
+                let (pairs, weights) =
+                    (on_host(pairs)?, model.linear.as_deref().unwrap_or_default());
+                forest.check_finite(&pairs)?;
+                let weights = Some(descent.step(cpu, params, round.index, &pairs, weights)?);
+                return Ok(Fitted {
+                    trees: Vec::new(),
+                    weights,
+                    position_bias: round.position_bias,
+                });
+            }
+        };
+        if let Some(reduced) = &reduced {
+            forest.fit_leaves(&mut trees, reduced, &pairs)?;
+        }
+        forest.revise(&mut trees, &pairs)?;
+        Ok(Fitted { trees, weights: None, position_bias: round.position_bias })
     }
-    let tree = grow(source, rules, index, output)?;
-    ensure!(
-        tree.nodes.iter().all(|node| node.value.is_finite()),
-        "in round {round}, a leaf is too large for float32; raise `lambda` or set `max_delta_step`"
-    );
-    source.add_leaves(&tree)?;
-    Ok(tree)
 }
 
 /// Weights that were scaled to add up to 1 allow no split under the default parameters.
@@ -256,10 +296,4 @@ fn warn_if_too_light(trees: &[Tree], params: &Params, rows: usize) {
              twice `min_child_weight`; scale the weights to average 1, or lower that parameter"
         ));
     }
-}
-
-fn check_not_empty(data: &Dataset) -> Result<()> {
-    let (rows, columns) = (data.rows(), data.columns());
-    ensure!(rows > 0 && columns > 0, "cannot train on data with {rows} rows and {columns} columns");
-    Ok(())
 }

@@ -11,12 +11,12 @@ use tensorwood_base::warning::warn;
 use tensorwood_base::{Cpu, Result, ensure};
 
 use super::Learner;
-use super::boost::APPROXIMATE;
+use super::trainer::APPROXIMATE;
 use crate::bin::Bins;
 use crate::dataset::Identity;
 use crate::grow::Routes;
 use crate::predict::Predictor;
-use crate::{Dataset, Metric};
+use crate::{Dataset, Metric, Tree, linear};
 
 pub(super) struct Margins {
     data: Identity,
@@ -84,8 +84,9 @@ impl Learner {
 
     /// The margins of `data` if they are at hand, and include every tree.
     pub(super) fn current_margins(&self, data: &Dataset) -> Result<Option<Cow<'_, [f32]>>> {
-        if let Some(trainer) = self.trainer.as_ref().filter(|trainer| trainer.data.is(data)) {
-            return trainer.engine.margins().map(Some);
+        let trainer = self.trainer.as_ref().filter(|trainer| trainer.data.is(data));
+        if let Some(engine) = trainer.and_then(|trainer| trainer.current_engine()) {
+            return engine.margins().map(Some);
         }
         let is_current =
             |known: &&Margins| known.data.is(data) && known.trees == self.model.trees.len();
@@ -104,7 +105,8 @@ impl Learner {
         let mut margins = match self.cache.iter().position(|margins| margins.data.is(data)) {
             Some(at) => self.cache.swap_remove(at),
             None => {
-                let start = self.starting_margins(data.rows(), data.base_margin())?;
+                let mut start = self.starting_margins(data.rows(), data.base_margin())?;
+                self.add_model(cpu, data, &[], &mut start)?;
                 Margins {
                     data: data.identity(),
                     values: transposed(&start, self.model.outputs),
@@ -119,7 +121,7 @@ impl Learner {
             return Ok(margins);
         }
         let trainer = self.trainer.as_ref().filter(|trainer| margins.trees >= trainer.first_tree);
-        let cuts = trainer.map(|trainer| trainer.engine.cuts());
+        let cuts = trainer.and_then(|trainer| trainer.cuts());
         margins.binned.take_if(|(bins, _)| {
             cuts.is_none_or(|cuts| !Arc::ptr_eq(cuts, &bins.cuts) && *cuts != bins.cuts)
         });
@@ -133,20 +135,50 @@ impl Learner {
                     cpu,
                     bins,
                     tree,
-                    &mut margins.values[tree.output * rows..][..rows],
+                    &mut margins.values[tree.output * rows..][..tree.width() * rows],
                 )?;
             }
         } else {
-            let predictor = Predictor::new(pending, model.outputs);
             let mut by_row = transposed(&margins.values, rows);
-            data.for_each_view(&model.schema, data.reading(model), |rows, view| {
-                let margins = &mut by_row[rows.start * model.outputs..rows.end * model.outputs];
-                predictor.add(cpu, pending, 0..pending.len(), view, margins, |_| ())
-            })?;
+            self.add_model(cpu, data, pending, &mut by_row)?;
             margins.values = transposed(&by_row, model.outputs);
         }
         margins.trees = model.trees.len();
         Ok(margins)
+    }
+
+    /// Adds `trees`, or a linear model's weights, to the row-major margins of `data`.
+    fn add_model(
+        &self,
+        cpu: Cpu,
+        data: &Dataset,
+        trees: &[Tree],
+        margins: &mut [f32],
+    ) -> Result<()> {
+        let model = &self.model;
+        if trees.is_empty() && model.linear.is_none() {
+            return Ok(());
+        }
+        let predictor = Predictor::new(trees, model.outputs);
+        data.for_each_view(&model.schema, data.reading(model), |rows, view| {
+            let margins = &mut margins[rows.start * model.outputs..rows.end * model.outputs];
+            match &model.linear {
+                Some(weights) => linear::add(cpu, weights, view, margins, |_| ()),
+                None => predictor.add(cpu, trees, 0..trees.len(), view, margins, |_| ()),
+            }
+        })
+    }
+
+    /// The margins that the next round's gradients are taken at, a run for each output.
+    pub(super) fn margins_for_round(&mut self, cpu: Cpu, data: &Dataset) -> Result<Vec<f32>> {
+        let Some(kept) = self.kept_trees(0..self.model.trees.len()) else {
+            let margins = self.take_margins(cpu, data)?;
+            return Ok(self.cache.push_mut(margins).values.clone());
+        };
+        // From the start, since taking trees away would round otherwise than prediction does.
+        let mut margins = self.starting_margins(data.rows(), data.base_margin())?;
+        self.add_model(cpu, data, &kept, &mut margins)?;
+        Ok(transposed(&margins, self.model.outputs))
     }
 }
 

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::Learner;
 use crate::random::Stream;
-use crate::{Params, SampleType, Tree};
+use crate::{NormalizeType, Params, ProcessType, SampleType, Tree};
 
 impl Params {
     /// Whether rounds drop earlier trees.
-    pub fn has_dropout(&self) -> bool {
+    pub(crate) fn has_dropout(&self) -> bool {
         self.rate_drop > 0.0 || self.one_drop
     }
 }
@@ -20,7 +20,11 @@ impl Learner {
         let (params, trees) = (self.params(), &self.model.trees);
         let random = Stream::new(!params.seed).fork(self.rounds() as u64);
         let [for_skip, for_one] = [0, 1].map(|index| random.fraction(index));
-        if !params.has_dropout() || trees.is_empty() || for_skip < params.skip_drop.into() {
+        let is_grown = params.process_type == ProcessType::Grow;
+        if !(params.has_dropout() && is_grown)
+            || trees.is_empty()
+            || for_skip < params.skip_drop.into()
+        {
             return Vec::new();
         }
         let weight = |tree: &Tree| match params.sample_type {
@@ -43,10 +47,37 @@ impl Learner {
         dropped
     }
 
-    /// Those of the `chosen` trees that the next round keeps; none if it drops nothing.
+    /// Whether the next round's gradients might be taken without some trees. If not, they are taken
+    /// at the cached [`margins`](Self::margins).
+    pub fn leaves_trees_out(&self) -> bool {
+        self.params().has_dropout() || self.is_about_to_revise()
+    }
+
+    /// Those of the `chosen` trees that the next round keeps; none if it leaves nothing out.
     pub(super) fn kept_trees(&self, chosen: Range<usize>) -> Option<Vec<Tree>> {
+        if self.is_about_to_revise() {
+            return Some(Vec::new());
+        }
         let dropped = self.dropped_trees();
         let kept = chosen.filter(|index| dropped.binary_search(index).is_err());
         (!dropped.is_empty()).then(|| kept.map(|index| self.model.trees[index].clone()).collect())
+    }
+
+    /// Scales the `dropped` trees and the `new` ones, which have both fitted the same.
+    pub(super) fn share_with_dropped(&mut self, dropped: &[usize], new: &mut [Tree]) {
+        if dropped.is_empty() {
+            return;
+        }
+        let equals = match self.params().normalize_type {
+            NormalizeType::Tree => dropped.len() as f32,
+            NormalizeType::Forest => 1.0,
+        };
+        let total = equals + self.params().learning_rate();
+        let scale = |tree: &mut Tree, factor: f32| {
+            tree.scale_leaves(factor);
+            tree.weight *= factor;
+        };
+        dropped.iter().for_each(|&index| scale(&mut self.model.trees[index], equals / total));
+        new.iter_mut().for_each(|tree| scale(tree, 1.0 / total));
     }
 }

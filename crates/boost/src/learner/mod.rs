@@ -7,23 +7,26 @@ mod dropout;
 mod explain;
 mod predict;
 mod request;
+mod round;
 mod state;
 mod train;
+mod trainer;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use boost::Trainer;
+pub use boost::Derivatives;
 use cache::Margins;
 pub use request::{Output, PredictOptions, Prediction, Rows};
 use tensorwood_base::{Cpu, Result, ensure, error};
 use tensorwood_table::Schema;
 pub use train::{EarlyStopping, Score, Training};
+use trainer::Trainer;
 
 use crate::objective::intercept::broadcast;
 use crate::predict::Predictor;
-use crate::{Classes, Format, Model, Params, dataset};
+use crate::{Classes, Format, Model, Params, ProcessType, Tree, dataset};
 
 /// Trains a model, and predicts with it. Prediction takes `&self`, so threads can share a learner.
 ///
@@ -53,6 +56,8 @@ pub struct Learner {
     plan: OnceLock<explain::Plans>,
     trainer: Option<Trainer>,
     cache: Vec<Margins>,
+    /// Under `process_type=update`, the rounds that the model had before the first was revised.
+    unrevised: Option<Vec<Vec<Tree>>>,
 }
 
 impl Learner {
@@ -83,7 +88,15 @@ impl Learner {
 
     fn with(model: Model, intercept: Vec<f32>) -> Self {
         let (predictor, plan) = Default::default();
-        Self { model, intercept, predictor, plan, trainer: None, cache: Vec::new() }
+        Self {
+            model,
+            intercept,
+            predictor,
+            plan,
+            trainer: None,
+            cache: Vec::new(),
+            unrevised: None,
+        }
     }
 
     /// Opens a model file in XGBoost's JSON or UBJSON.
@@ -161,6 +174,12 @@ impl Learner {
                 params.num_class,
                 old.objective
             );
+            ensure!(
+                params.booster == old.booster || self.rounds() == 0,
+                "this model's `booster` is `{}`, and cannot become `{}`; train a new model instead",
+                old.booster,
+                params.booster
+            );
             let base_score = match &params.base_score {
                 Some(given) if params.base_score != old.base_score => broadcast(given, outputs)?,
                 _ if objective.link() == old.objective.link() => self.model.base_score.clone(),
@@ -179,7 +198,14 @@ impl Learner {
             }
             (self.model.base_score, self.intercept) = (base_score, intercept);
         }
+        if params.process_type != ProcessType::Revise {
+            self.unrevised = None;
+        }
+        let is_other_booster = params.booster != self.model.params.booster;
         self.model.params = params;
+        if is_other_booster && outputs > 0 {
+            self.model.start_weights();
+        }
         Ok(())
     }
 
@@ -221,12 +247,26 @@ impl Learner {
     }
 
     /// Keeps only the first `rounds` rounds.
-    pub fn truncate(&mut self, rounds: usize) {
+    ///
+    /// # Errors
+    ///
+    /// If the model is linear, and has more.
+    pub fn truncate(&mut self, rounds: usize) -> Result<()> {
+        self.trees_of(&PredictOptions {
+            rounds: Some(0..rounds.min(self.rounds())),
+            ..PredictOptions::default()
+        })?;
         self.model.round_ends.truncate(rounds);
         self.model.trees.truncate(self.model.round_ends.last().copied().unwrap_or(0));
+        self.forget_layouts();
+        self.release();
+        Ok(())
+    }
+
+    /// Call it whenever the trees change.
+    fn forget_layouts(&mut self) {
         self.predictor.take();
         self.plan.take();
-        self.release();
     }
 
     /// A learner with the trees of only these rounds, in this order, and the same intercept. It

@@ -81,7 +81,7 @@ impl Learner {
                 ensure!(
                     rounds * outputs * parallel == trees.len()
                         && !trees.iter().any(|tree| tree.is_vector()),
-                    "`strict_shape` needs rounds with as many trees for each output, and no vector leaf; turn it off"
+                    "`strict_shape` needs rounds with as many trees for each output, and no vector leaf trees; turn it off"
                 );
                 vec![rows, rounds, outputs, parallel]
             }
@@ -188,7 +188,7 @@ impl Learner {
                 check_base_margin(rows, base_margin)?;
                 ensure!(
                     given.len() == rows * outputs,
-                    "the model has {outputs} outputs, but there are {} base margins a row; give one for each output",
+                    "the model has {outputs} outputs, but `base_margin` has {} a row; give one for each output",
                     given.len() / rows.max(1)
                 );
                 margins.extend_from_slice(given);

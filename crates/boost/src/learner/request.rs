@@ -47,7 +47,7 @@ impl Output {
 pub struct PredictOptions<'a> {
     /// The kind of prediction.
     pub output: Output,
-    /// Whether values and margins leave out the trees that the next round's dropout will.
+    /// Whether values and margins leave out the trees that the next round will, as dropout does.
     pub training: bool,
     /// The rounds whose trees count. The intercept always does.
     pub rounds: Option<Range<usize>>,
@@ -143,7 +143,7 @@ impl<'a> Request<'a> {
         let is_plain = options.base_margin.is_none()
             && options.missing.is_none()
             && !options.ignore_names
-            && !(options.training && model.params.has_dropout());
+            && !(options.training && learner.leaves_trees_out());
         match self.rows {
             Rows::Dataset(data)
                 if is_plain && !trees.is_empty() && trees.len() == model.trees.len() =>

@@ -118,6 +118,14 @@ impl Learner {
         Ok(())
     }
 
+    /// Drops the rounds after the best, if early stopping found one. A linear model keeps its last
+    /// weights, as it has no others.
+    pub fn keep_best_round(&mut self) {
+        if let Some(best) = self.best_round() {
+            _ = self.truncate(best + 1);
+        }
+    }
+
     /// The round, counted from 0, that early stopping found best.
     pub fn best_round(&self) -> Option<usize> {
         self.attributes().get(BEST_ROUND)?.parse().ok().filter(|&round| round < self.rounds())

@@ -1,5 +1,8 @@
 //! The linear booster: a weight for each column and output, and a bias. Missing values count as 0.
 
+mod descent;
+
+pub(crate) use descent::Descent;
 use tensorwood_base::{Cpu, Result};
 use tensorwood_table::View;
 

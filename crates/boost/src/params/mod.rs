@@ -1,6 +1,7 @@
 //! Training parameters, under XGBoost's names and with its defaults.
 
 pub(crate) mod choices;
+pub(crate) mod plan;
 mod table;
 pub(crate) mod text;
 
@@ -268,6 +269,11 @@ impl Params {
     /// `lambda`, or the booster's default for it.
     pub fn l2_penalty(&self) -> f32 {
         self.lambda.unwrap_or(if self.booster == Booster::Linear { 0.0 } else { 1.0 })
+    }
+
+    /// Whether any column has a direction.
+    pub(crate) fn is_monotone(&self) -> bool {
+        self.monotone_constraints.iter().any(|&way| way != 0)
     }
 
     /// `max_delta_step`, or the objective's default for it.

@@ -88,7 +88,7 @@ parameters! {
     monotone_constraints: Directions => Vec::new();
     interaction_constraints: Groups => Vec::new();
     default_direction: Word => DefaultDirection::Learn;
-    max_cached_hist_node: Whole(1, NO_LIMIT) => 65536;
+    max_cached_hist_node: Whole(1, u32::MAX as usize) => 65536;
     rate_drop: Real::SHARE => 0.0;
     skip_drop: Real::SHARE => 0.0;
     one_drop: Flag => false;

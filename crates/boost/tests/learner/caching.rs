@@ -25,7 +25,7 @@ fn the_cache_is_never_stale() {
                 1 => data.set_field(Field::BaseMargin, None).unwrap(),
                 2 => data.set_field(Field::Weight, numbers).unwrap(),
                 3 => data.set_field(Field::Label, numbers).unwrap(),
-                4 => learner.truncate(random.below(learner.rounds() + 1)),
+                4 => learner.truncate(random.below(learner.rounds() + 1)).unwrap(),
                 5 => params.base_score = Some(vec![random.unit()]),
                 6 => params.max_bin = random.pick(&[4, 16, 256]),
                 _ => learner.update(data).unwrap(),

@@ -249,7 +249,7 @@ fn values_add_up_to_the_margins_as_a_model_grows_and_shrinks() {
     check(&learner);
     learner.update(&data).unwrap();
     check(&learner);
-    learner.truncate(2);
+    learner.truncate(2).unwrap();
     check(&learner);
 }
 

@@ -78,23 +78,24 @@ pub(super) struct Tile {
     words: Vec<u64>,
 }
 
-/// Makes `histogram` that of the rows of `segments`. A sparse block's skipped bins stay zero.
+/// Appends to `histograms` that of the rows of `segments`. A sparse block's skipped bins stay zero.
 pub(super) fn build(
     level: Level,
     block: &Block,
     passes: &[Pass],
     segments: &mut dyn Iterator<Item = Segment>,
     tile: &mut Tile,
-    histogram: &mut Vec<Sum>,
+    histograms: &mut Vec<Sum>,
 ) {
-    histogram.clear();
-    histogram.reserve_exact(block.cells_to_build);
+    let start = histograms.len();
+    histograms.reserve_exact(block.cells_to_build);
     // SAFETY: there is room for these cells, and zero bytes are a valid `Sum`. Unlike `resize`,
     // this is one `memset`.
     unsafe {
-        histogram.as_mut_ptr().write_bytes(0, block.cells_to_build);
-        histogram.set_len(block.cells_to_build);
+        histograms.as_mut_ptr().add(start).write_bytes(0, block.cells_to_build);
+        histograms.set_len(start + block.cells_to_build);
     }
+    let histogram = &mut histograms[start..];
     match &block.rows {
         Rows::Dense(rows) => {
             match rows.width {
@@ -115,7 +116,7 @@ pub(super) fn build(
             }
         }
     }
-    histogram.truncate(block.cells);
+    histograms.truncate(start + block.cells);
 }
 
 /// Evaluates an expression with the commonest sets of lanes as constants.

@@ -15,7 +15,7 @@ pub(crate) use rows::Routes;
 use source::{MemorySource, Workspace};
 use tensorwood_base::{Cpu, Result};
 
-use super::{Engine, GrowOne, Start};
+use super::{Engine, GrowSome, Start};
 use crate::bin::{Bins, Cuts};
 use crate::{GradientPair, Params, Round, Targets, Tree};
 
@@ -57,6 +57,14 @@ impl MemoryEngine {
             workspaces: Vec::new(),
         })
     }
+
+    /// Reduced gradients are not as many as the margins.
+    fn make_room(&mut self, pairs: usize) -> Result<()> {
+        if self.pairs.len() != pairs {
+            self.pairs = Buffer::zeroed(pairs)?;
+        }
+        Ok(())
+    }
 }
 
 impl Engine for MemoryEngine {
@@ -75,19 +83,30 @@ impl Engine for MemoryEngine {
         targets: &Targets,
         round: &mut Round,
     ) -> Result<()> {
+        self.make_room(self.margins.len())?;
         params.objective.gradients(cpu, params, &self.margins, targets, round, &mut self.pairs)
     }
 
+    fn set_margins(&mut self, margins: &[f32]) -> Result<()> {
+        self.margins.copy_from_slice(margins);
+        Ok(())
+    }
+
+    fn all_pairs(&self) -> Result<Cow<'_, [GradientPair]>> {
+        Ok(Cow::Borrowed(&self.pairs))
+    }
+
     fn set_pairs(&mut self, pairs: &[GradientPair]) -> Result<()> {
+        self.make_room(pairs.len())?;
         self.pairs.copy_from_slice(pairs);
         Ok(())
     }
 
-    fn grow_each(&mut self, cpu: Cpu, grow: GrowOne) -> Result<Vec<Tree>> {
+    fn grow_each(&mut self, cpu: Cpu, width: usize, grow: GrowSome) -> Result<Vec<Tree>> {
         let Self { bins, layout, weights, margins, pairs, workspaces } = self;
         let (rows, threads, weights) =
             (bins.rows, cpu.threads(), weights.as_deref().map(Vec::as_slice));
-        let outputs = margins.len() / rows;
+        let outputs = pairs.len() / rows / width;
         let is_small = layout.cells_per_row() * rows as f64 <= SMALL_TREE.0 * threads as f64
             && layout.cells() <= SMALL_TREE.1;
         let keeps_all_busy = 4 * outputs >= 3 * outputs.next_multiple_of(threads);
@@ -96,15 +115,17 @@ impl Engine for MemoryEngine {
         workspaces.resize_with(at_once, || Workspace::new(bins, layout, weights));
 
         let grown = Mutex::new(Vec::with_capacity(outputs));
-        let tasks = pairs.chunks_mut(rows).zip(margins.chunks_mut(rows)).enumerate();
+        let tasks =
+            pairs.chunks_mut(rows * width).zip(margins.chunks_mut(rows * width)).enumerate();
         cpu.for_each_with(workspaces, tasks, |space, (output, (pairs, margins))| {
             let mut source =
                 MemorySource { cpu: cpu_of_tree, bins, layout, weights, pairs, margins, space };
-            let tree = grow(&mut source, output);
-            grown.lock().unwrap_or_else(PoisonError::into_inner).push((output, tree));
+            let trees = grow(&mut source, output);
+            grown.lock().unwrap_or_else(PoisonError::into_inner).push((output, trees));
         })?;
         let mut grown = grown.into_inner().unwrap_or_else(PoisonError::into_inner);
         grown.sort_by_key(|(output, _)| *output);
-        grown.into_iter().map(|(_, tree)| tree).collect()
+        let grown: Vec<_> = grown.into_iter().map(|(_, trees)| trees).collect::<Result<_>>()?;
+        Ok(grown.into_iter().flatten().collect())
     }
 }

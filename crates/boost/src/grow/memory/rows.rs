@@ -10,7 +10,7 @@ use fearless_simd::u16x8;
 use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result, dispatch};
 
-use super::super::{RowSample, Sum};
+use super::super::{PerOutput, RowSample, Sum};
 use crate::bin::{Bin, Bins, Column, with_packed};
 use crate::{GradientPair, Split, Tree};
 
@@ -267,26 +267,38 @@ impl Routes {
         self.add_leaves(cpu, bins, tree, margins)
     }
 
-    /// Puts the sampled rows in the root, and returns their sum.
+    /// Puts the sampled rows in the root, and returns their sum for each run of `pairs`.
     pub(super) fn start(
         &mut self,
         cpu: Cpu,
-        sample: Option<RowSample>,
+        sample: RowSample,
         weights: Option<&[f32]>,
         pairs: &[GradientPair],
-    ) -> Result<Sum> {
-        let sums = cpu.for_work(self.rows).map(&mut self.shards, |shard| {
-            let pairs = &pairs[shard.range.clone()];
+    ) -> Result<PerOutput<Sum>> {
+        let rows = self.rows;
+        let sums = cpu.for_work(pairs.len()).map(&mut self.shards, |shard| {
+            let range = shard.range.clone();
+            let runs = || pairs.chunks(rows).map(|run| &run[range.clone()]);
             match sample {
-                Some(sample) => shard.sample(sample, weights.map(|all| &all[shard.range.clone()])),
-                None => shard.sample_all(),
+                RowSample::All => shard.sample_all(),
+                RowSample::NotZero => {
+                    shard.sample(|row| runs().any(|run| run[row] != GradientPair::default()))
+                }
+                RowSample::Uniform(..) => {
+                    let (weights, mut ordinal) =
+                        (weights.map(|all| &all[range.clone()]), shard.first_ordinal);
+                    shard.sample(|row| {
+                        let has_weight = weights.is_none_or(|weights| weights[row] > 0.0);
+                        ordinal += usize::from(has_weight);
+                        has_weight & sample.contains(ordinal.wrapping_sub(1))
+                    });
+                }
             }
-            let pair = |row: &Row| Sum::from(pairs[usize::from(*row)]);
-            let (fours, rest) = shard.sampled.rows.as_chunks();
-            let fours = fours.iter().map(|[a, b, c, d]| (pair(a) + pair(b)) + (pair(c) + pair(d)));
-            fours.chain(rest.iter().map(pair)).sum::<Sum>()
+            runs().map(|run| sum_at(run, &shard.sampled.rows)).collect::<PerOutput<Sum>>()
         })?;
-        Ok(sums.into_iter().sum())
+        Ok((0..pairs.len() / rows)
+            .map(|output| sums.iter().map(|sums| sums[output]).sum())
+            .collect())
     }
 
     /// The sampled rows of `node` in each shard, with the shard's own rows.
@@ -319,7 +331,8 @@ impl Routes {
         })
     }
 
-    /// Adds to each row's margin its leaf of `tree`, going on from the partitions made so far.
+    /// Adds to each row's margins its leaf of `tree`, going on from the partitions made so far.
+    /// There is a run of margins for each value of a leaf.
     pub fn add_leaves(
         &mut self,
         cpu: Cpu,
@@ -327,6 +340,16 @@ impl Routes {
         tree: &Tree,
         margins: &mut [f32],
     ) -> Result<()> {
+        if tree.is_vector() {
+            let mut ids = vec![0.0; self.rows];
+            self.add_leaves(cpu, bins, &tree.with_values(0, |id| id as f32), &mut ids)?;
+            let (width, runs) = (tree.width(), margins.chunks_mut(self.rows).enumerate());
+            return cpu.for_work(self.rows * width).for_each(runs, |(output, margins)| {
+                for (margin, &id) in margins.iter_mut().zip(&ids) {
+                    *margin += tree.vectors[id as u32 as usize * width + output];
+                }
+            });
+        }
         let routers: Vec<_> = tree
             .nodes
             .iter()
@@ -345,6 +368,13 @@ impl Routes {
     }
 }
 
+fn sum_at(pairs: &[GradientPair], rows: &[Row]) -> Sum {
+    let pair = |row: &Row| Sum::from(pairs[usize::from(*row)]);
+    let (fours, rest) = rows.as_chunks();
+    let fours = fours.iter().map(|[a, b, c, d]| (pair(a) + pair(b)) + (pair(c) + pair(d)));
+    fours.chain(rest.iter().map(pair)).sum()
+}
+
 impl Shard {
     fn sample_all(&mut self) {
         self.sampled.rows.clear();
@@ -353,17 +383,17 @@ impl Shard {
         self.sampled.put_all_in_root();
     }
 
-    fn sample(&mut self, sample: RowSample, weights: Option<&[f32]>) {
+    /// `is_taken` is asked about each row in turn.
+    #[inline(always)]
+    fn sample(&mut self, mut is_taken: impl FnMut(usize) -> bool) {
         let len = self.range.len();
         let (taken, left) = (&mut self.sampled.rows, &mut self.unsampled.rows);
         taken.resize(len, 0);
         left.resize(len, 0);
-        let (mut ordinal, mut count) = (self.first_ordinal, 0);
+        let mut count = 0;
         for row in 0..len {
-            let has_weight = weights.is_none_or(|weights| weights[row] > 0.0);
             (taken[count], left[row - count]) = (row as Row, row as Row);
-            count += usize::from(has_weight & sample.contains(ordinal));
-            ordinal += usize::from(has_weight);
+            count += usize::from(is_taken(row));
         }
         taken.truncate(count);
         left.truncate(len - count);

@@ -15,7 +15,7 @@ use super::{Layout, Routes};
 use crate::bin::Bins;
 use crate::grow::search::{block, categorical};
 use crate::grow::sum::make_summable;
-use crate::grow::{Candidate, Family, FeatureSet, Query, RowSample, Rules, Source, Sum};
+use crate::grow::{Candidate, Family, FeatureSet, PerOutput, Query, RowSample, Rules, Source, Sum};
 use crate::{GradientPair, Tree};
 
 /// Histograms that are kept for subtraction may always take this many bytes.
@@ -25,6 +25,7 @@ const LEAST_BUDGET: usize = 16 << 20;
 const COST_OF_KEEPING: (f64, f64) = (1.0, 3.0);
 const CACHED_CELLS: usize = 1 << 15;
 
+/// A block's cells, for one output after another.
 type Histogram = Vec<Sum>;
 
 pub(super) struct MemorySource<'a> {
@@ -44,7 +45,7 @@ pub(super) struct Workspace {
     passes: Vec<Option<Vec<Pass>>>,
     /// Histograms by node and block, which the node's children will be derived from.
     kept: HashMap<u32, Vec<Option<Histogram>>>,
-    most_kept: usize,
+    most_cells_kept: usize,
     cost_of_keeping: f64,
     /// Histograms that are not in use, by block.
     free: Vec<Mutex<Vec<Histogram>>>,
@@ -68,10 +69,10 @@ struct Batch<'a> {
 }
 
 /// One block of a node whose histogram is built from its rows.
-struct Unit {
+struct Unit<'q> {
     block: usize,
     node: u32,
-    sum: Sum,
+    sums: &'q [Sum],
     /// The queries to answer: about the node, and about its sibling by subtraction.
     queries: [Option<usize>; 2],
     /// A large unit is built in several parts.
@@ -102,7 +103,7 @@ impl Workspace {
             routes: Routes::new(bins.rows, weights),
             passes: Vec::new(),
             kept: HashMap::new(),
-            most_kept: (budget / size_of::<Sum>() / layout.cells().max(1)).max(4),
+            most_cells_kept: budget / size_of::<Sum>(),
             cost_of_keeping: if layout.cells() <= CACHED_CELLS {
                 COST_OF_KEEPING.0
             } else {
@@ -124,7 +125,7 @@ impl MemorySource<'_> {
 
     /// The units that answer `queries`. Of two siblings the smaller is built, if the parent's
     /// histogram is there to give the other.
-    fn plan_units(&mut self, queries: &[Query]) -> Vec<Unit> {
+    fn plan_units<'q>(&mut self, queries: &'q [Query]) -> Vec<Unit<'q>> {
         let (mut units, mut first) = (Vec::new(), 0);
 
         for family in queries.chunk_by(|a, b| a.parent() == b.parent()) {
@@ -133,17 +134,19 @@ impl MemorySource<'_> {
             let query_of = |node| asked.clone().find(|&index| queries[index].node == node);
             let mut inherited =
                 family[0].parent().and_then(|id| self.space.kept.remove(&id)).unwrap_or_default();
-            let by_size = family[0].family.map(|Family { sibling, sibling_sum, .. }| {
-                let mut pair = [(family[0].node, family[0].sum), (sibling, sibling_sum)];
-                pair.sort_by_key(|&(node, _)| self.space.routes.count(node));
-                pair
-            });
+            let by_size =
+                family[0].family.as_ref().map(|Family { sibling, sibling_sums, .. }| {
+                    let mut pair =
+                        [(family[0].node, &family[0].sums[..]), (*sibling, sibling_sums)];
+                    pair.sort_by_key(|&(node, _)| self.space.routes.count(node));
+                    pair
+                });
             for block in
                 (0..self.space.passes.len()).filter(|&block| self.space.passes[block].is_some())
             {
-                let mut add = |(node, sum), queries, parent| {
+                let mut add = |(node, sums), queries, parent| {
                     let state = Mutex::new(UnitState { parent, ..UnitState::default() });
-                    units.push(Unit { block, node, sum, queries, parts: 1, state });
+                    units.push(Unit { block, node, sums, queries, parts: 1, state });
                 };
                 if let Some([small, large]) = by_size
                     && query_of(large.0).is_some()
@@ -152,7 +155,7 @@ impl MemorySource<'_> {
                     add(small, [query_of(small.0), query_of(large.0)], Some(parent));
                 } else {
                     for (index, query) in asked.clone().zip(family) {
-                        add((query.node, query.sum), [Some(index), None], None);
+                        add((query.node, &query.sums), [Some(index), None], None);
                     }
                 }
             }
@@ -167,7 +170,8 @@ impl MemorySource<'_> {
             let block = &self.layout.blocks[unit.block];
             let building =
                 self.space.routes.count(unit.node) as f64 * (2.0 + 0.6 * block.cells_per_row);
-            (building, block.cells as f64 * 0.5)
+            let outputs = unit.sums.len() as f64;
+            (building * outputs, block.cells as f64 * 0.5 * outputs)
         };
         let costs: Vec<_> = units.iter().map(costs).collect();
         let total: f64 = costs.iter().map(|(building, per_part)| building + 2.0 * per_part).sum();
@@ -191,14 +195,18 @@ impl MemorySource<'_> {
     }
 
     /// For each query, its rows if its histogram may be kept, and otherwise none.
-    fn plan_keeping(&self, queries: &[Query]) -> Vec<usize> {
+    fn plan_keeping(&self, rules: &Rules, queries: &[Query]) -> Vec<usize> {
         let rows = |query: &Query| {
             if query.may_have_grandchildren { self.space.routes.count(query.node) } else { 0 }
         };
         let mut rows: Vec<_> = queries.iter().map(rows).collect();
         let mut largest_first: Vec<_> = (0..rows.len()).collect();
         largest_first.sort_by_key(|&index| !rows[index]);
-        let room = self.space.most_kept.saturating_sub(self.space.kept.len());
+        let cells = self.layout.cells() * (self.pairs.len() / self.bins.rows);
+        let most = (self.space.most_cells_kept / cells.max(1)).max(4);
+        let room = most
+            .min(rules.params.max_cached_hist_node as usize)
+            .saturating_sub(self.space.kept.len());
         largest_first.iter().skip(room).for_each(|&index| rows[index] = 0);
         rows
     }
@@ -217,16 +225,20 @@ impl MemorySource<'_> {
         let Worker { histogram, tile, ordering } = worker;
         let histogram = lent.as_mut().unwrap_or(histogram);
 
-        let segments =
-            self.space.routes.of(unit.node).enumerate().take(shards.end).skip(shards.start);
-        let mut segments = segments.map(|(shard, (range, rows))| Segment {
-            shard,
-            first_row: range.start,
-            pairs: &self.pairs[range.clone()],
-            rows,
-        });
         let passes = self.space.passes[unit.block].as_deref().unwrap_or_default();
-        histogram::build(level, block, passes, &mut segments, tile, histogram);
+        histogram.clear();
+        histogram.reserve_exact((unit.sums.len() - 1) * block.cells + block.cells_to_build);
+        for pairs in self.pairs.chunks(self.bins.rows) {
+            let segments =
+                self.space.routes.of(unit.node).enumerate().take(shards.end).skip(shards.start);
+            let mut segments = segments.map(|(shard, (range, rows))| Segment {
+                shard,
+                first_row: range.start,
+                pairs: &pairs[range.clone()],
+                rows,
+            });
+            histogram::build(level, block, passes, &mut segments, tile, histogram);
+        }
 
         let mut state = lock(&unit.state);
         state.parts_built += 1;
@@ -239,7 +251,9 @@ impl MemorySource<'_> {
             return;
         }
         if block.is_sparse() {
-            histogram::fill_skipped(level, block, unit.sum, histogram);
+            for (&sum, cells) in unit.sums.iter().zip(histogram.chunks_mut(block.cells)) {
+                histogram::fill_skipped(level, block, sum, cells);
+            }
         }
         let mut best_split = |index: usize, histogram: &[Sum]| {
             let query = (&batch.queries[index], &batch.bars[index]);
@@ -271,14 +285,19 @@ impl Source for MemorySource<'_> {
     }
 
     fn make_summable(&mut self) -> Result<bool> {
-        make_summable(self.cpu, self.pairs)
+        make_summable(self.cpu, self.pairs, self.bins.rows)
     }
 
     fn pairs(&self) -> Result<Cow<'_, [GradientPair]>> {
         Ok(Cow::Borrowed(self.pairs))
     }
 
-    fn start(&mut self, rows: Option<RowSample>, features: &FeatureSet) -> Result<Sum> {
+    fn replace_pairs(&mut self, pairs: &[GradientPair]) -> Result<()> {
+        self.pairs.copy_from_slice(pairs);
+        Ok(())
+    }
+
+    fn start(&mut self, rows: RowSample, features: &FeatureSet) -> Result<PerOutput<Sum>> {
         std::mem::take(&mut self.space.kept).into_values().for_each(|unused| self.release(unused));
         let passes = self.layout.blocks.iter().map(|block| {
             let is_used = block.members.iter().any(|member| features.contains(member.feature));
@@ -297,7 +316,8 @@ impl Source for MemorySource<'_> {
         let mut units = self.plan_units(queries);
         let (cpu, parts) = self.plan_parts(&mut units);
         let bars = queries.iter().map(|_| block::SharedBar::default()).collect();
-        let batch = Batch { rules, queries, bars, keepable_rows: self.plan_keeping(queries) };
+        let batch =
+            Batch { rules, queries, bars, keepable_rows: self.plan_keeping(rules, queries) };
         let mut workers = std::mem::take(&mut self.space.workers);
         workers.resize_with(cpu.threads().max(workers.len()), Worker::default);
         cpu.for_each_with(&mut workers, parts, |worker, part| {

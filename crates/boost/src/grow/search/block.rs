@@ -7,9 +7,9 @@ use tensorwood_base::simd::Level;
 
 use super::super::memory::layout::{Block, Member, QUAD};
 use super::super::{Candidate, Query, Rules, Sum};
-use super::Search;
 use super::categorical::{self, Ordering};
 use super::numeric::{self, Screen};
+use super::{Search, vector};
 use crate::bin::Cuts;
 
 /// The best gain that any block has found for a node, which lets other blocks skip what cannot
@@ -26,10 +26,13 @@ pub(crate) fn best_split(
     histogram: &[Sum],
     ordering: &mut Ordering,
 ) -> Option<Candidate> {
+    if query.sums.len() > 1 {
+        return vector::best_split(level, rules, cuts, block, query, histogram);
+    }
     // One side of any split lacks the skipped bin, so a column with too little elsewhere has none.
     let is_worth_searching = |member: &Member| {
         let elsewhere =
-            || query.sum.hessian - histogram[(member.offset + member.skipped) as usize].hessian;
+            || query.sums[0].hessian - histogram[(member.offset + member.skipped) as usize].hessian;
         query.features.contains(member.feature)
             && !(block.is_sparse() && (0.0..rules.regulariser.min_hessian).contains(&elsewhere()))
     };

@@ -71,7 +71,7 @@ pub(crate) fn search<S: Simd>(
 
 /// Fills `found` with the `count` least keys, ascending.
 #[inline(always)]
-fn least(keys: impl Iterator<Item = u64>, count: usize, found: &mut Vec<u64>) {
+pub(super) fn least(keys: impl Iterator<Item = u64>, count: usize, found: &mut Vec<u64>) {
     found.clear();
     let mut limit = u64::MAX;
     for key in keys {

@@ -3,11 +3,12 @@
 pub(super) mod block;
 pub(crate) mod categorical;
 pub(crate) mod numeric;
+pub(super) mod vector;
 
-use super::{Candidate, Query, Regulariser, Rules, Sum};
+use super::{Candidate, PerOutput, Query, Regulariser, Rules, Sum};
 use crate::Condition;
 
-/// The search of one node, in progress.
+/// The search of one node, in progress. `regulariser` and `total` are its first output's.
 pub(crate) struct Search<'a> {
     pub rules: &'a Rules<'a>,
     pub regulariser: Regulariser,
@@ -21,33 +22,27 @@ pub(crate) struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(rules: &'a Rules, query: &Query) -> Self {
-        let regulariser = query.regulariser();
-        let leaf_score = regulariser.leaf_score(query.sum);
-        Self {
-            rules,
-            regulariser,
-            total: query.sum,
-            leaf_score,
-            bar: leaf_score + rules.min_gain,
-            best: None,
-        }
+        let (total, regulariser) = query.scalar();
+        let leaf_score = query.leaf_score();
+        Self { rules, regulariser, total, leaf_score, bar: leaf_score + rules.min_gain, best: None }
     }
 
     /// Keeps a split with this score if it is allowed and the best so far. `describe` gives its
     /// condition, whether missing values go left, and the sum on the left.
     #[inline(always)]
-    pub fn offer(
+    pub fn offer<L: Into<PerOutput<Sum>>>(
         &mut self,
         score: f64,
         feature: u32,
-        describe: impl FnOnce() -> (Condition, bool, Sum),
+        describe: impl FnOnce() -> (Condition, bool, L),
     ) {
         if score - self.leaf_score > self.rules.min_gain
             && Candidate::is_beaten_by(self.best.as_ref(), score, feature)
         {
             let (condition, default_left, left) = describe();
             self.bar = self.bar.max(score);
-            self.best = Some(Candidate { score, feature, condition, default_left, left });
+            self.best =
+                Some(Candidate { score, feature, condition, default_left, left: left.into() });
         }
     }
 }

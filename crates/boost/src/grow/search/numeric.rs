@@ -25,7 +25,7 @@ const SLACK: f64 = 1.0 - 1e-6;
 /// With `a` and `b` the two sides' `H+λ`, and `T = a+b`, a split's score is at most
 /// `G²/T + (Gₗ − aG/T)² T/(ab)`, and exactly that when L2 is the only penalty.
 #[derive(Clone, Copy)]
-pub(super) struct Screen {
+pub(crate) struct Screen {
     total: Sum,
     lambda: f64,
     /// `1/T` and `G/T`.
@@ -44,6 +44,12 @@ impl Screen {
         Self { total, lambda, inverse, slope: total.gradient * inverse, least_product }
     }
 
+    /// What [`excess`](Self::excess) takes for splits that are to reach `score`.
+    #[inline(always)]
+    pub fn needed(&self, score: f64) -> f64 {
+        (score * SLACK - self.total.gradient * self.slope) * self.inverse
+    }
+
     /// Skips the runs of `bins` in which no split could reach `score`, and returns where the first
     /// other starts. `running` is brought up to there.
     // Inlined into the search, its sums would not stay in registers.
@@ -59,7 +65,7 @@ impl Screen {
         simd.vectorize(
             #[inline(always)]
             move || {
-                let needed = (score * SLACK - self.total.gradient * self.slope) * self.inverse;
+                let needed = self.needed(score);
                 let (mut sums, missing) = (*running, *missing);
                 for first in bins.clone().step_by(RUN) {
                     *running = sums;
@@ -83,7 +89,7 @@ impl Screen {
     /// Not negative in the lanes where the split with this `left` side is allowed, and its
     /// `(Gₗ − aG/T)²/(ab)` is at least `needed`.
     #[inline(always)]
-    fn excess<S: Simd>(self, simd: S, left: Sums<S>, needed: f64) -> f64x4<S> {
+    pub fn excess<S: Simd>(self, simd: S, left: Sums<S>, needed: f64) -> f64x4<S> {
         let product = left.hessian * (f64x4::splat(simd, self.total.hessian) - left.hessian);
         let lean = left.hessian.mul_add(-self.slope, left.gradient - self.slope * self.lambda);
         let bar =
@@ -94,14 +100,19 @@ impl Screen {
 
 /// Running sums of four columns. They stay in pairs, as cells are, which takes the fewest shuffles.
 #[derive(Clone, Copy)]
-struct Running<S: Simd> {
+pub(super) struct Running<S: Simd> {
     even: f64x4<S>,
     odd: f64x4<S>,
 }
 
 impl<S: Simd> Running<S> {
     #[inline(always)]
-    fn add(&mut self, simd: S, [a, b, c, d]: [&Sum; QUAD]) -> Sums<S> {
+    pub fn new(simd: S) -> Self {
+        Self { even: f64x4::splat(simd, 0.0), odd: f64x4::splat(simd, 0.0) }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, simd: S, [a, b, c, d]: [&Sum; QUAD]) -> Sums<S> {
         #[inline(always)]
         fn two<S: Simd>(simd: S, low: &Sum, high: &Sum) -> f64x4<S> {
             let high = f64x2::load_array_ref(simd, bytemuck::cast_ref(high));
@@ -124,7 +135,7 @@ struct Leaders<S: Simd> {
 }
 
 #[inline(always)]
-fn cells<'a>(
+pub(super) fn cells<'a>(
     lanes: &[&'a [Sum]; QUAD],
     bins: &Range<usize>,
 ) -> impl Iterator<Item = [&'a Sum; QUAD]> {
@@ -154,7 +165,7 @@ pub(super) fn search<S: Simd>(
         }
     }
     let zero = f64x4::splat(simd, 0.0);
-    let mut running = Running { even: zero, odd: zero };
+    let mut running = Running::new(simd);
     let missing = { running }.add(simd, missing_cells);
     let has_missing = (missing.gradient.abs() + missing.hessian.abs()).simd_gt(0.0).any_true();
 
