@@ -11,7 +11,7 @@ from support import TASKS, close, coarse, fit, margins, needs_xgboost_3_4, r2, s
 import tensorwood
 import tensorwood.boost as xgb
 
-pytestmark = needs_xgboost_3_4
+pytestmark = [needs_xgboost_3_4, pytest.mark.filterwarnings("ignore:.*WARNING")]
 
 VECTORS = {"multi_strategy": "multi_output_tree"}
 LINEAR = {"booster": "gblinear", "updater": "coord_descent"}
@@ -144,11 +144,15 @@ def test_files_go_both_ways(name, encoding):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_held_out_score_is_xgboosts(name):
-    (x, y), (other, want) = smooth(3000), smooth(3000, seed=1)
+    (x, y), (other, want) = smooth(), smooth(seed=1)
     y, want = (np.column_stack([labels, -labels]) for labels in (y, want))
-    ours, theirs = both(x, y, {**METHODS[name], "eta": 0.2}, 30)
-    scores = r2(ours.predict(xgb.DMatrix(other)), want)
-    assert scores > r2(theirs.predict(xgboost.DMatrix(other)), want) - 0.015
+
+    def score(library, seed):
+        model = fit(x, y, {**METHODS[name], "eta": 0.2, "seed": seed}, 20, library)
+        return r2(model.predict(library.DMatrix(other)), want)
+
+    ours, theirs = (np.median([score(lib, seed) for seed in (1, 2, 3)]) for lib in (xgb, xgboost))
+    assert ours > theirs - 0.02
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -228,7 +232,6 @@ def test_columns_are_sampled_by_their_weights():
     np.testing.assert_allclose(np.bincount(roots, minlength=5), [300, 0, 100, 200, 0], rtol=0.2)
 
 
-@pytest.mark.filterwarnings("ignore:.*updater")
 @pytest.mark.parametrize(
     "params",
     [

@@ -104,3 +104,13 @@ pub(crate) fn read_sparse(cpu: Cpu, view: &View) -> Result<Vec<(Vec<u32>, Vec<f3
     })?;
     Ok(columns)
 }
+
+/// The transpose of a matrix whose rows have `width` values.
+pub(crate) fn transposed(values: &[f32], width: usize) -> Vec<f32> {
+    if width <= 1 || width == values.len() {
+        return values.to_vec();
+    }
+    let mut columns = Vec::with_capacity(values.len());
+    (0..width).for_each(|column| columns.extend(values.iter().skip(column).step_by(width)));
+    columns
+}

@@ -75,7 +75,7 @@ impl Learner {
             objective.check_labels(params, &targets)?;
         }
         let base_score = objective.estimate_base_score(self.cpu()?, params, &targets)?;
-        self.intercept = objective.base_margins(&base_score)?;
+        self.intercept = params.intercept(&base_score)?;
         self.model.schema = data.schema().clone();
         self.model.feature_types = data.feature_types().unwrap_or_default().to_vec();
         (self.model.outputs, self.model.base_score) = (base_score.len(), base_score);

@@ -13,6 +13,7 @@ use tensorwood_base::{Cpu, Result, ensure};
 use super::Learner;
 use super::trainer::APPROXIMATE;
 use crate::bin::Bins;
+use crate::columns::transposed;
 use crate::dataset::Identity;
 use crate::grow::Routes;
 use crate::predict::Predictor;
@@ -180,14 +181,4 @@ impl Learner {
         self.add_model(cpu, data, &kept, &mut margins)?;
         Ok(transposed(&margins, self.model.outputs))
     }
-}
-
-/// The transpose of a matrix whose rows have `width` values.
-pub(super) fn transposed(values: &[f32], width: usize) -> Vec<f32> {
-    if width <= 1 || width == values.len() {
-        return values.to_vec();
-    }
-    let mut columns = Vec::with_capacity(values.len());
-    (0..width).for_each(|column| columns.extend(values.iter().skip(column).step_by(width)));
-    columns
 }

@@ -82,7 +82,7 @@ impl Learner {
     }
 
     fn from_valid(model: Model) -> Result<Self> {
-        let intercept = model.params.objective.base_margins(&model.base_score)?;
+        let intercept = model.params.intercept(&model.base_score)?;
         Ok(Self::with(model, intercept))
     }
 
@@ -189,7 +189,7 @@ impl Learner {
                     scores
                 }
             };
-            let intercept = objective.base_margins(&base_score)?;
+            let intercept = params.intercept(&base_score)?;
             let reading = |params: &Params| {
                 (params.objective, params.max_bin, params.unseen_category, params.device)
             };

@@ -5,9 +5,9 @@ use std::ops::Range;
 use tensorwood_base::{Cpu, Result, bail, ensure};
 use tensorwood_table::{Reading, Table, View};
 
-use super::cache::transposed;
 use super::request::Request;
 use super::{Learner, Output, PredictOptions, Prediction, Rows};
+use crate::columns::transposed;
 use crate::cuda::Input;
 use crate::dataset::check_base_margin;
 use crate::predict::Predictor;

@@ -39,10 +39,7 @@ impl Descent {
         weights: Option<&[f32]>,
     ) -> Result<Self> {
         for (index, column) in columns.iter_mut().enumerate() {
-            column
-                .values
-                .iter_mut()
-                .for_each(|value| *value = if value.is_nan() { 0.0 } else { *value });
+            column.values.iter_mut().for_each(|value| *value = super::or_zero(*value));
             ensure!(
                 column.values.iter().fold(true, |all, value| all & value.is_finite()),
                 "column {index} holds an infinite value, which a linear model cannot weigh; replace it"

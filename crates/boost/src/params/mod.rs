@@ -271,6 +271,16 @@ impl Params {
         self.lambda.unwrap_or(if self.booster == Booster::Linear { 0.0 } else { 1.0 })
     }
 
+    /// The margins that a model with this `base_score` starts from. As in XGBoost, all of a linear
+    /// model's outputs start from the first, and its biases learn the rest.
+    pub(crate) fn intercept(&self, base_score: &[f32]) -> Result<Vec<f32>> {
+        let mut margins = self.objective.base_margins(base_score)?;
+        if let (Booster::Linear, [first, rest @ ..]) = (self.booster, &mut margins[..]) {
+            rest.fill(*first);
+        }
+        Ok(margins)
+    }
+
     /// Whether any column has a direction.
     pub(crate) fn is_monotone(&self) -> bool {
         self.monotone_constraints.iter().any(|&way| way != 0)

@@ -149,6 +149,14 @@ fn steps(params: &Params) -> Result<(Method, Vec<Updater>)> {
     if params.booster == Booster::Linear {
         let is_ordered =
             matches!(params.feature_selector, FeatureSelector::Cyclic | FeatureSelector::Shuffle);
+        ensure!(
+            params
+                .base_score
+                .iter()
+                .flat_map(|scores| scores.windows(2))
+                .all(|two| two[0] == two[1]),
+            "the linear booster takes one `base_score` for all outputs; give a number, or `base_margin`"
+        );
         match updaters {
             [CoordinateDescent] => {}
             [] | [Shotgun] => ensure!(
