@@ -32,7 +32,7 @@ pub use importance::Importance;
 pub use learner::{
     Derivatives, EarlyStopping, Learner, Output, PredictOptions, Prediction, Rows, Score, Training,
 };
-pub use metric::Metric;
+pub use metric::{Cutoff, Metric};
 pub use model::{Classes, Model};
 pub use objective::{Objective, PositionBias, Round};
 pub use params::choices::{
@@ -40,7 +40,7 @@ pub use params::choices::{
     NormalizeType, PairMethod, ProcessType, SampleType, SamplingMethod, TreeMethod, Updater,
 };
 pub use params::{Device, Params};
-pub use targets::Targets;
+pub use targets::{LabelOrders, Targets};
 pub use tree::{Condition, Node, Split, Tree};
 
 /// Settings for a property test that gives the same cases on every run.

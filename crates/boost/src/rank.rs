@@ -1,7 +1,9 @@
-//! Finding where many values fall among sorted thresholds, without a branch.
+//! Finding where many values fall among thresholds or each other, without a branch.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, f32x16, i32x16};
+use tensorwood_base::dispatch;
+use tensorwood_base::simd::Level;
 
 /// Values are ranked in runs of this many, so buffers are padded to a multiple of it.
 pub(crate) const RUN: usize = 32;
@@ -61,6 +63,44 @@ impl Ranker {
     }
 }
 
+/// The places of `values` from the greatest down. Ties keep their order.
+pub(crate) fn order_descending(level: Level, values: &[f32]) -> Vec<u32> {
+    /// Up to this many values, counting those ahead of each beats sorting.
+    const MOST_COUNTED: usize = 256;
+
+    if values.len() > MOST_COUNTED || matches!(level, Level::Scalar(_)) {
+        let key = |(&value, place): (&f32, u64)| u64::from(!sort_key(value)) << 32 | place;
+        let mut keys: Vec<_> = values.iter().zip(0..).map(key).collect();
+        keys.sort_unstable();
+        return keys.into_iter().map(|key| key as u32).collect();
+    }
+    let (mut order, mut keys) = (vec![0; values.len()], [0; MOST_COUNTED]);
+    dispatch!(level, simd => {
+        for (key, &value) in keys.iter_mut().zip(values) {
+            // One less must not wrap. Only a NaN is that low.
+            *key = (sort_key(value).max(1) ^ 1 << 31) as i32;
+        }
+        let lanes = i32x16::from_fn(simd, |lane| lane as i32);
+        for start in (0..values.len()).step_by(16) {
+            let (own, end) = (i32x16::from_slice(simd, &keys[start..start + 16]), values.len().min(start + 16));
+            let mut ahead = i32x16::splat(simd, 0);
+            for &key in &keys[..start] {
+                ahead -= own.simd_le(key).to_vector();
+            }
+            for (lane, &key) in (0..).zip(&keys[start..end]) {
+                ahead -= (own + lanes.simd_gt(lane).to_vector()).simd_lt(key).to_vector();
+            }
+            for &key in &keys[end..values.len()] {
+                ahead -= own.simd_lt(key).to_vector();
+            }
+            for (place, rank) in (start..end).zip(ahead.to_array()) {
+                order[rank as usize] = place as u32;
+            }
+        }
+    });
+    order
+}
+
 /// An integer that sorts as `value` does, and is the same for both zeros.
 #[inline(always)]
 pub(crate) fn sort_key(value: f32) -> u32 {
@@ -77,12 +117,20 @@ pub(crate) fn from_sort_key(key: u32) -> f32 {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use tensorwood_base::{Cpu, dispatch};
+    use tensorwood_base::Cpu;
 
     use super::*;
 
     proptest! {
         #![proptest_config(crate::seeded_cases(64))]
+
+        #[test]
+        fn orders_equal_a_stable_sort(picks in prop::collection::vec(-20..20_i32, 0..300)) {
+            let values: Vec<_> = picks.iter().map(|&pick| pick as f32 / 4.0).collect();
+            let mut order: Vec<_> = (0..picks.len() as u32).collect();
+            order.sort_by_key(|&at| -picks[at as usize]);
+            prop_assert_eq!(order_descending(Cpu::new(1)?.level(), &values), order);
+        }
 
         #[test]
         fn ranks_equal_a_plain_count(count in 0..3000_usize, picks in [const { -9..3100_i32 }; RUN - 3]) {

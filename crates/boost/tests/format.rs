@@ -223,7 +223,7 @@ fn faults_are_named() {
         ("[0.5,-1.0", "[0.5,NaN", "leaf 1 holds NaN"),
         (r#""size_leaf_vector":"1""#, r#""size_leaf_vector":"3""#, "vector leaves"),
         (r#""gbtree""#, r#""gblinear""#, "not supported yet"),
-        ("reg:squarederror", "survival:cox", "not supported yet"),
+        ("reg:squarederror", "survival:box", "there is no objective"),
     ] {
         let refusal = edited(&plain(), &[(old, new)]).unwrap_err().to_string();
         assert!(refusal.contains(message), "{new}: {refusal}");

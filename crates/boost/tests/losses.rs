@@ -148,12 +148,7 @@ impl Case {
     }
 
     fn score(&self, metric: &str) -> tensorwood_base::Result<f64> {
-        metric.parse::<Metric>()?.evaluate(
-            cpu(),
-            self.params.objective,
-            &self.margins,
-            &self.targets(),
-        )
+        metric.parse::<Metric>()?.evaluate(cpu(), &self.params, &self.margins, &self.targets())
     }
 
     /// The bits of every reduction over its rows.

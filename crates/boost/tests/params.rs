@@ -22,12 +22,11 @@ fn values_are_read_as_python_prints_them_and_printed_back() {
         base_score: Some(vec![0.1, 0.9]),
         grow_policy: GrowPolicy::Lossguide,
         disable_default_eval_metric: true,
-        eval_metric: vec![Metric::Auc, Metric::Error(0.7), Metric::Mphe(1.0)],
+        eval_metric: vec![Metric::Auc, Metric::Error(0.7), Metric::Mphe],
         huber_slope: 2.0,
         ..Params::default()
     };
     assert_eq!(params.unwrap(), expected);
-    assert_eq!(expected.metrics()[2], Metric::Mphe(2.0));
     let mut again = parse("eval_metric=mae").unwrap();
     again.set_all(expected.pairs()).unwrap();
     assert_eq!(again, expected);

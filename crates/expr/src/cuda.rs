@@ -28,6 +28,9 @@ fn print(step: Step) -> String {
         Step::Constant(bits) => format!("__uint_as_float({bits:#x}u)"),
         Step::Unary(Unary::Exp, x) => format!("math::exp(v{x})"),
         Step::Unary(Unary::Ln, x) => format!("math::ln(v{x})"),
+        Step::Unary(Unary::Ln1p, x) => format!("math::ln_1p(v{x})"),
+        Step::Unary(Unary::Tanh, x) => format!("math::tanh(v{x})"),
+        Step::Unary(Unary::Sqrt, x) => format!("sqrtf(v{x})"),
         Step::Unary(Unary::Sigmoid, x) => format!("math::sigmoid(v{x})"),
         Step::Binary(Binary::Add, [a, b]) => format!("v{a} + v{b}"),
         Step::Binary(Binary::Sub, [a, b]) => format!("v{a} - v{b}"),
@@ -35,6 +38,7 @@ fn print(step: Step) -> String {
         Step::Binary(Binary::Div, [a, b]) => format!("v{a} / v{b}"),
         Step::Binary(Binary::Max, [a, b]) => format!("math::max(v{a}, v{b})"),
         Step::Binary(Binary::Equal, [a, b]) => format!("v{a} == v{b} ? 1.0f : 0.0f"),
+        Step::Binary(Binary::Less, [a, b]) => format!("v{a} < v{b} ? 1.0f : 0.0f"),
         Step::Select([test, a, b]) => format!("v{test} == 0.0f ? v{b} : v{a}"),
     }
 }

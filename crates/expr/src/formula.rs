@@ -19,7 +19,10 @@ pub(crate) enum Step {
 pub(crate) enum Unary {
     Exp,
     Ln,
+    Ln1p,
     Sigmoid,
+    Tanh,
+    Sqrt,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +33,7 @@ pub(crate) enum Binary {
     Div,
     Max,
     Equal,
+    Less,
 }
 
 /// A formula over `f32` inputs, built with arithmetic operators and the methods here.
@@ -55,6 +59,21 @@ impl Expr {
         self.unary(Unary::Ln)
     }
 
+    /// See [`math::ln_1p`](crate::math::ln_1p).
+    pub fn ln_1p(self) -> Self {
+        self.unary(Unary::Ln1p)
+    }
+
+    /// See [`math::tanh`](crate::math::tanh).
+    pub fn tanh(self) -> Self {
+        self.unary(Unary::Tanh)
+    }
+
+    /// The square root.
+    pub fn sqrt(self) -> Self {
+        self.unary(Unary::Sqrt)
+    }
+
     /// See [`math::sigmoid`](crate::math::sigmoid).
     pub fn sigmoid(self) -> Self {
         self.unary(Unary::Sigmoid)
@@ -68,6 +87,11 @@ impl Expr {
     /// One where the two are equal, and zero elsewhere.
     pub fn equals(self, other: impl Into<Self>) -> Self {
         self.binary(Binary::Equal, other.into())
+    }
+
+    /// One where this is the lesser of the two, and zero elsewhere.
+    pub fn is_below(self, other: impl Into<Self>) -> Self {
+        self.binary(Binary::Less, other.into())
     }
 
     /// `otherwise` where this is zero, and `then` elsewhere.

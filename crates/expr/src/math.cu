@@ -38,6 +38,20 @@ __device__ inline float ln(float x) {
     return x < 0.0f ? __int_as_float(0x7FC00000) : result;
 }
 
+__device__ inline float ln_1p(float x) {
+    float sum = 1.0f + x;
+    float lost = (x - (sum - 1.0f)) / sum;
+    return ln(sum) + (lost != lost ? 0.0f : lost);
+}
+
+__device__ inline float tanh(float x) {
+    float z = x * x;
+    float high = 17.0f / 315.0f - z * (62.0f / 2835.0f - z * (1382.0f / 155925.0f));
+    float series = x - x * z * (1.0f / 3.0f - z * (2.0f / 15.0f - z * high));
+    float decay = exp(-2.0f * (10.0f < fabsf(x) ? 10.0f : fabsf(x)));
+    return z < 0.125f ? series : copysignf((1.0f - decay) / (1.0f + decay), x);
+}
+
 __device__ inline float sigmoid(float x) { return 1.0f / (1.0f + exp(-x)); }
 
 }  // namespace math

@@ -66,6 +66,29 @@ pub fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + exp(-x))
 }
 
+/// ln(1 + eˣ), within 3 ulp.
+#[inline(always)]
+pub fn softplus(x: f32) -> f32 {
+    max(x, 0.0) + ln_1p(exp(-x.abs()))
+}
+
+/// The hyperbolic tangent, within 4 ulp.
+#[inline(always)]
+pub fn tanh(x: f32) -> f32 {
+    let z = x * x;
+    let high = 17.0 / 315.0 - z * (62.0 / 2835.0 - z * (1382.0 / 155925.0));
+    let series = x - x * z * (1.0 / 3.0 - z * (2.0 / 15.0 - z * high));
+    // Beyond the bound, the result is 1 anyway.
+    let decay = exp(-2.0 * min(x.abs(), 10.0));
+    if z < 0.125 { series } else { ((1.0 - decay) / (1.0 + decay)).copysign(x) }
+}
+
+/// The lesser of two numbers, or `a` if either is NaN; see [`max`].
+#[inline(always)]
+pub fn min(a: f32, b: f32) -> f32 {
+    if b < a { b } else { a }
+}
+
 /// The greater of two numbers, or `a` if either is NaN. Unlike [`f32::max`], it is one
 /// instruction, and settles which zero comes back.
 #[inline(always)]

@@ -129,6 +129,9 @@ fn unary(operation: Unary, x: &[f32], out: &mut [f32]) {
     match operation {
         Unary::Exp => each!(math::exp),
         Unary::Ln => each!(math::ln),
+        Unary::Ln1p => each!(math::ln_1p),
+        Unary::Tanh => each!(math::tanh),
+        Unary::Sqrt => each!(f32::sqrt),
         Unary::Sigmoid => each!(math::sigmoid),
     }
 }
@@ -148,5 +151,6 @@ fn binary(operation: Binary, a: &[f32], b: &[f32], out: &mut [f32]) {
         Binary::Div => each(a, b, out, |a, b| a / b),
         Binary::Max => each(a, b, out, math::max),
         Binary::Equal => each(a, b, out, |a, b| f32::from(a == b)),
+        Binary::Less => each(a, b, out, |a, b| f32::from(a < b)),
     }
 }

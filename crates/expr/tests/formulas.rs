@@ -24,6 +24,10 @@ fn assert_bounds(stride: usize) {
     assert_within(1.1, stride, math::exp, f64::exp);
     assert_within(1.1, stride, math::ln, f64::ln);
     assert_within(1.6, stride, math::ln_1p, f64::ln_1p);
+    assert_within(4.0, stride, math::tanh, f64::tanh);
+    assert_within(3.0, stride, math::softplus, |x| {
+        x.clamp(0.0, f64::INFINITY) + (-x.abs()).exp().ln_1p()
+    });
     let normal = |x: f32| math::sigmoid(x.clamp(-87.0, f32::INFINITY));
     assert_within(3.0, stride, normal, |x| 1.0 / (1.0 + (-x.clamp(-87.0, f64::INFINITY)).exp()));
 }
@@ -48,11 +52,19 @@ fn every_level_gives_the_bits_of_scalar_code() {
         x.clone().ln(),
         ((&x * &y + &c) / (1.0 - &y)).sigmoid().max(0.25),
         x.clone().equals(&y).select(&c, &x - 2.0),
+        x.clone().is_below(&y).select(x.clone().ln_1p().sqrt(), x.clone().tanh()),
         y,
     ]);
     let scalar = |x: f32, y: f32| {
         let fraction = math::max(math::sigmoid((x * y + 3.0) / (1.0 - y)), 0.25);
-        [math::exp(x), math::ln(x), fraction, if x == y { 3.0 } else { x - 2.0 }, y]
+        [
+            math::exp(x),
+            math::ln(x),
+            fraction,
+            if x == y { 3.0 } else { x - 2.0 },
+            if x < y { math::ln_1p(x).sqrt() } else { math::tanh(x) },
+            y,
+        ]
     };
     let bits = |value: f32| (!value.is_nan()).then(|| value.to_bits());
     let xs: Vec<_> = floats(400_009).collect();

@@ -58,7 +58,8 @@ impl DeviceWalker {
     }
 
     /// What the `chosen` trees make of row-major margins, transformed by `objective` if there is
-    /// one. None if the CPU must do it: for a row too wide for shared memory, or an unknown code.
+    /// one. None if the CPU must do it: for a row too wide for shared memory, an unknown code, or
+    /// outputs that depend on each other.
     pub fn predict(
         &self,
         input: Input,
@@ -73,6 +74,10 @@ impl DeviceWalker {
         else {
             return Ok(None);
         };
+        let link = objective.map_or(Link::Identity, Objective::link);
+        if link.joins(outputs) {
+            return Ok(None);
+        }
         let count = rows * outputs;
         let mut values = gpu.allocate(count)?;
         match start {
@@ -136,8 +141,9 @@ impl DeviceWalker {
                     return DeviceTable::owning(classes, [rows, 1]).map(Some);
                 }
                 _ => {
-                    let kernel = match objective.map_or(Link::Identity, Objective::link) {
-                        Link::Identity => None,
+                    let kernel = match link {
+                        Link::Identity | Link::Sorted | Link::Gaps => None,
+                        Link::Sign => Some(c"is_positive"),
                         Link::Logit => Some(c"sigmoid"),
                         Link::Log => Some(c"exponential"),
                     };

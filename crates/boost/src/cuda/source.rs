@@ -15,7 +15,7 @@ use crate::grow::{
     Start, Sum,
 };
 use crate::objective::elementwise::{self, LEAST_HESSIAN};
-use crate::{GradientPair, Params, Round, Targets, Tree};
+use crate::{GradientPair, Objective, Params, Round, Targets, Tree};
 
 pub(crate) struct DeviceSource {
     cpu: Cpu,
@@ -101,13 +101,31 @@ impl Engine for DeviceSource {
 
     fn differentiate(
         &mut self,
-        _: Cpu,
+        cpu: Cpu,
         params: &Params,
         targets: &Targets,
-        _: &mut Round,
+        round: &mut Round,
     ) -> Result<()> {
         let (gpu, rows, objective) = (self.bins.gpu(), self.bins.rows, params.objective);
-        objective.check_shape(self.margins.len(), targets)?;
+        let outputs = self.margins.len() / rows;
+        objective.check_shape(params, self.margins.len(), targets)?;
+        let formula = elementwise::formula(objective, params, targets);
+        // Each launch has its constants, and covers this many outputs.
+        let (kernel, launches, width) = match formula {
+            Some(formula) if objective != Objective::Expectile || outputs == 1 => {
+                let constants =
+                    elementwise::constants(objective, cpu, params, targets, || self.margins())?;
+                (formula.kernel.as_c_str(), constants, 1)
+            }
+            _ if objective.is_multiclass() => {
+                (c"softmax_gradients", vec![[LEAST_HESSIAN, 0.0]], outputs)
+            }
+            _ => {
+                let mut pairs = vec![GradientPair::default(); self.pairs.len()];
+                objective.gradients(cpu, params, &self.margins()?, targets, round, &mut pairs)?;
+                return self.set_pairs(&pairs);
+            }
+        };
         let (labels, weights) = match &mut self.targets {
             Some(known) => known,
             none => none.insert((
@@ -115,29 +133,18 @@ impl Engine for DeviceSource {
                 targets.weights.map(|weights| gpu.upload(weights)).transpose()?,
             )),
         };
-        let (kernel, constant) = if objective.is_multiclass() {
-            (c"softmax_gradients", LEAST_HESSIAN)
-        } else {
-            let (formula, parameter) = elementwise::formula(objective, params, targets);
-            (formula.kernel.as_c_str(), parameter)
-        };
-        let outputs = self.margins.len() / rows;
-        // SAFETY: the shape was checked, and there is a weight for each row if any has one.
-        unsafe {
-            self.bins.module.launch(
-                kernel,
-                Grid::covering(rows),
-                &[
-                    &self.margins,
-                    labels,
-                    &address(weights),
-                    &constant,
-                    &rows,
-                    &outputs,
-                    &self.pairs,
-                ],
-            )
-        }
+        (0..self.margins.len()).step_by(rows).zip(launches).try_for_each(|(start, constants)| {
+            let (margins, labels) = (self.margins.at(start), labels.at(start % labels.len()));
+            let (weights, pairs) = (address(weights), self.pairs.at(start));
+            // SAFETY: the shape was checked, and there is a weight for each row if any has one.
+            unsafe {
+                self.bins.module.launch(
+                    kernel,
+                    Grid::covering(rows),
+                    &[&margins, &labels, &weights, &constants, &rows, &width, &pairs],
+                )
+            }
+        })
     }
 
     fn set_margins(&mut self, margins: &[f32]) -> Result<()> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tensorwood_base::{Error, Result, bail, ensure, error};
 
-use crate::Targets;
+use crate::{LabelOrders, Targets};
 
 /// Numbers that come with a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +99,7 @@ pub(super) struct Info {
     pub group_starts: Option<Vec<u32>>,
     /// What [`settle`](Self::settle) makes of the weights.
     pub row_weights: Option<Arc<Vec<f32>>>,
+    orders: LabelOrders,
 }
 
 impl Info {
@@ -108,10 +109,12 @@ impl Info {
 
     pub fn set(&mut self, field: Field, values: Option<Vec<f32>>) {
         self.fields[field as usize] = values.map(Arc::new);
+        self.orders = LabelOrders::default();
     }
 
     /// Gives each row its weight, or its group's.
     pub fn settle(&mut self, rows: usize) {
+        self.orders = LabelOrders::default();
         let weights = self.fields[Field::Weight as usize].as_ref();
         let weights = weights.filter(|_| self.check_fit(rows).is_ok());
         self.row_weights = match (weights, &self.group_starts) {
@@ -162,6 +165,7 @@ impl Info {
             weights: self.row_weights.as_deref().map(Vec::as_slice),
             group_starts: self.group_starts.as_deref(),
             bounds: bounds.map(Into::into),
+            orders: Some(&self.orders),
         })
     }
 

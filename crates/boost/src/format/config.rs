@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use tensorwood_base::{Result, error};
 
 use super::value::{Field, Value};
-use super::{XGBOOST_VERSION, json, layout, ubjson};
+use super::{XGBOOST_VERSION, json, layout, objective, ubjson};
 use crate::params::text;
 use crate::{Booster, Model, Params, TreeMethod};
 
@@ -107,7 +107,7 @@ fn write(model: &Model) -> Value<'_> {
     // Sampling hashes the seed with the round, so those two are all its state.
     generic.push(("rng_state", Value::text(format!("{} {}", params.seed, model.round_ends.len()))));
     let metrics = params.metrics().into_iter();
-    let metrics = metrics.map(|metric| Value::object([("name", Value::text(metric))]));
+    let metrics = metrics.map(|metric| objective::write_metric(&metric, params));
     let sizes = if model.outputs > 0 {
         in_file("learner_model_param")
     } else {
@@ -181,7 +181,13 @@ fn settings(learner: Field<'_>) -> BTreeMap<String, String> {
         }
     }
     let mut found = BTreeMap::new();
-    gather(learner, &Params::default(), &mut found);
+    for (part, field) in learner.entries().into_iter().flatten() {
+        let mut own = BTreeMap::new();
+        gather(field, &Params::default(), &mut own);
+        // A ranking metric spells its own cutoff with the objective's names.
+        own.retain(|name, _| part != "metrics" || !name.starts_with("lambdarank"));
+        found.append(&mut own);
+    }
     if let Some(Ok(metrics)) = learner.find("metrics").map(Field::items) {
         let names = metrics.filter_map(|metric| metric.find("name").unwrap_or(metric).text().ok());
         found.insert("eval_metric".into(), Vec::from_iter(names).join(","));

@@ -6,10 +6,10 @@ use tensorwood_base::{Cpu, Result, ensure};
 use tensorwood_table::Schema;
 
 use super::value::{Field, Value};
-use super::{categories, extras, json, trees};
+use super::{categories, extras, json, objective, trees};
 use crate::objective::intercept::broadcast;
 use crate::params::{MOST_OUTPUTS, text};
-use crate::{Booster, Model, Objective, Params, Tree};
+use crate::{Booster, Model, Params, Tree};
 
 /// A linear model's file only counts its rounds, so nothing else bounds them.
 const MOST_LINEAR_ROUNDS: i64 = 1 << 26;
@@ -21,7 +21,6 @@ pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
     let extras = extras::write(model).map(|text| (extras::ATTRIBUTE, Value::text(text)));
     let (classes, targets) =
         if params.objective.is_multiclass() { (model.outputs, 1) } else { (0, model.outputs) };
-    let (block, name, value) = objective_parameter(params);
     let base_score = json::to_string(&Value::numbers(model.base_score.iter().copied()));
     let is_estimated = params.boost_from_average && params.base_score.is_none();
     let sizes = Value::object([
@@ -31,10 +30,6 @@ pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
         ("num_feature", Value::text(schema.columns)),
         ("num_target", Value::text(targets)),
     ]);
-    let objective = [
-        ("name", Value::text(params.objective)),
-        (block, Value::object([(name, Value::text(value))])),
-    ];
     let booster = match params.booster {
         Booster::Trees => write_forest(model, trees),
         Booster::Linear => Value::object([
@@ -51,27 +46,9 @@ pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
             Value::object([("model", booster), ("name", Value::text(params.booster))]),
         ),
         ("learner_model_param", sizes),
-        ("objective", Value::object(objective)),
+        ("objective", objective::write(params, &model.position_bias)),
     ]);
     Value::object([("learner", learner), ("version", Value::counts(super::XGBOOST_VERSION))])
-}
-
-/// The one parameter that XGBoost stores with an objective: its block, its name and its value.
-fn objective_parameter(params: &Params) -> (&'static str, &'static str, String) {
-    match params.objective {
-        Objective::Softmax | Objective::Softprob => {
-            ("softmax_multiclass_param", "num_class", params.num_class.to_string())
-        }
-        Objective::Poisson => {
-            ("poisson_regression_param", "max_delta_step", params.longest_step().to_string())
-        }
-        Objective::Tweedie => (
-            "tweedie_regression_param",
-            "tweedie_variance_power",
-            params.tweedie_variance_power.to_string(),
-        ),
-        _ => ("reg_loss_param", "scale_pos_weight", params.scale_pos_weight.to_string()),
-    }
 }
 
 fn write_forest<'a>(model: &Model, trees: Value<'a>) -> Value<'a> {
@@ -100,7 +77,9 @@ pub(super) fn read(document: Field<'_>) -> Result<Model> {
     let name = booster.get("name")?.text()?;
     let forest = booster.find("gbtree").unwrap_or(booster).get("model")?;
     let sizes = learner.get("learner_model_param")?;
-    let (mut params, base_score) = read_objective(learner.get("objective")?, sizes)?;
+    let mut params = Params::default();
+    let position_bias = objective::read(learner.get("objective")?, &mut params)?;
+    let base_score = read_sizes(sizes, &mut params)?;
     params.set("booster", name)?;
 
     let texts = |key| learner.find(key).map_or(Ok(Vec::new()), Field::texts);
@@ -110,7 +89,8 @@ pub(super) fn read(document: Field<'_>) -> Result<Model> {
         kinds: categories::read(&feature_types, forest.find("cats"))?,
         ..Schema::numbers(sizes.get("num_feature")?.parse()?)
     };
-    let mut model = Model { feature_types, ..Model::new(schema, params, base_score) };
+    let mut model =
+        Model { feature_types, position_bias, ..Model::new(schema, params, base_score) };
 
     if model.params.booster == Booster::Linear {
         model.linear = Some(forest.get("weights")?.floats()?);
@@ -141,10 +121,8 @@ pub(super) fn read(document: Field<'_>) -> Result<Model> {
     Ok(model)
 }
 
-/// The parameters that XGBoost stores, and a base score for each output.
-fn read_objective(objective: Field<'_>, sizes: Field<'_>) -> Result<(Params, Vec<f32>)> {
-    let mut params =
-        Params { objective: objective.get("name")?.text()?.parse()?, ..Params::default() };
+/// Sets the parameters that go with the sizes, and returns a base score for each output.
+fn read_sizes(sizes: Field<'_>, params: &mut Params) -> Result<Vec<f32>> {
     let classes: usize = sizes.get("num_class")?.parse()?;
     let outputs = classes.max(sizes.parse_or("num_target", 1)?);
     ensure!(
@@ -153,21 +131,11 @@ fn read_objective(objective: Field<'_>, sizes: Field<'_>) -> Result<(Params, Vec
     );
     if params.objective.is_multiclass() {
         params.num_class = classes;
-    } else {
-        let (block, name, usual) = objective_parameter(&params);
-        if let Some(field) = objective.find(block).and_then(|block| block.find(name)) {
-            let mut stored = params.clone();
-            stored.set(name, field.text()?)?;
-            // A default stays unset, so that saving again gives the same bytes.
-            if objective_parameter(&stored).2 != usual {
-                params = stored;
-            }
-        }
     }
     params.boost_from_average = sizes.parse_or("boost_from_average", 1)? != 0;
     let field = sizes.get("base_score")?;
     let scores: Result<Vec<f32>, _> = text::items(field.text()?).map(str::parse).collect();
-    Ok((params, broadcast(&scores.map_err(|_| field.is_not("made of numbers"))?, outputs)?))
+    broadcast(&scores.map_err(|_| field.is_not("made of numbers"))?, outputs)
 }
 
 fn read_trees(forest: Field<'_>, weights: &[f32]) -> Result<Vec<Tree>> {

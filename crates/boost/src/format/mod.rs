@@ -9,6 +9,7 @@ mod dataset;
 pub(crate) mod extras;
 mod json;
 mod layout;
+mod objective;
 mod trees;
 mod ubjson;
 mod value;

@@ -48,9 +48,8 @@ impl Learner {
         self.with_margins(data, |learner, cpu, margins| {
             let params = learner.params();
             let score = |metric: Metric| {
-                ensure!(data.labels().is_some(), "evaluation needs labels, but the data has none");
                 ensure!(data.rows() > 0, "evaluation needs rows, but the data has none");
-                let value = metric.evaluate(cpu, params.objective, margins, &data.targets()?)?;
+                let value = metric.evaluate(cpu, params, margins, &data.targets()?)?;
                 Ok((metric, value))
             };
             params.metrics().into_iter().map(score).collect()

@@ -183,11 +183,7 @@ impl Learner {
             let base_score = match &params.base_score {
                 Some(given) if params.base_score != old.base_score => broadcast(given, outputs)?,
                 _ if objective.link() == old.objective.link() => self.model.base_score.clone(),
-                _ => {
-                    let mut scores = self.intercept.clone();
-                    objective.transform(Cpu::new(1)?.level(), &mut scores, outputs);
-                    scores
-                }
+                _ => objective.base_score_of(Cpu::new(1)?.level(), &self.intercept),
             };
             let intercept = params.intercept(&base_score)?;
             let reading = |params: &Params| {

@@ -1,6 +1,8 @@
-//! Areas under the curves that a falling threshold traces.
+//! Metrics of the curves that a falling threshold traces.
 
+use std::borrow::Cow;
 use std::iter::zip;
+use std::ops::Range;
 
 use tensorwood_base::warning::warn;
 use tensorwood_base::{Cpu, Result, dispatch, ensure};
@@ -27,19 +29,20 @@ struct Mass {
 
 impl Scored<'_> {
     /// The area of each target, or of each class against the rest, averaged as XGBoost does.
-    pub(super) fn area(&self, curve: Curve, is_multiclass: bool) -> Result<f64> {
-        let (cpu, rows) = (self.cpu, self.targets.rows);
-        ensure!(
-            i32::try_from(rows).is_ok(),
-            "`auc` and `aucpr` take fewer than 2³¹ rows, not {rows}"
-        );
-        let scores = self.predictions(is_multiclass)?;
-        // The power of two that takes the total weight to between 2⁶¹ and 2⁶².
-        let exponent = self.targets.total_weight(cpu)?.to_bits() >> 52;
-        let unit = f64::from_bits((2 * 1023 + 61 - exponent).min(2046) << 52);
+    pub(super) fn area(&self, curve: Curve) -> Result<f64> {
+        if self.targets.group_starts.is_some() {
+            return self.area_by_query(curve);
+        }
+        let (cpu, rows, unit) = (self.cpu, self.targets.rows, self.unit()?);
+        let is_multiclass = self.params.objective.is_multiclass();
+        let scores = if is_multiclass {
+            Cow::Owned(self.class_probabilities()?)
+        } else {
+            self.predictions()
+        };
         let (mut sum, mut total) = (0.0, 0.0);
         for (output, scores) in scores.chunks(rows).enumerate() {
-            let labels = &self.targets.labels[if is_multiclass { 0 } else { output * rows }..];
+            let labels = &self.targets.labels[output * rows % self.targets.labels.len()..];
             let class = is_multiclass.then_some(output as f32);
             let entries = entries(scores, labels, class, self.targets.weights);
             let (area, all) = curve.area(&rank(cpu, entries)?, unit);
@@ -55,30 +58,95 @@ impl Scored<'_> {
         Ok(sum / total)
     }
 
-    fn predictions(&self, is_multiclass: bool) -> Result<Vec<f32>> {
-        let mut scores = self.margins.to_vec();
-        self.link.invert(self.cpu.level(), &mut scores);
-        if is_multiclass {
-            softmax::for_each_tile(self.cpu, self.targets.rows, &mut scores, |at, classes| {
-                dispatch!(self.cpu.level(), _simd => {
-                    let softmax = Softmax::new(self.margins, self.targets.rows, at);
-                    for (class, scores) in classes.enumerate() {
-                        zip(scores, softmax.of_class(class)).for_each(|(score, p)| *score = p);
-                    }
-                });
-            })?;
+    /// The approximate median significance of selecting the top `share` of rows, or with 0 or 1, the
+    /// best of any threshold. Rows that tie at the cut are all selected in part.
+    pub(super) fn significance(&self, share: f32) -> Result<f64> {
+        /// What the Higgs challenge added to the background.
+        const REGULARIZER: f64 = 10.0;
+
+        let (scores, unit) = (self.predictions(), self.unit()?);
+        let entry = |row: usize| Ranked {
+            key: key_of(scores[row]),
+            weight: self
+                .targets
+                .weight(row)
+                .copysign(f32::from(self.targets.labels[row] > 0.5) - 0.5),
+        };
+        let entries: Vec<_> =
+            (0..scores.len()).map(entry).filter(|entry| entry.weight != 0.0).collect();
+        let (count, selected) = (entries.len(), (share * entries.len() as f32) as usize);
+        let ranked = rank(self.cpu, entries)?;
+        let significance = |above: Mass, tie: Mass, part: f64| {
+            let signal = (above.positive as f64 + part * tie.positive as f64) / unit;
+            let background =
+                (above.negative as f64 + part * tie.negative as f64) / unit + REGULARIZER;
+            (2.0 * ((signal + background) * libm::log1p(signal / background) - signal))
+                .max(0.0)
+                .sqrt()
+        };
+        let mut best = 0.0;
+        if selected == 0 || selected >= count {
+            // The best threshold has just passed some signal, and leaves out some row.
+            let mut before = (Mass::default(), Mass::default());
+            for_each_tie(&ranked, unit, |above, tie, _| {
+                if before.1.positive > 0 {
+                    best = significance(before.0, before.1, 1.0).max(best);
+                }
+                before = (above, tie);
+            });
+        } else {
+            for_each_tie(&ranked, unit, |above, tie, places| {
+                if places.contains(&selected) {
+                    best = significance(
+                        above,
+                        tie,
+                        (selected - places.start) as f64 / places.len() as f64,
+                    );
+                }
+            });
         }
+        Ok(best)
+    }
+
+    /// The power of two that takes the total weight to between 2⁶¹ and 2⁶².
+    fn unit(&self) -> Result<f64> {
+        let rows = self.targets.rows;
+        ensure!(
+            i32::try_from(rows).is_ok(),
+            "`auc`, `aucpr` and `ams` take fewer than 2³¹ rows, not {rows}"
+        );
+        let exponent = self.targets.total_weight(self.cpu)?.to_bits() >> 52;
+        Ok(f64::from_bits((2 * 1023 + 61 - exponent).min(2046) << 52))
+    }
+
+    fn class_probabilities(&self) -> Result<Vec<f32>> {
+        let mut scores = vec![0.0; self.margins.len()];
+        softmax::for_each_tile(self.cpu, self.targets.rows, &mut scores, |at, classes| {
+            dispatch!(self.cpu.level(), _simd => {
+                let softmax = Softmax::new(self.margins, self.targets.rows, at);
+                for (class, scores) in classes.enumerate() {
+                    zip(scores, softmax.of_class(class)).for_each(|(score, p)| *score = p);
+                }
+            });
+        })?;
         Ok(scores)
     }
 }
 
 impl Curve {
+    /// The area of fewer than 2³² rows of equal weight, if they have both classes.
+    pub(super) fn area_of_query(self, scores: &[f32], labels: &[f32]) -> Option<f64> {
+        let ranked = radix_sort(entries(scores, labels, None, None));
+        let (area, all) = self.area(&[ranked], f64::from(1 << 30));
+        (all.positive > 0 && all.negative > 0).then_some(area)
+    }
+
     /// The area, and the mass of all rows.
     fn area(self, ranked: &[Vec<Ranked>], unit: f64) -> (f64, Mass) {
         match self {
             Self::Roc => {
                 let mut twice = 0_u128;
-                let all = for_each_tie(ranked, unit, |above, tie| {
+                let all = for_each_tie(ranked, unit, |above, tie, _| {
                     twice +=
                         u128::from(tie.negative) * u128::from(2 * above.positive + tie.positive);
                 });
@@ -89,7 +157,7 @@ impl Curve {
             }
             Self::PrecisionRecall => {
                 let mut area = 0.0;
-                let all = for_each_tie(ranked, unit, |above, tie| {
+                let all = for_each_tie(ranked, unit, |above, tie, _| {
                     if tie.positive > 0 {
                         area += tie.positive as f64 * mean_precision(above, tie);
                     }
@@ -111,25 +179,33 @@ fn mean_precision(above: Mass, tie: Mass) -> f64 {
     own + (above.positive as f64 / size_above - own) * f64::from(math::ln_1p(growth) / growth)
 }
 
-/// Gives `visit` the mass above each group of equal scores, and the group's own. Returns the total.
-fn for_each_tie(ranked: &[Vec<Ranked>], unit: f64, mut visit: impl FnMut(Mass, Mass)) -> Mass {
+/// Gives `visit` the mass above each group of equal scores, the group's own, and its places in the
+/// ranking. Returns the total.
+fn for_each_tie(
+    ranked: &[Vec<Ranked>],
+    unit: f64,
+    mut visit: impl FnMut(Mass, Mass, Range<usize>),
+) -> Mass {
     let add = |a: Mass, b: Mass| Mass {
         positive: a.positive + b.positive,
         negative: a.negative + b.negative,
     };
     let (mut above, mut tie, mut key) = (Mass::default(), Mass::default(), 0);
+    let mut places = 0..0;
     for part in ranked {
         for next in part {
             if next.key != key {
-                visit(above, tie);
+                visit(above, tie, places.clone());
+                places.start = places.end;
                 (above, tie, key) = (add(above, tie), Mass::default(), next.key);
             }
+            places.end += 1;
             let mass = (f64::from(next.weight.abs()) * unit) as i64 as u64;
             let negative = mass * u64::from(next.weight.is_sign_negative());
             tie = add(tie, Mass { positive: mass - negative, negative });
         }
     }
-    visit(above, tie);
+    visit(above, tie, places);
     add(above, tie)
 }
 

@@ -7,25 +7,55 @@ use tensorwood_base::{Result, dispatch};
 use tensorwood_expr::math;
 
 use super::{Scored, surprise};
-
+use crate::objective::link::Link;
 use crate::objective::softmax::Softmax;
 use crate::sum::{TILE, weighted_sum};
 
 impl Scored<'_> {
-    /// The weighted mean of `loss(prediction, label)` over rows and targets.
+    /// The weighted mean of `loss(prediction, label)` over rows and outputs.
     pub(super) fn mean(&self, loss: impl Fn(f32, f32) -> f64 + Copy + Sync) -> Result<f64> {
+        self.mean_by_output(|_| loss)
+    }
+
+    /// The same, with each output's loss tilted towards its level.
+    pub(super) fn mean_at_levels(
+        &self,
+        levels: &[f32],
+        loss: impl Fn(f32, f32) -> f64 + Copy + Sync,
+    ) -> Result<f64> {
+        self.mean_by_output(|output| {
+            let level = levels[output / self.targets.runs().len()];
+            move |p, y| loss(p, y) * f64::from(if p < y { level } else { 1.0 - level })
+        })
+    }
+
+    fn mean_by_output<L>(&self, loss_of: impl Fn(usize) -> L) -> Result<f64>
+    where
+        L: Fn(f32, f32) -> f64 + Copy + Sync,
+    {
+        let (level, rows) = (self.cpu.level(), self.targets.rows);
+        let outputs = self.margins.len() / rows;
+        // Margins that stand alone become predictions a tile at a time, while they are in cache.
+        let (margins, link) = if self.link.joins(outputs) {
+            (self.predictions(), Link::Identity)
+        } else {
+            (self.margins.into(), self.link)
+        };
         let mut total = 0.0;
-        for (margins, labels) in zip(self.margins.chunks(self.targets.rows), self.targets.runs()) {
+        for (output, (margins, labels)) in
+            zip(margins.chunks(rows), self.targets.runs().cycle()).enumerate()
+        {
+            let loss = loss_of(output);
             total += self.mean_of_terms(2, |at, terms| {
                 let mut predictions = [0.0; TILE];
                 let predictions = &mut predictions[..at.len()];
                 predictions.copy_from_slice(&margins[at.clone()]);
-                self.link.invert(self.cpu.level(), predictions);
+                link.invert(level, predictions, 1);
                 let labels = &labels[at];
-                dispatch!(self.cpu.level(), _simd => fill(terms, predictions, labels, loss));
+                dispatch!(level, _simd => fill(terms, predictions, labels, loss));
             })?;
         }
-        Ok(total / self.targets.runs().len() as f64)
+        Ok(total / outputs as f64)
     }
 
     pub(super) fn class_error(&self) -> Result<f64> {
@@ -62,7 +92,7 @@ impl Scored<'_> {
         })
     }
 
-    fn mean_of_terms(
+    pub(super) fn mean_of_terms(
         &self,
         nanoseconds: usize,
         terms: impl Fn(Range<usize>, &mut [f64]) + Sync,

@@ -3,92 +3,30 @@
 mod auc;
 mod likelihood;
 mod mean;
+mod names;
+mod ranking;
+mod survival;
 
-use std::fmt::{self, Display};
-use std::str::FromStr;
+use std::borrow::Cow;
 
-use tensorwood_base::{Cpu, Error, Result, bail, ensure, error, suggestion};
+use tensorwood_base::{Cpu, Result, bail, ensure};
 use tensorwood_expr::math;
 
 use self::auc::Curve;
+pub use self::names::{Cutoff, Metric};
 use crate::objective::link::Link;
-use crate::objective::{is_amount, is_share, softmax};
-use crate::{Objective, Targets};
-
-/// A score, under XGBoost's name for it.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Metric {
-    /// `rmse`: root mean squared error.
-    Rmse,
-    /// `rmsle`: the same, of ln(1 + value).
-    Rmsle,
-    /// `mae`: mean absolute error.
-    Mae,
-    /// `mape`: mean absolute error as a share of the label.
-    Mape,
-    /// `mphe`: mean pseudo-Huber error with this slope, which [`Params::metrics`](crate::Params::metrics)
-    /// takes from `huber_slope`.
-    Mphe(f32),
-    /// `logloss`: mean negative log-likelihood of two classes.
-    LogLoss,
-    /// `error@t`: the share of wrong classes, if predictions above `t` mean 1. Plain `error` is 0.5.
-    Error(f32),
-    /// `merror`: the share of rows whose likeliest class is wrong.
-    MError,
-    /// `mlogloss`: mean negative log-likelihood of several classes.
-    MLogLoss,
-    /// `auc`: area under the ROC curve.
-    Auc,
-    /// `aucpr`: area under the precision-recall curve.
-    AucPr,
-    /// `poisson-nloglik`: mean negative log-likelihood of counts.
-    PoissonLoss,
-    /// `gamma-nloglik`: mean negative log-likelihood of amounts, under a gamma law of shape 1.
-    GammaLoss,
-    /// `gamma-deviance`: mean deviance under a gamma law.
-    GammaDeviance,
-    /// `tweedie-nloglik@p`: mean Tweedie loss with this variance power, from 1 to 2.
-    TweedieLoss(f32),
-}
-
-const NAMED: [(&str, Metric); 15] = [
-    ("rmse", Metric::Rmse),
-    ("rmsle", Metric::Rmsle),
-    ("mae", Metric::Mae),
-    ("mape", Metric::Mape),
-    ("mphe", Metric::Mphe(1.0)),
-    ("logloss", Metric::LogLoss),
-    ("error", Metric::Error(0.5)),
-    ("merror", Metric::MError),
-    ("mlogloss", Metric::MLogLoss),
-    ("auc", Metric::Auc),
-    ("aucpr", Metric::AucPr),
-    ("poisson-nloglik", Metric::PoissonLoss),
-    ("gamma-nloglik", Metric::GammaLoss),
-    ("gamma-deviance", Metric::GammaDeviance),
-    ("tweedie-nloglik@1.5", Metric::TweedieLoss(1.5)),
-];
-
-const NOT_BUILT: [&str; 9] = [
-    "pre",
-    "ndcg",
-    "map",
-    "ams",
-    "cox-nloglik",
-    "aft-nloglik",
-    "interval-regression-accuracy",
-    "quantile",
-    "expectile",
-];
+use crate::targets::Domain;
+use crate::{Objective, Params, Targets};
 
 impl Metric {
     /// Whether a better model scores higher.
     pub fn higher_is_better(&self) -> bool {
-        matches!(self, Self::Auc | Self::AucPr)
+        use Metric::*;
+
+        matches!(self, Auc | AucPr | Ams(_) | Precision(_) | Ndcg(_) | Map(_) | IntervalAccuracy)
     }
 
-    /// Scores the predictions that `objective` makes of output-major `margins`. The score of no
+    /// Scores the predictions that the objective makes of output-major `margins`. The score of no
     /// rows is NaN, and so, with a warning, is an area under a curve that lacks a class.
     ///
     /// # Errors
@@ -97,21 +35,22 @@ impl Metric {
     pub fn evaluate(
         &self,
         cpu: Cpu,
-        objective: Objective,
+        params: &Params,
         margins: &[f32],
         targets: &Targets<'_>,
     ) -> Result<f64> {
+        let objective = params.objective;
         self.check_suits(objective)?;
         if targets.rows == 0 {
             return Ok(f64::NAN);
         }
-        self.check_labels(objective, margins.len() / targets.rows, targets)?;
+        self.check_labels(params, margins.len() / targets.rows, targets)?;
         // The logarithm of a raw margin would mean nothing.
         let link = match (objective, self) {
             (Objective::BinaryLogitRaw, Self::LogLoss) => Link::Logit,
             _ => objective.link(),
         };
-        let rows = Scored { cpu, margins, targets, link };
+        let rows = Scored { cpu, params, margins, targets, link };
         let miss = |prediction: f32, label: f32| f64::from(prediction) - f64::from(label);
         let square = |x: f64| x * x;
         match *self {
@@ -124,10 +63,15 @@ impl Metric {
                 .map(f64::sqrt),
             Self::Mae => rows.mean(|p, y| miss(p, y).abs()),
             Self::Mape => rows.mean(|p, y| (miss(p, y) / f64::from(y)).abs()),
-            Self::Mphe(slope) => rows.mean(move |p, y| {
+            Self::Mphe => rows.mean(|p, y| {
                 // slope² (√(1 + x²) − 1), in a form that does not cancel.
-                square(miss(p, y)) / ((1.0 + square(miss(p, y) / f64::from(slope))).sqrt() + 1.0)
+                square(miss(p, y))
+                    / ((1.0 + square(miss(p, y) / f64::from(params.huber_slope))).sqrt() + 1.0)
             }),
+            Self::Quantile => rows.mean_at_levels(&params.quantile_alpha, |p, y| miss(p, y).abs()),
+            Self::Expectile => {
+                rows.mean_at_levels(&params.expectile_alpha, |p, y| square(miss(p, y)))
+            }
             Self::LogLoss => rows.mean(
                 #[inline(always)]
                 |p, y| f64::from(y * surprise(p) + (1.0 - y) * surprise(1.0 - p)),
@@ -137,8 +81,12 @@ impl Metric {
             }
             Self::MError => rows.class_error(),
             Self::MLogLoss => rows.class_log_loss(),
-            Self::Auc => rows.area(Curve::Roc, objective.is_multiclass()),
-            Self::AucPr => rows.area(Curve::PrecisionRecall, objective.is_multiclass()),
+            Self::Auc => rows.area(Curve::Roc),
+            Self::AucPr => rows.area(Curve::PrecisionRecall),
+            Self::Ams(share) => rows.significance(share),
+            Self::Precision(cutoff) => rows.precision(cutoff),
+            Self::Ndcg(cutoff) => rows.ndcg(cutoff),
+            Self::Map(cutoff) => rows.average_precision(cutoff),
             Self::PoissonLoss => rows.mean(likelihood::poisson),
             Self::GammaLoss => rows.mean(likelihood::gamma),
             Self::GammaDeviance => rows.mean(likelihood::gamma_deviance),
@@ -146,6 +94,9 @@ impl Metric {
                 #[inline(always)]
                 move |p, y| likelihood::tweedie(power, p, y),
             ),
+            Self::CoxLoss => rows.cox_loss(),
+            Self::AftLoss => rows.aft_loss(),
+            Self::IntervalAccuracy => rows.interval_accuracy(),
         }
     }
 
@@ -159,90 +110,73 @@ impl Metric {
         bail!("metric `{self}` does not suit objective `{objective}`; use {fix}")
     }
 
-    fn check_labels(
-        &self,
-        objective: Objective,
-        outputs: usize,
-        targets: &Targets<'_>,
-    ) -> Result<()> {
-        let (needed, given) =
-            (if objective.is_multiclass() { 1 } else { outputs }, targets.runs().len());
-        ensure!(given > 0, "metric `{self}` needs labels, but the data has none");
-        ensure!(given == needed, "the model needs {needed} labels a row, but the data has {given}");
-        if objective.is_multiclass() {
-            return softmax::check_classes(outputs, targets);
-        }
-        let (invalid, wanted) = match self {
-            Self::LogLoss | Self::Error(_) | Self::Auc | Self::AucPr => {
-                (targets.find_invalid(is_share), "from 0 to 1")
+    fn check_labels(&self, params: &Params, outputs: usize, targets: &Targets<'_>) -> Result<()> {
+        use Metric::*;
+
+        let is_by_query = matches!(self, Auc | AucPr) && targets.group_starts.is_some();
+        let domain = match self {
+            _ if params.objective.is_multiclass() => Domain::Classes(outputs),
+            Auc if is_by_query => Domain::Any,
+            LogLoss | Error(_) | Auc | AucPr | Ams(_) => Domain::Share,
+            Rmsle => Domain::AboveMinusOne,
+            PoissonLoss | GammaLoss | GammaDeviance | TweedieLoss(_) => Domain::Amount,
+            Precision(_) | Map(_) => Domain::Binary,
+            Ndcg(_) => Domain::of_gains(params.ndcg_exp_gain),
+            AftLoss | IntervalAccuracy => Domain::Interval,
+            Rmse | Mae | Mape | Mphe | Quantile | Expectile | MError | MLogLoss | CoxLoss => {
+                Domain::Any
             }
-            Self::PoissonLoss | Self::GammaLoss | Self::GammaDeviance | Self::TweedieLoss(_) => {
-                (targets.find_invalid(is_amount), "from 0 up")
-            }
-            _ => return Ok(()),
         };
-        let Some((row, label)) = invalid else { return Ok(()) };
-        bail!("metric `{self}` needs labels {wanted}, but row {row} has {label}; recode the labels")
+        domain.check(format_args!("metric `{self}`"), targets)?;
+
+        let takes_one = matches!(
+            self,
+            Ams(_) | Precision(_) | Ndcg(_) | Map(_) | CoxLoss | AftLoss | IntervalAccuracy
+        );
+        ensure!(
+            outputs == 1 || !(takes_one || is_by_query),
+            "metric `{self}` takes one output here, but the model has {outputs}"
+        );
+        let (given, needed) = (targets.runs().len(), params.objective.labels_per_row(outputs));
+        let levels = match self {
+            AftLoss | IntervalAccuracy => return Ok(()),
+            Quantile => params.quantile_alpha.len(),
+            Expectile => params.expectile_alpha.len(),
+            _ => {
+                ensure!(
+                    given == needed,
+                    "the model needs {needed} labels a row, but the data has {given}"
+                );
+                return Ok(());
+            }
+        };
+        ensure!(
+            levels * given == outputs,
+            "metric `{self}` needs `{self}_alpha` to have a level for each output of a target, but \
+             it has {levels} for {outputs} outputs and {given} targets"
+        );
+        Ok(())
     }
 }
 
 /// Rows whose labels suit their margins.
 struct Scored<'a> {
     cpu: Cpu,
+    params: &'a Params,
     margins: &'a [f32],
     targets: &'a Targets<'a>,
     link: Link,
+}
+
+impl Scored<'_> {
+    /// A run of rows for each output.
+    fn predictions(&self) -> Cow<'_, [f32]> {
+        self.link.predictions(self.cpu.level(), self.margins, self.targets.rows)
+    }
 }
 
 /// −ln p, kept finite.
 #[inline(always)]
 fn surprise(probability: f32) -> f32 {
     -math::ln(math::max(probability, 1e-16))
-}
-
-impl Display for Metric {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self, NAMED.iter().find(|(_, metric)| metric == self)) {
-            (_, Some((name, _))) => f.write_str(name),
-            (Self::Error(threshold), None) => write!(f, "error@{threshold}"),
-            (Self::TweedieLoss(power), None) => write!(f, "tweedie-nloglik@{power}"),
-            (_, None) => f.write_str("mphe"),
-        }
-    }
-}
-
-impl FromStr for Metric {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        if let Some((_, metric)) = NAMED.into_iter().find(|(name, _)| *name == text) {
-            return Ok(metric);
-        }
-        if let Some(threshold) = text.strip_prefix("error@") {
-            let threshold = threshold.parse().ok().filter(|t: &f32| t.is_finite());
-            return threshold.map(Self::Error).ok_or_else(|| {
-                error!("metric `{text}` needs a number after `@`, as in `error@0.7`")
-            });
-        }
-        if let Some(rest) = text.strip_prefix("tweedie-nloglik") {
-            let power = rest.strip_prefix('@').and_then(|power| power.parse().ok());
-            return power
-                .filter(|p: &f32| (1.0..=2.0).contains(p))
-                .map(Self::TweedieLoss)
-                .ok_or_else(|| {
-                    error!("metric `{text}` needs a power from 1 to 2, as in `tweedie-nloglik@1.5`")
-                });
-        }
-        let names = NAMED.map(|(name, _)| name);
-        let stem = text.split('@').next().unwrap_or(text).trim_end_matches('-');
-        ensure!(
-            !NOT_BUILT.contains(&stem),
-            "metric `{text}` is not supported yet; there are {}",
-            names.join(", ")
-        );
-        match suggestion(text, names).as_str() {
-            "" => bail!("there is no metric `{text}`; there are {}", names.join(", ")),
-            hint => bail!("there is no metric `{text}`{hint}"),
-        }
-    }
 }

@@ -2,20 +2,25 @@
 
 use std::iter::zip;
 
+use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result, bail, ensure};
 use tensorwood_expr::math;
 
 use super::Objective;
-use super::link::Link;
+use super::elementwise::residual_scale;
+use super::link::{Link, margin_of_gap};
 use crate::sum::{sum_of, weighted_sum};
 use crate::{GradientPair, Params, Round, Targets};
 
 /// How far a probability is kept from 0 and 1, and a mean count from 0, so that its logarithm is finite.
 const CLEARANCE: f32 = 1e-6;
 
+/// Reweighted means approach the pseudo-Huber optimum at every step, and start near it.
+const HUBER_STEPS: usize = 8;
+
 impl Objective {
-    /// The `base_score` of each output: the parameter if it is set, or else XGBoost's estimate.
-    /// It is 0.5 without labels or with `boost_from_average` off.
+    /// The `base_score` of each output: the parameter if it is set, or else an estimate.
+    /// It is 0.5 without labels, under `survival:aft` or with `boost_from_average` off.
     ///
     /// # Errors
     ///
@@ -34,18 +39,55 @@ impl Objective {
         if !params.boost_from_average || targets.labels.is_empty() {
             return Ok(vec![0.5; outputs]);
         }
-        let total = targets.total_weight(cpu)?;
-        if self.is_multiclass() {
-            centred_log_shares(cpu, outputs, targets, total)
-        } else if (params.scale_pos_weight - 1.0).abs() > 1e-6 {
-            self.newton_step(cpu, params, targets)
-        } else {
-            let mean = |labels| {
-                let mean = (sum_of(cpu, labels, targets.weights)? / total) as f32;
-                Ok(if mean == 0.0 && self.link() == Link::Log { CLEARANCE } else { mean })
-            };
-            targets.runs().map(mean).collect()
+        match self {
+            Self::Softmax | Self::Softprob => centred_log_shares(cpu, outputs, targets),
+            Self::Quantile => Ok(targets.quantiles(targets.labels, &params.quantile_alpha)),
+            Self::Expectile => expectiles(cpu, &params.expectile_alpha, targets),
+            Self::Aft => Ok(vec![0.5]),
+            // Their losses do not change if all margins move together.
+            Self::Cox => Ok(vec![1.0]),
+            _ if self.is_ranking() => Ok(vec![0.0]),
+            _ if self == Self::Hinge || (params.scale_pos_weight - 1.0).abs() > 1e-6 => {
+                self.newton_step(cpu, params, targets)
+            }
+            _ => targets.runs().map(|labels| self.centre(cpu, params, targets, labels)).collect(),
         }
+    }
+
+    /// The constant that suits one target's labels.
+    fn centre(
+        self,
+        cpu: Cpu,
+        params: &Params,
+        targets: &Targets<'_>,
+        labels: &[f32],
+    ) -> Result<f32> {
+        let mean = || targets.mean_of(cpu, labels, f64::from);
+        // One step towards the least pseudo-Huber error, which never overshoots as Newton's can.
+        let huber_step = |from: f64, slope: f32| {
+            let square = f64::from(slope) * f64::from(slope);
+            targets
+                .reweighted_mean(cpu, labels, from, |above| 1.0 / (square + above * above).sqrt())
+        };
+        let centre = match self {
+            Self::SquaredLogError => libm::expm1(targets.mean_of(
+                cpu,
+                labels,
+                #[inline(always)]
+                |label| math::ln_1p(label).into(),
+            )?),
+            Self::PseudoHuber => {
+                let median = targets.quantiles(labels, &[0.5])[0].into();
+                (0..HUBER_STEPS).try_fold(median, |from, _| huber_step(from, params.huber_slope))?
+            }
+            Self::AbsoluteError => {
+                let mean = mean()?;
+                let scale = residual_scale(cpu, &vec![mean as f32; labels.len()], labels, targets)?;
+                huber_step(mean, math::max(scale, f32::MIN_POSITIVE))?
+            }
+            _ => mean()?,
+        } as f32;
+        Ok(if centre == 0.0 && self.link() == Link::Log { CLEARANCE } else { centre })
     }
 
     fn newton_step(self, cpu: Cpu, params: &Params, targets: &Targets<'_>) -> Result<Vec<f32>> {
@@ -78,10 +120,11 @@ impl Objective {
     ///
     /// If a score is not finite, or is not one that the objective could predict.
     pub fn base_margins(self, base_score: &[f32]) -> Result<Vec<f32>> {
-        let margin = |&score: &f32| {
+        let margin = |(output, &score): (usize, &f32)| {
             ensure!(score.is_finite(), "`base_score` must be finite, not {score}");
             match self.link() {
-                Link::Identity => Ok(score),
+                Link::Gaps if output > 0 => Ok(margin_of_gap(score - base_score[output - 1])),
+                Link::Identity | Link::Sign | Link::Sorted | Link::Gaps => Ok(score),
                 Link::Logit => {
                     ensure!(
                         (0.0..=1.0).contains(&score),
@@ -98,7 +141,16 @@ impl Objective {
                 }
             }
         };
-        base_score.iter().map(margin).collect()
+        base_score.iter().enumerate().map(margin).collect()
+    }
+
+    /// The inverse of [`base_margins`](Self::base_margins).
+    pub(crate) fn base_score_of(self, level: Level, margins: &[f32]) -> Vec<f32> {
+        let mut scores = margins.to_vec();
+        if !matches!(self.link(), Link::Sign | Link::Sorted) {
+            self.link().invert(level, &mut scores, margins.len());
+        }
+        scores
     }
 }
 
@@ -114,16 +166,23 @@ pub(crate) fn broadcast(base_score: &[f32], outputs: usize) -> Result<Vec<f32>> 
     }
 }
 
-fn centred_log_shares(
-    cpu: Cpu,
-    classes: usize,
-    targets: &Targets<'_>,
-    total: f64,
-) -> Result<Vec<f32>> {
+/// One Newton step from the mean for each level, kept in ascending order.
+fn expectiles(cpu: Cpu, levels: &[f32], targets: &Targets<'_>) -> Result<Vec<f32>> {
+    let (mean, mut last) = (targets.mean_of(cpu, targets.labels, f64::from)?, f32::MIN);
+    let expectile = |&level: &f32| {
+        let weight = |above: f64| f64::from(if above > 0.0 { level } else { 1.0 - level });
+        last = last.max(targets.reweighted_mean(cpu, targets.labels, mean, weight)? as f32);
+        Ok(last)
+    };
+    levels.iter().map(expectile).collect()
+}
+
+fn centred_log_shares(cpu: Cpu, classes: usize, targets: &Targets<'_>) -> Result<Vec<f32>> {
+    let total = targets.total_weight(cpu)?;
     let mut members = vec![Vec::new(); classes];
     for (row, &label) in targets.labels.iter().enumerate() {
         if let Some(weights) = members.get_mut(label as usize) {
-            weights.push(targets.weights.map_or(1.0, |weights| weights[row]));
+            weights.push(targets.weight(row));
         }
     }
     let log_share =

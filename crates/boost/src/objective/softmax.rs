@@ -4,7 +4,7 @@ use std::iter::zip;
 use std::ops::Range;
 
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Cpu, Result, bail, dispatch};
+use tensorwood_base::{Cpu, Result, dispatch};
 use tensorwood_expr::math;
 
 use super::elementwise::LEAST_HESSIAN;
@@ -13,19 +13,6 @@ use crate::{GradientPair, Targets};
 
 /// The margins that a thread takes at a time, if that makes at least a tile of rows.
 const BLOCK_MARGINS: usize = 16_384;
-
-/// Checks that each label that counts is the number of a class.
-pub(crate) fn check_classes(classes: usize, targets: &Targets<'_>) -> Result<()> {
-    // Past 2²³ an `f32` has no fraction, so this rounds without a call to the C library.
-    let is_whole = |label: f32| label + 8_388_608.0 - 8_388_608.0 == label;
-    let is_class = |label: f32| (label >= 0.0) & (label < classes as f32) & is_whole(label);
-    let Some((row, label)) = targets.find_invalid(is_class) else { return Ok(()) };
-    bail!(
-        "with `num_class` {classes}, labels are whole numbers from 0 to {}, but row {row} has \
-         {label}; recode the labels, or raise `num_class`",
-        classes - 1
-    )
-}
 
 /// The softmax of at most [`TILE`] rows of output-major margins. Rows fill the vectors' lanes.
 pub(crate) struct Softmax {
@@ -105,7 +92,7 @@ pub(super) fn gradients(
 ) -> Result<()> {
     for_each_tile(cpu, targets.rows, out, |at, classes| {
         let labels = &targets.labels[at.clone()];
-        let weights = targets.weights.map_or(&[1.0; TILE][..], |weights| &weights[at.clone()]);
+        let weights = targets.tile_weights(at.clone());
         dispatch!(cpu.level(), _simd => {
             let softmax = Softmax::new(margins, targets.rows, at);
             for (class, out) in classes.enumerate() {

@@ -16,6 +16,9 @@ use self::choices::{
 use self::table::{BUILT, NOT_BUILT};
 use crate::{Metric, Objective};
 
+/// How many of a query's first documents count, unless a parameter or a metric's name says.
+pub(crate) const USUAL_TOP: u32 = 32;
+
 /// The most outputs that a model may have.
 pub(crate) const MOST_OUTPUTS: usize = 1 << 20;
 
@@ -60,7 +63,8 @@ pub struct Params {
     pub base_score: Option<Vec<f32>>,
     /// Whether an unset `base_score` is estimated from the labels, rather than 0.5.
     pub boost_from_average: bool,
-    /// Multiplies the weight of labels that equal 1. Multiclass, Poisson and Tweedie losses refuse it.
+    /// Multiplies the weight of labels that equal 1. Only squared error, gamma and the logistic losses
+    /// take it.
     pub scale_pos_weight: f32,
     /// The metrics for evaluation sets. Early stopping watches the last.
     pub eval_metric: Vec<Metric>,
@@ -252,9 +256,7 @@ impl Params {
             self.num_class
         );
         ensure!(
-            self.scale_pos_weight == 1.0
-                || !(self.objective.is_multiclass()
-                    || matches!(self.objective, Objective::Poisson | Objective::Tweedie)),
+            self.scale_pos_weight == 1.0 || self.objective.takes_scale_pos_weight(),
             "objective `{}` does not take `scale_pos_weight`; leave it unset, and weight the rows",
             self.objective
         );
@@ -291,16 +293,19 @@ impl Params {
         self.max_delta_step.unwrap_or(if self.objective == Objective::Poisson { 0.7 } else { 0.0 })
     }
 
+    /// `lambdarank_num_pair_per_sample`, or the pair method's default for it.
+    pub(crate) fn pair_count(&self) -> u32 {
+        // XGBoost writes the greatest count for none.
+        let given = self.lambdarank_num_pair_per_sample.filter(|&count| count < u32::MAX);
+        given.unwrap_or(if self.lambdarank_pair_method == PairMethod::TopK { USUAL_TOP } else { 1 })
+    }
+
     /// The metrics for evaluation sets: `eval_metric`, or else the objective's own.
     pub fn metrics(&self) -> Vec<Metric> {
         if self.eval_metric.is_empty() && !self.disable_default_eval_metric {
             return vec![self.objective.default_metric(self)];
         }
-        let with_slope = |metric: &Metric| match metric {
-            Metric::Mphe(1.0) => Metric::Mphe(self.huber_slope),
-            other => other.clone(),
-        };
-        self.eval_metric.iter().map(with_slope).collect()
+        self.eval_metric.clone()
     }
 
     /// The value of the parameter with this name or alias, as [`set`](Self::set) takes it; empty

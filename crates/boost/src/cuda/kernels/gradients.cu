@@ -21,9 +21,9 @@ struct Softmax {
 
 // Each kernel for an objective has these parameters. Arrays have a run of rows for each output.
 #define GRADIENTS(name) \
-    KERNEL name(const float* margins, const float* labels, const float* weights, float constant, u64 rows, u64 outputs, float2* pairs)
+    KERNEL name(const float* margins, const float* labels, const float* weights, float2 constants, u64 rows, u64 outputs, float2* pairs)
 
-// `constant` is the least Hessian.
+// The first constant is the least Hessian.
 GRADIENTS(softmax_gradients) {
     u64 row = thread_index();
     if (row >= rows) return;
@@ -31,19 +31,18 @@ GRADIENTS(softmax_gradients) {
     float weight = weights ? weights[row] : 1.0f;
     for (u64 k = 0; k < outputs; k++) {
         float p = softmax.of(k);
-        float hessian = math::max(2.0f * p * (1.0f - p), constant);
+        float hessian = math::max(2.0f * p * (1.0f - p), constants.x);
         pairs[k * rows + row] = make_float2((p - (labels[row] == (float)k ? 1.0f : 0.0f)) * weight, hessian * weight);
     }
 }
 
-// The body of a kernel for a printed formula. `constant` is its parameter.
+// The body of a kernel for a printed formula, which takes one output at a time.
 #define FROM_FORMULA(formula) { \
     u64 row = thread_index(); \
-    for (u64 at = row; row < rows && at < rows * outputs; at += rows) { \
-        float inputs[4] = {margins[at], labels[at], weights ? weights[row] : 1.0f, constant}, results[2]; \
-        formula(inputs, results); \
-        pairs[at] = make_float2(results[0], results[1]); \
-    } \
+    if (row >= rows) return; \
+    float inputs[5] = {margins[row], labels[row], weights ? weights[row] : 1.0f, constants.x, constants.y}, results[2]; \
+    formula(inputs, results); \
+    pairs[row] = make_float2(results[0], results[1]); \
 }
 
 // The next three kernels are the passes of `make_summable`. Each adds to two zeroed results.

@@ -114,6 +114,10 @@ KERNEL exponential(float* values, u64 count) {
     if (thread_index() < count) values[thread_index()] = math::exp(values[thread_index()]);
 }
 
+KERNEL is_positive(float* values, u64 count) {
+    if (thread_index() < count) values[thread_index()] = values[thread_index()] > 0.0f ? 1.0f : 0.0f;
+}
+
 KERNEL probabilities(float* values, u64 rows, u64 classes) {
     if (thread_index() >= rows) return;
     float* row = values + thread_index() * classes;
