@@ -65,13 +65,13 @@ impl Labelled {
         params.objective.check_labels(params, &targets)
     }
 
-    pub fn take_rows(&self, rows: &[usize]) -> Self {
+    pub fn take_rows(&self, cpu: Cpu, rows: &[usize]) -> Result<Self> {
         let take = |values: &Vec<f32>| rows.iter().map(|&row| values[row]).collect();
-        Self {
-            table: self.table.take_rows(rows),
+        Ok(Self {
+            table: self.table.take_rows(cpu, rows)?,
             labels: take(&self.labels),
             weights: self.weights.as_ref().map(take),
-        }
+        })
     }
 
     pub fn builder(&self, marker: Option<f32>, threads: usize) -> DatasetBuilder<'_> {

@@ -126,7 +126,8 @@ fn datasets(
         return Ok((all.builder(marker, threads).build_binned(params.max_bin)?, None));
     }
     note(format_args!("Holding out {} rows", held.len()));
-    let (kept, held) = (all.take_rows(&kept), all.take_rows(&held));
+    let cpu = Cpu::new(threads)?;
+    let (kept, held) = (all.take_rows(cpu, &kept)?, all.take_rows(cpu, &held)?);
     drop(all);
     let training = kept.builder(marker, threads).build_binned(params.max_bin)?;
     let held = held.builder(marker, threads).build_binned_like(&training)?;

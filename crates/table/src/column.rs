@@ -343,6 +343,12 @@ impl<'a> Column<'a> {
     ///
     /// If a row does not exist.
     pub fn take_rows(&self, rows: &[usize]) -> Column<'static> {
+        if let [Chunk { values, nulls: Nulls::None, .. }] = &self.chunks[..]
+            && let Some(given) = values.as_slice::<f32>()
+        {
+            let taken: Vec<_> = rows.iter().map(|&row| given[row]).collect();
+            return self.lend_meaning(Column::new(taken));
+        }
         let mut bytes = Vec::with_capacity(rows.len() * self.dtype().size());
         let mut mask = Vec::with_capacity(rows.len());
         for &row in rows {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Result, bail, dispatch, ensure, error};
+use tensorwood_base::{Cpu, Result, bail, dispatch, ensure, error};
 
 use crate::bytes::Bytes;
 use crate::dtype::{ByteOrder, DType, Decoded, Element, Packed, Strided};
@@ -14,6 +14,9 @@ use crate::transpose::{self, transpose};
 
 /// Shorter runs are not worth choosing vector code for.
 const SHORT_RUN: usize = 16;
+
+/// Threads share out rows to be taken this many at a time.
+pub(crate) const TAKEN_TOGETHER: usize = 1 << 11;
 
 /// Numbers of one [`DType`] in rows and columns, at any strides and alignment.
 ///
@@ -243,6 +246,30 @@ impl<'a> Matrix<'a> {
                 self.read_run(self.at(row, 0), self.strides[1], out);
             }
         }
+    }
+
+    /// An `f32` copy of the given rows, which lies in memory as this does.
+    pub(crate) fn take_rows(&self, cpu: Cpu, rows: &[usize]) -> Result<Matrix<'static>> {
+        let (count, width) = (rows.len(), self.columns());
+        let (mut values, transposed) = (vec![0f32; count * width], self.clone().transposed());
+        if let Some(given) = transposed.as_slice::<f32>() {
+            let columns = given.chunks(self.rows().max(1)).zip(values.chunks_mut(count.max(1)));
+            cpu.for_each(columns, |(given, out)| {
+                out.iter_mut().zip(rows).for_each(|(out, &row)| *out = given[row]);
+            })?;
+            return Ok(Matrix::from(values).folded([width, count]).transposed());
+        }
+        let singles = self.as_slice::<f32>();
+        let parts = values.chunks_mut(TAKEN_TOGETHER * width.max(1));
+        cpu.for_each(rows.chunks(TAKEN_TOGETHER).zip(parts), |(rows, out)| {
+            for (&row, out) in rows.iter().zip(out.chunks_exact_mut(width)) {
+                match singles {
+                    Some(given) => out.copy_from_slice(&given[row * width..][..width]),
+                    None => self.read_rows(row..row + 1, out),
+                }
+            }
+        })?;
+        Ok(Matrix::from(values).folded([count, width]))
     }
 
     pub(crate) fn read_column<T: Decoded>(&self, column: usize, first_row: usize, out: &mut [T]) {

@@ -2,10 +2,19 @@
 
 use std::ops::Range;
 
-use tensorwood_base::{Result, ensure};
+use bytemuck::Pod;
+use tensorwood_base::{Cpu, Result, ensure};
 
+use crate::dtype::Element;
+use crate::matrix::TAKEN_TOGETHER;
+use crate::table::blocks;
 use crate::view::Blanks;
 use crate::{DType, Matrix};
+
+/// Columns become rows about this many entries at a time.
+const BAND_ENTRIES: usize = 1 << 16;
+/// More, if that would leave each column fewer than this.
+const BAND_RUN: usize = 16;
 
 /// Compressed rows whose columns ascend without repeats.
 #[derive(Clone, Debug)]
@@ -47,7 +56,51 @@ impl<'a> Sparse<'a> {
         check_count(shape[1], "column")?;
         let offsets = checked_offsets(offsets, shape[1], &indices, values)?;
         let row_of = checked_indices(indices, offsets[shape[1]], shape[0], "row")?;
-        Ok(Self::sorted(shape, &as_i32(&row_of)[..offsets[shape[1]]], &owners(&offsets), values))
+        let row_of = &as_i32(&row_of)[..offsets[shape[1]]];
+        let ascends = |span: &[usize]| row_of[span[0]..span[1]].is_sorted_by(|a, b| a < b);
+        if !offsets.windows(2).all(ascends) {
+            return Ok(Self::sorted(shape, row_of, &owners(&offsets), values));
+        }
+        let values = packed_floats(values.clone());
+        Ok(match values.as_slice::<f32>() {
+            Some(singles) => Self::transposed(shape[0], &offsets, row_of, singles),
+            None => {
+                let doubles: &[f64] = values.as_slice().expect("they are packed floats");
+                Self::transposed(shape[0], &offsets, row_of, doubles)
+            }
+        })
+    }
+
+    /// From compressed columns whose rows ascend without repeats.
+    fn transposed<T: Element + Pod>(
+        rows: usize,
+        starts: &[usize],
+        row_of: &[i32],
+        given: &[T],
+    ) -> Self {
+        let (columns, entries) = (starts.len() - 1, row_of.len());
+        // Each row's count, then its next free place, and in the end where the next row starts.
+        let mut offsets = vec![0; rows + 1];
+        let next = &mut offsets[1..];
+        row_of.iter().for_each(|&row| next[row as usize] += 1);
+        next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+
+        // A band of rows at a time, so that the places being written stay in the cache.
+        let bands = entries.div_ceil(BAND_ENTRIES.max(columns * BAND_RUN)).max(1);
+        let (mut indices, mut values) = (vec![0; entries], vec![T::zeroed(); entries]);
+        let mut cursors = starts[..columns].to_vec();
+        for band in blocks(0..rows, rows.div_ceil(bands).max(1)) {
+            for ((cursor, &end), column) in cursors.iter_mut().zip(&starts[1..]).zip(0i32..) {
+                let left = row_of[*cursor..end].iter().zip(&given[*cursor..end]);
+                for (&row, &value) in left.take_while(|(row, _)| (**row as usize) < band.end) {
+                    let place = &mut next[row as usize];
+                    (indices[*place], values[*place]) = (column, value);
+                    *place += 1;
+                    *cursor += 1;
+                }
+            }
+        }
+        Self { columns, offsets, indices: indices.into(), values: values.into() }
     }
 
     pub fn from_coo(
@@ -167,16 +220,33 @@ impl<'a> Sparse<'a> {
     }
 
     /// An `f32` copy of `rows`.
-    pub fn take_rows(&self, rows: impl Iterator<Item = usize> + Clone) -> Sparse<'static> {
-        let entries = rows.clone().map(|row| self.span(row).len()).sum();
-        let mut offsets = vec![0];
-        let (mut indices, mut values) = (Vec::with_capacity(entries), vec![0f32; entries]);
-        for span in rows.map(|row| self.span(row)) {
-            self.values.read_column(0, span.start, &mut values[indices.len()..][..span.len()]);
-            indices.extend_from_slice(&self.indices()[span]);
-            offsets.push(indices.len());
-        }
-        Sparse { columns: self.columns, offsets, indices: indices.into(), values: values.into() }
+    pub fn take_rows(&self, cpu: Cpu, rows: &[usize]) -> Result<Sparse<'static>> {
+        let spans: Vec<_> = rows.iter().map(|&row| self.span(row)).collect();
+        let mut offsets = vec![0; rows.len() + 1];
+        spans.iter().enumerate().for_each(|(at, span)| offsets[at + 1] = offsets[at] + span.len());
+        let entries = offsets[rows.len()];
+        let (mut indices, mut values) = (vec![0; entries], vec![0f32; entries]);
+        let mut left = (&mut indices[..], &mut values[..]);
+        let parts = spans.chunks(TAKEN_TOGETHER).filter_map(|spans| {
+            let part = ..spans.iter().map(Range::len).sum();
+            Some((spans, left.0.split_off_mut(part)?, left.1.split_off_mut(part)?))
+        });
+        let given = self.indices();
+        cpu.for_each(Vec::from_iter(parts), |(spans, indices, values)| {
+            let mut start = 0;
+            for span in spans {
+                let out = start..start + span.len();
+                indices[out.clone()].copy_from_slice(&given[span.clone()]);
+                self.values.read_column(0, span.start, &mut values[out]);
+                start += span.len();
+            }
+        })?;
+        Ok(Sparse {
+            columns: self.columns,
+            offsets,
+            indices: indices.into(),
+            values: values.into(),
+        })
     }
 }
 

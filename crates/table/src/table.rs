@@ -255,27 +255,23 @@ impl<'a> Table<'a> {
 
     /// A copy of the given rows, in the given order.
     ///
-    /// # Panics
+    /// # Errors
     ///
-    /// If a row does not exist.
-    pub fn take_rows(&self, rows: &[usize]) -> Table<'static> {
-        assert!(rows.iter().all(|&row| row < self.rows()), "a row is past {}", self.rows());
+    /// If a row does not exist, or the call is interrupted.
+    pub fn take_rows(&self, cpu: Cpu, rows: &[usize]) -> Result<Table<'static>> {
+        if let Some(row) = rows.iter().find(|&&row| row >= self.rows()) {
+            bail!("there is no row {row} among {}", self.rows());
+        }
+        let cpu = cpu.for_work(rows.len().saturating_mul(self.columns()));
         let storage = match &self.storage {
-            Storage::Dense(matrix) => {
-                let width = matrix.columns();
-                let mut values = vec![0f32; rows.len() * width];
-                for (&row, out) in rows.iter().zip(values.chunks_exact_mut(width.max(1))) {
-                    matrix.read_rows(row..row + 1, out);
-                }
-                Storage::Dense(Matrix::from(values).folded([rows.len(), width]))
-            }
+            Storage::Dense(matrix) => Storage::Dense(matrix.take_rows(cpu, rows)?),
             Storage::Frame { columns, .. } => {
-                let columns = columns.iter().map(|column| column.take_rows(rows)).collect();
+                let columns = cpu.map(columns, |column| column.take_rows(rows))?;
                 Storage::Frame { rows: rows.len(), columns }
             }
-            Storage::Sparse(sparse) => Storage::Sparse(sparse.take_rows(rows.iter().copied())),
+            Storage::Sparse(sparse) => Storage::Sparse(sparse.take_rows(cpu, rows)?),
         };
-        self.lend_meaning(storage)
+        Ok(self.lend_meaning(storage))
     }
 
     /// Takes the column called `name` out of the table.

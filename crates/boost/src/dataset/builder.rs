@@ -127,6 +127,12 @@ impl<'t> DatasetBuilder<'t> {
         })
     }
 
+    /// As [`build`](Self::build), where the table is already a `copy` that nobody else holds.
+    pub(super) fn build_of_copy(self, copy: Table<'static>) -> Result<Dataset> {
+        let schema = self.own_schema()?;
+        self.finish(schema, |_, _, _, _| Ok(Content::Values(Values::on_host(copy))))
+    }
+
     /// A dataset that keeps only bins, at most `max_bin` for each numeric column. It takes about
     /// a quarter of the memory, but serves only models whose thresholds are among its cuts.
     ///

@@ -206,13 +206,13 @@ impl Dataset {
     ///
     /// If a row does not exist, or none of them has weight.
     pub fn take_rows(&self, rows: &[usize]) -> Result<Self> {
-        if let Some(row) = rows.iter().find(|&&row| row >= self.rows) {
-            bail!("there is no row {row} among {}", self.rows);
-        }
-        let table = self.to_table()?.take_rows(rows);
+        let table = self.to_table()?.take_rows(Cpu::new(0)?, rows)?;
         let info = self.info.take_rows(self.rows, rows)?;
         let builder = Self::builder(&table).missing(self.schema.missing);
-        let taken = builder.info(info).build_binned_like(self)?;
+        let taken = match self.content {
+            Content::Values(_) => builder.info(info).build_of_copy(table.clone())?,
+            Content::Bins(_) => builder.info(info).build_binned_like(self)?,
+        };
         Ok(Self { feature_types: self.feature_types.clone(), ..taken })
     }
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::iter::repeat_n;
 
+use tensorwood_base::Cpu;
 use tensorwood_base::{ErrorKind, interrupt, knobs};
 use tensorwood_boost::{
     Booster, Condition, Dataset, Learner, Model, Node, Output, Params, PredictOptions, Split, Tree,
@@ -192,7 +193,8 @@ fn bits_are_the_same_for_any_level_threads_layout_and_order_of_trees() {
                 [knobs::patch("simd", simd).unwrap(), knobs::patch("threads", threads).unwrap()];
             assert_eq!(bits(&learner, &sample.table(is_sparse)), want, "seed {seed}, {simd}");
             for row in [0, 33, 69] {
-                let alone = bits(&learner, &sample.table(is_sparse).take_rows(&[row]));
+                let alone = sample.table(is_sparse).take_rows(Cpu::new(1).unwrap(), &[row]);
+                let alone = bits(&learner, &alone.unwrap());
                 assert_eq!(alone, want[row * alone.len()..][..alone.len()], "seed {seed}, {simd}");
             }
         }

@@ -34,6 +34,10 @@ fn encode(dtype: DType, value: i64) -> (Vec<u8>, f32) {
     }
 }
 
+fn taken(table: &Table, rows: &[usize]) -> Table<'static> {
+    table.take_rows(cpu(), rows).unwrap()
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
 
@@ -65,7 +69,7 @@ proptest! {
         let order = if big { ByteOrder::Big } else { ByteOrder::Little };
         let table = Table::from_matrix(Matrix::from_bytes(&bytes, at(0, 0), dtype, order, [rows, columns], strides).unwrap());
         prop_assert_eq!(own_values(&table), cells(&expected));
-        prop_assert_eq!(own_values(&table.take_rows(&Vec::from_iter(rows / 2..rows))), cells(&expected[rows / 2 * columns..]));
+        prop_assert_eq!(own_values(&taken(&table, &Vec::from_iter(rows / 2..rows))), cells(&expected[rows / 2 * columns..]));
         prop_assert_eq!(own_values(&table.into_owned(cpu()).unwrap()), cells(&expected));
     }
 
@@ -91,7 +95,7 @@ proptest! {
         prop_assert_eq!(&own_values(&table), &expected);
         prop_assert_eq!(&own_values(&table.clone().into_owned(cpu()).unwrap()), &expected);
         expected.reverse();
-        prop_assert_eq!(own_values(&table.take_rows(&Vec::from_iter((0..table.rows()).rev()))), expected);
+        prop_assert_eq!(own_values(&taken(&table, &Vec::from_iter((0..table.rows()).rev()))), expected);
     }
 
     #[test]
@@ -119,7 +123,7 @@ proptest! {
             Table::from_coo([12, 9], rows, columns, values).unwrap(),
         ] {
             prop_assert_eq!(own_values(&table), expected);
-            prop_assert_eq!(own_values(&table.take_rows(&[3, 4])), &expected[27..45]);
+            prop_assert_eq!(own_values(&taken(&table, &[3, 4])), &expected[27..45]);
             let dense = Schema { zeros: Zeros::AbsentIsZero, ..Schema::numbers(9) };
             prop_assert_eq!(seen(&dense, &table, Reading::default()).unwrap(), expected.map(|value| value.or(Some(0.0))));
             prop_assert_eq!(own_values(&table.into_owned(cpu()).unwrap()), expected);
