@@ -233,7 +233,7 @@ def test_slices_are_xgboosts(rounds):
     assert trees(ours[-1]) == trees(list(ours)[4])
 
 
-@pytest.mark.parametrize("rounds", [5, -6, slice(2, 6), slice(5, None)], ids=str)
+@pytest.mark.parametrize("rounds", [5, -6, slice(2, 6)], ids=str)
 def test_a_slice_stays_within_the_model(xy, rounds):
-    with pytest.raises(IndexError, match="rounds 0 to 4"):
+    with pytest.raises(IndexError, match="the model has"):
         fit(*xy)[rounds]

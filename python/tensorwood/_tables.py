@@ -31,7 +31,9 @@ def to_table(data: Any) -> Table | DeviceTable:
         return _from_pandas(data.to_frame() if data.ndim == 1 else data, named=data.ndim == 2)
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
         return _from_scipy(data)
-    if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
+    if (polars := sys.modules.get("polars")) and isinstance(data, polars.LazyFrame):
+        data = data.collect()
+    if polars and isinstance(data, polars.DataFrame):
         # polars exports these types in ways that Arrow's specification does not allow.
         odd = {
             kind

@@ -84,7 +84,7 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    """Cuts each hypothesis test to five fixed examples, since its own settings outrank a profile."""
+    """Cuts each hypothesis test to five fixed examples; its own settings outrank a profile."""
     for item in items:
         test = getattr(item.obj, "__func__", item.obj)
         if own := getattr(test, "_hypothesis_internal_use_settings", None):

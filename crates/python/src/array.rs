@@ -13,7 +13,7 @@ pub fn if_plain<'a>(object: &'a Bound<'_, PyAny>) -> Option<PyResult<Matrix<'a>>
     let array = object.cast_exact::<PyUntypedArray>().ok()?;
     let dtype = array.dtype();
     // SAFETY: `object` keeps the array alive for `'a`.
-    unsafe { borrow(array, number_type(dtype.kind(), dtype.itemsize())?, &dtype) }
+    unsafe { borrow(array, DType::of_numpy(dtype.kind(), dtype.itemsize())?, &dtype) }
 }
 
 /// Keeps alive the arrays that it lends out.
@@ -29,7 +29,7 @@ impl Lender {
     pub unsafe fn lend(&mut self, array: &Bound<'_, PyAny>) -> PyResult<Matrix<'static>> {
         let array = array.cast::<PyUntypedArray>()?;
         let dtype = array.dtype();
-        let kind = number_type(dtype.kind(), dtype.itemsize()).or_else(|| time_type(&dtype));
+        let kind = DType::of_numpy(dtype.kind(), dtype.itemsize()).or_else(|| time_type(&dtype));
         self.0.push(array.clone().unbind());
         // SAFETY: `self` now keeps the array alive, for as long as the caller uses the matrix.
         kind.and_then(|kind| unsafe { borrow(array, kind, &dtype) }).unwrap_or_else(|| {
@@ -63,25 +63,6 @@ unsafe fn borrow<'a>(
         Matrix::from_raw_parts(first, kind, order, shape, strides)
     };
     Some(matrix.map_err(exception))
-}
-
-/// The type with NumPy's letter for its kind, and this many bytes.
-pub fn number_type(letter: u8, size: usize) -> Option<DType> {
-    Some(match (letter, size) {
-        (b'b', 1) => DType::Bool,
-        (b'i', 1) => DType::I8,
-        (b'i', 2) => DType::I16,
-        (b'i', 4) => DType::I32,
-        (b'i', 8) => DType::I64,
-        (b'u', 1) => DType::U8,
-        (b'u', 2) => DType::U16,
-        (b'u', 4) => DType::U32,
-        (b'u', 8) => DType::U64,
-        (b'f', 2) => DType::F16,
-        (b'f', 4) => DType::F32,
-        (b'f', 8) => DType::F64,
-        _ => return None,
-    })
 }
 
 fn time_type(dtype: &Bound<'_, PyArrayDescr>) -> Option<DType> {

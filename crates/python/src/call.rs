@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyIndexError, PyRuntimeError};
 use pyo3::prelude::*;
 use tensorwood::{ErrorKind, Result, interrupt, warning};
 
@@ -61,6 +61,7 @@ pub fn exception(error: tensorwood::Error) -> PyErr {
     let message = error.to_string();
     match error.kind() {
         ErrorKind::Type => WrongTypeError::new_err(message),
+        ErrorKind::Index => PyIndexError::new_err(message),
         ErrorKind::Name => UnknownNameError::new_err(message),
         ErrorKind::Io(io::ErrorKind::NotFound) => MissingFileError::new_err(message),
         ErrorKind::Io(_) => FileError::new_err(message),

@@ -1,17 +1,19 @@
 //! The native base of `DMatrix`.
 
+use std::path::PathBuf;
+
 use numpy::{PyArray, PyArray1};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use tensorwood::boost::{self, Params};
-use tensorwood::table::{Kind, Reading, Schema, Table, View, Zeros};
-use tensorwood::{Result, bail, ensure, error};
+use tensorwood::boost::{self, DatasetBuilder, Params};
+use tensorwood::{Result, ensure, error};
 
-use crate::call;
-use crate::info::{self, Info};
-use crate::numbers::Numbers;
+use crate::batches::Batches;
+use crate::info::{self, Description, Info};
+use crate::schema::{Schema, feature_types};
 use crate::shared::Shared;
 use crate::table::{Rows, with_rows};
+use crate::{call, export};
 
 /// The native base of `DMatrix`. It is empty between `__new__` and `__init__`.
 #[pyclass(frozen, subclass, module = "tensorwood._native")]
@@ -64,53 +66,56 @@ impl Dataset {
         Self(Shared::default())
     }
 
-    /// `binning` is `max_bin` and the data whose bins to share, if only bins are to be kept.
-    #[expect(clippy::too_many_arguments, reason = "they are those of `DMatrix`")]
+    /// `data` may be [`Batches`], which have their own `info`. `binning` is `max_bin` and the data
+    /// whose bins to share, if only bins are to be kept.
     fn _build(
         &self,
         data: &Bound<'_, PyAny>,
         info: &Bound<'_, PyDict>,
         missing: Option<f32>,
-        names: Option<Vec<String>>,
-        types: Option<Vec<String>>,
         threads: usize,
         binning: Option<(Option<String>, Option<Py<Self>>)>,
     ) -> PyResult<()> {
-        let info = Info::read_all(info)?;
-        with_rows(data, |given| {
-            self.fill(data.py(), || {
-                let flags = types.map(|types| categorical(&types)).transpose()?;
-                let (mut on_host, mut on_device);
-                let (rows, builder) = match given {
-                    Rows::Host(table) => {
-                        on_host = names.into_iter().try_fold(table.clone(), Table::with_names)?;
-                        on_host = flags.into_iter().try_fold(on_host, Table::with_categorical)?;
-                        (table.rows(), boost::Dataset::builder(&on_host))
-                    }
-                    Rows::Device(table) => {
-                        on_device = table.clone();
-                        on_device.describe(names, flags.unwrap_or_default())?;
-                        (table.shape()[0], boost::Dataset::builder_on_device(&on_device))
-                    }
-                };
-                let builder = builder.missing(missing.unwrap_or(f32::NAN)).threads(threads);
-                let builder = info.into_iter().try_fold(builder, |to, info| info.give(to, rows))?;
-                let Some((max_bin, reference)) = &binning else { return builder.build() };
-                let mut params = Params::default();
-                params.set_all(max_bin.iter().map(|count| ("max_bin", count)))?;
-                let Some(reference) = reference else {
-                    return builder.build_binned(params.max_bin);
-                };
-                reference.get().read(|reference| {
-                    ensure!(
-                        max_bin.is_none()
-                            || reference.max_bin().is_none_or(|n| n == params.max_bin),
-                        "`max_bin` differs from that of `ref`, whose bins are used; leave it out"
-                    );
-                    builder.build_binned_like(reference)
-                })
+        let build = |builder: DatasetBuilder<'_>, annotations| {
+            let builder = builder.annotated(annotations);
+            let builder = builder.missing(missing.unwrap_or(f32::NAN)).threads(threads);
+            let Some((max_bin, reference)) = &binning else { return builder.build() };
+            let mut params = Params::default();
+            params.set_all(max_bin.iter().map(|count| ("max_bin", count)))?;
+            let max_bin = max_bin.is_some().then_some(params.max_bin);
+            match reference {
+                Some(like) => like.get().read(|like| builder.build_quantiles(max_bin, Some(like))),
+                None => builder.build_quantiles(max_bin, None),
+            }
+        };
+        if let Ok(batches) = data.cast::<Batches>().map(Bound::get) {
+            return self.fill(data.py(), || {
+                let (table, annotations) = batches.finish()?;
+                build(boost::Dataset::builder(&table), annotations)
+            });
+        }
+        let description = Description::read(data, info)?;
+        with_rows(data, |rows| {
+            self.fill(data.py(), || match rows {
+                Rows::Host(table) => {
+                    let (table, annotations) = description.apply(table)?;
+                    build(boost::Dataset::builder(&table), annotations)
+                }
+                Rows::Device(table) => {
+                    let annotations = description.annotations(table.shape()[0])?;
+                    let table = annotations.describe_device(table.clone())?;
+                    build(boost::Dataset::builder_on_device(&table), annotations)
+                }
             })
         })
+    }
+
+    fn _load(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        self.fill(py, || boost::Dataset::load(path))
+    }
+
+    fn _save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        call::long(py, || self.read(|data| data.save(path)))
     }
 
     fn _assign_rows(
@@ -133,8 +138,8 @@ impl Dataset {
         self.change(py, |data| data.restore_cuts(lossy))
     }
 
-    fn _schema(&self, py: Python<'_>) -> PyResult<crate::schema::Schema> {
-        self.get(py, |data| Ok(crate::schema::Schema(data.schema().clone())))
+    fn _schema(&self, py: Python<'_>) -> PyResult<Schema> {
+        self.get(py, |data| Ok(Schema(data.schema().clone())))
     }
 
     /// The number of rows.
@@ -145,6 +150,22 @@ impl Dataset {
     /// The number of columns.
     fn num_col(&self, py: Python<'_>) -> PyResult<usize> {
         self.get(py, |data| Ok(data.columns()))
+    }
+
+    /// The number of values that are not missing.
+    fn num_nonmissing(&self, py: Python<'_>) -> PyResult<usize> {
+        call::long(py, || self.read(boost::Dataset::count_present))
+    }
+
+    /// Where each column's cuts start, and the cuts: the edges of its bins, or the codes of its
+    /// categories. A plain `DMatrix` has them once a model has trained on it.
+    fn get_quantile_cut<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let (starts, cuts) = self.get(py, boost::Dataset::quantile_cuts)?;
+        (PyArray::from_vec(py, starts), PyArray::from_vec(py, cuts)).into_pyobject(py)
+    }
+
+    fn _compressed_rows<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        export::compressed_rows(py, call::long(py, || self.read(boost::Dataset::to_csr))?)
     }
 
     /// A copy of "label", "weight", "base_margin", "label_lower_bound", "label_upper_bound" or
@@ -185,80 +206,24 @@ impl Dataset {
         self.change(py, |data| data.set_names(names))
     }
 
-    /// "c" for each categorical column and "float" for each other, if any is categorical.
+    /// A word for each column, if they have any: "c" for categories, and otherwise "q", "float",
+    /// "int" or "i".
     #[getter]
-    fn feature_types(&self, py: Python<'_>) -> PyResult<Option<Vec<&'static str>>> {
-        self.get(py, |data| Ok(feature_types(data.schema())))
+    fn feature_types(&self, py: Python<'_>) -> PyResult<Option<Vec<String>>> {
+        self.get(py, |data| Ok(feature_types(data.schema(), data.feature_types().unwrap_or(&[]))))
     }
 
     #[setter]
     fn set_feature_types(&self, py: Python<'_>, types: Option<Vec<String>>) -> PyResult<()> {
-        self.change(py, |data| {
-            let flags = types.map_or(Ok(vec![false; data.columns()]), |types| categorical(&types));
-            data.set_categorical(flags?)
-        })
+        self.change(py, |data| data.set_feature_types(types))
     }
 
-    /// The values, each column's categories, the missing marker and `max_bin`, for pickling. The
-    /// values are an array, or the `indptr`, `indices` and `data` of a CSR matrix.
+    /// For pickling: the parts of [`export::values`], the missing marker and `max_bin`.
     fn _export<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let (table, missing, max_bin) = call::long(py, || {
             self.read(|data| Ok((data.to_table()?, data.schema().missing, data.max_bin())))
         })?;
-        let schema = call::brief(py, || Schema::of(&table, missing))?;
-        let schema = Schema { zeros: Zeros::AsGiven, ..schema };
-        let view = call::brief(py, || schema.view(&table, Reading::default()))?;
-        let names = |kind: &Kind| match kind {
-            Kind::Named(names) => match names.integers() {
-                Some(integers) => Ok(Some(PyArray::from_slice(py, integers).into_any())),
-                None => {
-                    Vec::from_iter(names.iter().map(|n| n.to_string())).into_pyobject(py).map(Some)
-                }
-            },
-            _ => Ok(None),
-        };
-        let categories = schema.kinds.iter().map(names).collect::<PyResult<Vec<_>>>()?;
-        (export_values(py, &view)?, categories, missing, max_bin).into_pyobject(py)
+        let (values, schema) = export::values(py, &table, missing)?;
+        (values, schema, missing, max_bin).into_pyobject(py)
     }
-}
-
-fn export_values<'py>(py: Python<'py>, view: &View<'_>) -> PyResult<Bound<'py, PyAny>> {
-    let (rows, columns) = (view.rows(), view.columns());
-    if !view.is_sparse() {
-        let mut values = vec![0.0; rows * columns];
-        view.read_rows(0..rows, &mut values);
-        return Numbers { values, columns }.into_array(py, true);
-    }
-    let (mut offsets, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
-    for row in 0..rows {
-        view.for_each_entry(row, |column, value| {
-            indices.push(column);
-            values.push(value);
-        });
-        offsets.push(values.len() as u64);
-    }
-    let arrays = (
-        PyArray::from_vec(py, offsets),
-        PyArray::from_vec(py, indices),
-        PyArray::from_vec(py, values),
-    );
-    Ok(((rows, columns), arrays).into_pyobject(py)?.into_any())
-}
-
-/// Which of XGBoost's `feature_types` are categorical.
-fn categorical(types: &[String]) -> Result<Vec<bool>> {
-    let flag = |word: &String| match word.as_str() {
-        "c" => Ok(true),
-        "q" | "float" | "int" | "i" => Ok(false),
-        _ => bail!(
-            "`feature_types` holds \"c\" for categories and \"q\" for numbers, not \"{word}\""
-        ),
-    };
-    types.iter().map(flag).collect()
-}
-
-/// XGBoost's `feature_types`, if any column is categorical.
-pub fn feature_types(schema: &Schema) -> Option<Vec<&'static str>> {
-    let word = |kind: &Kind| if kind.is_categorical() { "c" } else { "float" };
-    schema.kinds.iter().any(Kind::is_categorical).then(|| schema.kinds.iter().map(word).collect())
 }

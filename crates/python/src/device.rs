@@ -7,9 +7,9 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use tensorwood::boost;
+use tensorwood::table::DType;
 
-use crate::array::number_type;
-use crate::call::{self, Error};
+use crate::call;
 
 /// CUDA's legacy default stream, which every DLPack producer can order its work before.
 const LEGACY_STREAM: usize = 1;
@@ -71,25 +71,13 @@ impl DeviceTable {
     /// `owner` must keep the described memory allocated, and the stream must be live.
     unsafe fn borrow(owner: &Bound<'_, PyAny>, array: Description) -> PyResult<Self> {
         let Description { address, kind: (letter, size), shape, strides, stream } = array;
-        let dtype = number_type(letter, size).ok_or_else(|| {
+        let dtype = DType::of_numpy(letter, size).ok_or_else(|| {
             PyTypeError::new_err("an array on a GPU must hold real numbers or booleans")
         })?;
-        let size = size as isize;
-        let (rows_and_columns, strides) = match (&shape[..], strides.as_deref()) {
-            (&[rows], None) => ([rows, 1], [size; 2]),
-            (&[rows], Some(&[down])) => ([rows, 1], [down, size]),
-            (&[rows, columns], None) => ([rows, columns], [columns as isize * size, size]),
-            (&[rows, columns], Some(&[down, across])) => ([rows, columns], [down, across]),
-            _ => {
-                return Err(Error::new_err(format!(
-                    "a table has 1 or 2 dimensions, but this has the shape {shape:?}"
-                )));
-            }
-        };
         // SAFETY: the table is stored with its owner. As with NumPy's arrays, other threads must
         // not write to it during a call.
         let table = call::long(owner.py(), || unsafe {
-            boost::DeviceTable::from_raw(address, dtype, rows_and_columns, strides, stream)
+            boost::DeviceTable::from_interface(address, dtype, &shape, strides.as_deref(), stream)
         })?;
         Ok(Self { table, _owner: Some(owner.clone().unbind()), is_flat: shape.len() == 1 })
     }

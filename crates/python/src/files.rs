@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use numpy::PyArray;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 use tensorwood::table::files::{self, Request};
 use tensorwood::table::{self, Column};
-use tensorwood::{Cpu, Result, error, file};
+use tensorwood::{Cpu, boost, file};
 
 use crate::call;
 use crate::table::Table;
@@ -16,39 +18,28 @@ pub fn replace_file(py: Python<'_>, path: PathBuf, bytes: &[u8]) -> PyResult<()>
     call::long(py, || file::replace(&path, |out| out.write_all(bytes)))
 }
 
-/// A file's features, labels and weights. `label` and `weight` name columns, and `label_column`
-/// counts them from 0.
+/// Whether `save_binary` wrote the file.
 #[pyfunction]
-pub fn read_file(
-    py: Python<'_>,
-    path: PathBuf,
-    label: Option<&str>,
-    weight: Option<&str>,
-    label_column: Option<usize>,
-    threads: usize,
-) -> PyResult<(Table, Option<Table>, Option<Table>)> {
-    call::long(py, || {
-        let request = Request { label, weights: weight, ..Request::default() };
-        let mut data = files::read(&path, &request, Cpu::new(threads)?)?;
-        if let Some(position) = label_column {
-            data.label = Some(remove_at(&mut data.table, position)?);
-        }
-        let alone = |column| table::Table::from_columns(vec![column]).map(Table::from);
-        let weights = data.weights.map(Column::new);
-        Ok((data.table.into(), data.label.map(alone).transpose()?, weights.map(alone).transpose()?))
-    })
+pub fn is_saved_matrix(path: PathBuf) -> bool {
+    boost::Dataset::is_saved(path)
 }
 
-fn remove_at(table: &mut table::Table<'static>, position: usize) -> Result<Column<'static>> {
-    let (columns, has_names) = (table.columns(), table.names().is_some());
-    if !has_names {
-        table.set_names(Some((0..columns).map(|i| i.to_string()).collect()))?;
+/// A file's features, and its "label", "weight" and "qid". `label` and `weight` name columns.
+#[pyfunction]
+pub fn read_file<'py>(
+    py: Python<'py>,
+    uri: PathBuf,
+    label: Option<&str>,
+    weight: Option<&str>,
+    threads: usize,
+) -> PyResult<(Table, Bound<'py, PyDict>)> {
+    let request = Request { label, weights: weight, ..Request::default() };
+    let data = call::long(py, || files::read_uri(&uri, &request, Cpu::new(threads)?))?;
+    let alone = |column| table::Table::from_columns(vec![column]).map(Table::from);
+    let info = PyDict::new(py);
+    for (name, column) in [("label", data.label), ("weight", data.weights.map(Column::new))] {
+        info.set_item(name, column.map(alone).transpose().map_err(call::exception)?)?;
     }
-    let name = table.names().and_then(|names| names.get(position)).cloned();
-    let absent = || error!("`label_column` is {position}, but the file has {columns} columns");
-    let column = table.remove_column(&name.ok_or_else(absent)?)?;
-    if !has_names {
-        table.set_names(None)?;
-    }
-    Ok(column)
+    info.set_item("qid", data.queries.map(|ids| PyArray::from_vec(py, ids)))?;
+    Ok((data.table.into(), info))
 }

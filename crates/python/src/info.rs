@@ -1,15 +1,17 @@
-//! What comes with a table: labels, weights, margins and query groups.
+//! What comes with a table: labels, weights, margins, query groups, names and types.
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use tensorwood::boost::{Dataset, DatasetBuilder, Field};
+use tensorwood::boost::{Annotations, Dataset, Field};
+use tensorwood::table::{self, Column, DType, Table};
 use tensorwood::{Result, ensure, error};
 
 use crate::call;
 use crate::numbers::Numbers;
+use crate::schema::Schema;
 
-/// One such thing, copied out of Python. Empty, it stands for none.
+/// A field or the query groups, copied out of Python. Empty, it stands for none.
 pub enum Info {
     Field(Field, Numbers),
     GroupSizes(Vec<u32>),
@@ -32,18 +34,15 @@ impl Info {
         sizes.map(Self::GroupSizes).map_err(too_large)
     }
 
-    /// The entries that are not `None`.
-    pub fn read_all(given: &Bound<'_, PyDict>) -> PyResult<Vec<Self>> {
-        let present = given.iter().filter(|(_, values)| !values.is_none());
-        present.map(|(name, values)| Self::read(name.extract()?, &values)).collect()
-    }
-
-    pub fn give(self, builder: DatasetBuilder<'_>, rows: usize) -> Result<DatasetBuilder<'_>> {
-        Ok(match self {
-            Self::Field(field, numbers) => builder.field(field, flat(field, numbers, rows)?),
-            Self::GroupSizes(sizes) => builder.groups(sizes),
-            Self::Queries(qid) => builder.qid(qid),
-        })
+    fn add_to(self, annotations: &mut Annotations, rows: usize) -> Result<()> {
+        match self {
+            Self::Field(field, numbers) => {
+                annotations.set_field(field, Some(flat(field, numbers, rows)?));
+            }
+            Self::GroupSizes(sizes) => annotations.groups = Some(sizes),
+            Self::Queries(qid) => annotations.qid = Some(qid),
+        }
+        Ok(())
     }
 
     pub fn set(self, data: &mut Dataset) -> Result<()> {
@@ -56,6 +55,72 @@ impl Info {
             Self::Queries(qid) if qid.is_empty() => data.set_groups(None),
             Self::Queries(qid) => data.set_qid(&qid),
         }
+    }
+}
+
+/// All the arguments of `set_info` that came with a table.
+#[derive(Default)]
+pub struct Description {
+    info: Vec<Info>,
+    names: Option<Vec<String>>,
+    types: Option<Vec<String>>,
+    /// The columns whose codes the table's categories are to have.
+    codes: Option<table::Schema>,
+    /// XGBoost notes the types of a frame's columns, but not of a file's.
+    infers_types: bool,
+}
+
+impl Description {
+    pub fn read(data: &Bound<'_, PyAny>, given: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let infers_types = !data.is_instance_of::<crate::table::Table>();
+        let mut all = Self { infers_types, ..Self::default() };
+        for (name, value) in given {
+            match (name.extract()?, value.cast::<Schema>()) {
+                ("feature_names", _) => all.names = value.extract()?,
+                ("feature_types", Ok(schema)) => all.codes = Some(schema.get().0.clone()),
+                ("feature_types", _) => all.types = value.extract()?,
+                (name, _) => all.info.push(Info::read(name, &value)?),
+            }
+        }
+        Ok(all)
+    }
+
+    /// What it says of a table with this many rows.
+    pub fn annotations(self, rows: usize) -> Result<Annotations> {
+        let mut annotations =
+            Annotations { names: self.names, types: self.types, ..Annotations::default() };
+        self.info.into_iter().try_for_each(|info| info.add_to(&mut annotations, rows))?;
+        Ok(annotations)
+    }
+
+    /// The table as described, and what goes with it.
+    pub fn apply<'t>(mut self, table: &Table<'t>) -> Result<(Table<'t>, Annotations)> {
+        let codes = self.codes.take().filter(|codes| !codes.kinds.is_empty());
+        let infers_types = self.infers_types && self.types.is_none() && table.names().is_some();
+        let mut annotations = self.annotations(table.rows())?;
+        let mut table = annotations.describe(table.clone())?;
+        if let Some(codes) = codes {
+            ensure!(
+                codes.names.as_deref().zip(table.names()).is_none_or(|(a, b)| a == b),
+                "the categories in `feature_types` are those of other columns, or in another order"
+            );
+            table = table.recoded(&codes.kinds)?;
+        }
+        if infers_types {
+            let word = |at| table.column(at).map(|column| type_word(&column).to_owned());
+            annotations.types = (0..table.columns()).map(word).collect();
+        }
+        Ok((table, annotations))
+    }
+}
+
+/// XGBoost's word for what a frame's column holds.
+fn type_word(column: &Column<'_>) -> &'static str {
+    match column.dtype() {
+        _ if column.categories().is_some() => "c",
+        DType::Bool => "i",
+        dtype if dtype.is_integer() => "int",
+        _ => "float",
     }
 }
 

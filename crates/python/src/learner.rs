@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict, PyTuple};
-use tensorwood::boost::{self, Classes, Format, Model, Params, Prediction};
+use tensorwood::boost::{self, Classes, Derivatives, Format, Model, Params, Prediction};
 use tensorwood::{Cpu, Result, bail, error, warning};
 
 use crate::call;
-use crate::dataset::{Dataset, feature_types};
+use crate::dataset::Dataset;
 use crate::numbers::Numbers;
 use crate::predict::{self, Request};
-use crate::schema::Schema;
+use crate::schema::{Schema, feature_types};
 use crate::shared::Shared;
 
 /// The native base of `Booster`.
@@ -30,6 +30,10 @@ enum ClassList {
 
 fn model(learner: &boost::Learner) -> Result<&Model> {
     learner.model().ok_or_else(|| error!("there is no model yet; train or load one"))
+}
+
+fn derivatives((grad, hess): &(Numbers, Numbers), rows: usize) -> Result<Derivatives<'_>> {
+    Ok(Derivatives { gradients: grad.for_rows(rows)?, hessians: hess.for_rows(rows)? })
 }
 
 impl Learner {
@@ -96,8 +100,9 @@ impl Learner {
         })
     }
 
-    fn _assign_rounds(&self, py: Python<'_>, other: &Self, rounds: Vec<usize>) -> PyResult<()> {
-        let part = other.0.with(py, |learner| learner.slice(rounds))?;
+    /// `rounds` is a start, a stop and a step.
+    fn _assign_rounds(&self, py: Python<'_>, other: &Self, rounds: [i64; 3]) -> PyResult<()> {
+        let part = other.0.with(py, |learner| learner.slice_by(rounds[0], rounds[1], rounds[2]))?;
         self.0.change(py, |learner| {
             *learner = part;
             Ok(())
@@ -110,6 +115,20 @@ impl Learner {
 
     fn _load_bytes(&self, py: Python<'_>, bytes: &[u8]) -> PyResult<()> {
         self.replace(py, || boost::Learner::from_bytes(bytes))
+    }
+
+    fn _load_snapshot(&self, py: Python<'_>, bytes: &[u8]) -> PyResult<()> {
+        self.replace(py, || boost::Learner::from_snapshot(bytes))
+    }
+
+    /// Every parameter, as JSON in XGBoost's layout.
+    fn save_config(&self, py: Python<'_>) -> PyResult<String> {
+        self.0.get(py, boost::Learner::config)
+    }
+
+    /// Takes the parameters in the text of `save_config`, which may be XGBoost's.
+    fn load_config(&self, py: Python<'_>, config: &str) -> PyResult<()> {
+        self.0.change(py, |learner| learner.load_config(config))
     }
 
     fn _save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
@@ -203,10 +222,17 @@ impl Learner {
         self.0.change(py, |learner| learner.set_names(names))
     }
 
-    /// "c" for each categorical column and "float" for each other, if any is categorical.
+    /// As the training data's `feature_types`. Setting them changes only dumps.
     #[getter]
-    fn feature_types(&self, py: Python<'_>) -> PyResult<Option<Vec<&'static str>>> {
-        self.0.get(py, |learner| feature_types(&learner.model()?.schema))
+    fn feature_types(&self, py: Python<'_>) -> PyResult<Option<Vec<String>>> {
+        self.0.get(py, |learner| {
+            learner.model().and_then(|model| feature_types(&model.schema, &model.feature_types))
+        })
+    }
+
+    #[setter]
+    fn set_feature_types(&self, py: Python<'_>, types: Option<Vec<String>>) -> PyResult<()> {
+        self.0.change(py, |learner| learner.set_feature_types(types))
     }
 
     /// The number of columns, or 0 if there is no model yet.
@@ -239,14 +265,11 @@ impl Learner {
     /// Starts a model for `data`, unless there is one.
     fn _prepare(&self, py: Python<'_>, data: &Dataset, custom_objective: bool) -> PyResult<()> {
         self.change_with(py, data, |learner, data| {
-            if !custom_objective || learner.model().is_some() {
-                return learner.prepare(data);
+            if custom_objective {
+                learner.prepare_for_custom_loss(data)
+            } else {
+                learner.prepare(data)
             }
-            // The labels tell nothing of the best intercept for a loss that is not known.
-            let params = learner.params().clone();
-            learner.set_params(Params { boost_from_average: false, ..params.clone() })?;
-            let prepared = learner.prepare(data);
-            learner.set_params(params).and(prepared)
         })
     }
 
@@ -266,11 +289,10 @@ impl Learner {
         };
         let (for_leaves, for_splits) = (read(for_leaves)?, for_splits.map(read).transpose()?);
         self.change_with(data.py(), data.get(), |learner, data| {
-            let rows = data.rows();
-            let (grad, hess) = (for_leaves.0.for_rows(rows)?, for_leaves.1.for_rows(rows)?);
+            let leaves = derivatives(&for_leaves, data.rows())?;
             match &for_splits {
-                None => learner.boost(data, grad, hess),
-                Some(_) => bail!("reduced split gradients are not supported"),
+                Some(pair) => learner.boost_reduced(data, derivatives(pair, data.rows())?, leaves),
+                None => learner.boost(data, leaves.gradients, leaves.hessians),
             }
         })
     }

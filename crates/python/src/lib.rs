@@ -2,9 +2,11 @@
 
 mod array;
 mod arrow;
+mod batches;
 mod call;
 mod dataset;
 mod device;
+mod export;
 mod files;
 mod info;
 mod inspect;
@@ -27,11 +29,13 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use crate::batches::Batches;
+    #[pymodule_export]
     use crate::dataset::Dataset;
     #[pymodule_export]
     use crate::device::{DeviceTable, compile_kernels};
     #[pymodule_export]
-    use crate::files::{read_file, replace_file};
+    use crate::files::{is_saved_matrix, read_file, replace_file};
     #[pymodule_export]
     use crate::inspect::{
         base_score, dump, feature_scores, importance_shares, linear_weights, node_table,
@@ -59,7 +63,8 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         module.add("IS_DEBUG_BUILD", cfg!(debug_assertions))?;
-        module.add("XGBOOST_VERSION", "3.4.1")?;
+        let [major, minor, patch] = tensorwood::boost::XGBOOST_VERSION;
+        module.add("XGBOOST_VERSION", format!("{major}.{minor}.{patch}"))?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

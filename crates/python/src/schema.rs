@@ -16,7 +16,7 @@ impl Schema {
     }
 
     /// For each column, an array of integers or a list of strings if it has named categories.
-    pub fn categories<'py>(&self, py: Python<'py>) -> PyResult<Vec<Option<Bound<'py, PyAny>>>> {
+    fn categories<'py>(&self, py: Python<'py>) -> PyResult<Vec<Option<Bound<'py, PyAny>>>> {
         let names = |column| {
             let Kind::Named(names) = self.0.kind(column) else { return Ok(None) };
             Ok(Some(match names.integers() {
@@ -26,4 +26,13 @@ impl Schema {
         };
         (0..self.0.columns).map(names).collect()
     }
+}
+
+/// XGBoost's `feature_types`: those `given`, or else all that it takes to mark any categories.
+pub fn feature_types(schema: &table::Schema, given: &[String]) -> Option<Vec<String>> {
+    if !given.is_empty() {
+        return Some(given.to_vec());
+    }
+    let word = |kind: &Kind| if kind.is_categorical() { "c" } else { "float" }.to_owned();
+    schema.kinds.iter().any(Kind::is_categorical).then(|| schema.kinds.iter().map(word).collect())
 }

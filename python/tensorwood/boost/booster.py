@@ -220,7 +220,7 @@ class Booster(Inspection):
     def __getitem__(self, rounds: int | slice | EllipsisType) -> "Booster":
         """A new model of one round or of a slice of them, with the same intercept."""
         part = Booster()
-        part._assign_rounds(self, list(_chosen_rounds(rounds, self.num_boosted_rounds())))
+        part._assign_rounds(self, _start_stop_step(rounds, self.num_boosted_rounds()))
         return part
 
     def __iter__(self) -> Iterator["Booster"]:
@@ -236,7 +236,10 @@ class Booster(Inspection):
         own = {name: value for name, value in vars(self).items() if name not in _TRANSIENT}
         return model, self._params(), self.attributes(), own
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: tuple[Any, ...] | dict[str, Any]) -> None:
+        if isinstance(state, dict):  # XGBoost pickled it, and `install_as` has sent it here.
+            self._load_snapshot(bytes(state["handle"]))
+            return
         model, params, attributes, own = state
         if model is not None:
             self.load_model(model)
@@ -276,25 +279,20 @@ class Booster(Inspection):
         return value
 
 
-def _chosen_rounds(index: Any, count: int) -> range:
+def _start_stop_step(index: Any, count: int) -> tuple[int, int, int]:
+    """As in `iteration_range`, a stop of 0 stands for the end."""
     if isinstance(index, tuple):
         raise Error("a model has one dimension to slice, its rounds")
     if index is ...:
-        return range(count)
+        return 0, 0, 1
     if not isinstance(index, slice):
         if not -count <= operator.index(index) < count:
             raise IndexError(f"the model has rounds 0 to {count - 1}, unlike {index}")
-        return range(count)[index:][:1]
+        return index % count, index % count + 1, 1
     start, stop = (0 if end in (None, ...) else end for end in (index.start, index.stop))
-    step = 1 if index.step is None else index.step
-    if start < 0 or step < 1 or (index.stop not in (None, ...) and stop < start):
-        raise Error(f"Invalid {index}: it needs a start >= 0, a later stop and a step >= 1")
-    if start == stop != 0:
-        raise Error(f"Empty slice {index}: a model needs a round")
-    if start >= count or stop > count:
-        raise IndexError(f"the model has rounds 0 to {count - 1}, unlike {index}")
-    # As in `iteration_range`, an end of 0 stands for the last.
-    return range(start, stop or count, step)
+    if index.stop not in (None, ...) and stop < start:
+        raise Error(f"Invalid {index}: it ends before it starts")
+    return start, stop, 1 if index.step is None else index.step
 
 
 def booster_of(model: Any) -> Booster:

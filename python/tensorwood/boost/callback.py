@@ -200,15 +200,10 @@ class TrainingCheckPoint(TrainingCallback):
         self._stem = os.path.join(os.path.expanduser(directory), name)
         self._as_pickle = as_pickle
         self._interval = interval
-        self._earlier_rounds = 0
-
-    def before_training(self, model: Booster) -> Booster:
-        self._earlier_rounds = model.num_boosted_rounds()
-        return model
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         if epoch > 0 and epoch % self._interval == 0:
-            path = f"{self._stem}_{self._earlier_rounds + epoch}"
+            path = f"{self._stem}_{model.num_boosted_rounds() - 1}"
             if self._as_pickle:
                 _native.replace_file(f"{path}.pkl", pickle.dumps(model))
             else:

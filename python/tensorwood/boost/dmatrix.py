@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from .. import _native
 from .._errors import Error
 from ._signatures import allow_positional
+from .batches import DataIter, read_batches
 from .categories import Categories
 from .config import get_config
 
 Floats = NDArray[np.float32]
+FeatureTypes = Sequence[str] | Categories
 FilePath = str | os.PathLike[str]
 
 _FIELDS = (
@@ -27,14 +29,19 @@ _FIELDS = (
 
 
 class DMatrix(_native.Dataset):
-    """A copy of a table, with its labels, weights and base margins.
+    """A copy of a table, with its labels, weights and the like.
 
     Args:
-        data: An array, a list of rows, a data frame, an Arrow table, a SciPy sparse matrix or the
-            path of a file.
+        data: An array, a list of rows, a data frame, an Arrow table, a SciPy sparse matrix, a
+            `DataIter` or the path of a file.
         label: A value for each row. For a file it may name a column, and so may `weight`.
         missing: A value that means missing, as NaN, None and nulls always do.
-        feature_types: "c" for each column of category codes, and "q" for each of numbers.
+        feature_types: "c" for each column of category codes, and "q" for each of numbers; or
+            the `Categories` whose codes a frame's are to have.
+        group: The sizes of the query groups. Weights are then one for each group.
+        qid: In place of `group`, a sorted id for each row.
+        label_lower_bound, label_upper_bound: The interval in which each row's event happened.
+        feature_weights: How likely sampling is to pick each column.
         enable_categorical: If false, categorical and string columns are refused.
         silent: Changes nothing, since nothing is printed.
     """
@@ -55,7 +62,7 @@ class DMatrix(_native.Dataset):
         missing: float | None = None,
         silent: bool = False,
         feature_names: Sequence[str] | None = None,
-        feature_types: Sequence[str] | None = None,
+        feature_types: FeatureTypes | None = None,
         nthread: int | None = None,
         group: Any = None,
         qid: Any = None,
@@ -68,26 +75,31 @@ class DMatrix(_native.Dataset):
         if data_split_mode:
             raise Error("Column-wise data split has been removed; leave out `data_split_mode`")
         threads = max(nthread or 0, 0) or get_config()["nthread"]
-        if isinstance(data, str | os.PathLike):
-            data, label, weight = _read_file(os.path.expanduser(data), label, weight, threads)
-        self._build(
-            data,
-            _info(
-                label=label,
-                weight=weight,
-                base_margin=base_margin,
-                group=group,
-                qid=qid,
-                label_lower_bound=label_lower_bound,
-                label_upper_bound=label_upper_bound,
-                feature_weights=feature_weights,
-            ),
-            missing=missing,
-            names=None if feature_names is None else list(feature_names),
-            types=None if feature_types is None else list(feature_types),
-            threads=threads,
-            binning=self.__dict__.pop("_binning", None),
-        )
+        binning = self.__dict__.pop("_binning", None)
+        info = {
+            "label": label,
+            "weight": weight,
+            "base_margin": base_margin,
+            "group": group,
+            "qid": qid,
+            "label_lower_bound": label_lower_bound,
+            "label_upper_bound": label_upper_bound,
+            "feature_names": feature_names,
+            "feature_types": feature_types,
+            "feature_weights": feature_weights,
+        }
+        path = os.path.expanduser(data) if isinstance(data, str | os.PathLike) else None
+        if path is not None and _native.is_saved_matrix(path):
+            if binning or not (missing is None or np.isnan(missing)):
+                raise Error(f"{path} is a saved DMatrix; open it as one, and without `missing`")
+            self._load(path)
+            self._set_all(info)
+        else:
+            if path is not None:
+                data, info = _read_file(path, info, threads)
+            elif isinstance(data, DataIter):
+                data, info = _read_all(data, info), {}
+            self._build(data, _given(info), missing, threads, binning)
         if not enable_categorical and "c" in (self.feature_types or ()):
             raise Error("the data has categorical columns; set `enable_categorical` to True")
 
@@ -107,22 +119,14 @@ class DMatrix(_native.Dataset):
         feature_weights: Any = None,
     ) -> None:
         """Replaces whatever is given."""
-        info = _info(
-            label=label,
-            weight=weight,
-            base_margin=base_margin,
-            group=group,
-            qid=qid,
-            label_lower_bound=label_lower_bound,
-            label_upper_bound=label_upper_bound,
-            feature_weights=feature_weights,
-        )
-        for field, values in info.items():
-            self._set_info(field, values)
-        if feature_names is not None:
-            self.feature_names = list(feature_names)
-        if feature_types is not None:
-            self.feature_types = list(feature_types)
+        self._set_all({name: value for name, value in locals().items() if name != "self"})
+
+    def _set_all(self, info: dict[str, Any]) -> None:
+        for name, values in _given(info).items():
+            if name in ("feature_names", "feature_types"):
+                setattr(self, name, values)
+            else:
+                self._set_info(name, values)
 
     def set_float_info(self, field: str, data: Any) -> None:
         """Replaces a field, named as in `set_info`. An empty list removes it."""
@@ -162,6 +166,18 @@ class DMatrix(_native.Dataset):
         """A copy of the base margins, empty if there are none."""
         return self.get_float_info("base_margin")
 
+    def get_data(self) -> Any:
+        """The values that are not missing, as a SciPy CSR matrix. Categories are their codes, and
+        a `QuantileDMatrix` gives the lowest value of each bin.
+        """
+        from scipy.sparse import csr_matrix
+
+        return csr_matrix(self._compressed_rows()[::-1], (self.num_row(), self.num_col()))
+
+    def save_binary(self, fname: FilePath, silent: bool = True) -> None:
+        """Replaces a file atomically with one that `DMatrix(fname)` opens, but XGBoost does not."""
+        self._save(os.path.expanduser(fname))
+
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
         """The categories of the columns."""
         return Categories(self._schema(), export_to_arrow)
@@ -182,15 +198,16 @@ class DMatrix(_native.Dataset):
         info["group"] = self.get_group()
         info = {field: values for field, values in info.items() if values.size}
         info |= {"feature_names": self.feature_names, "feature_types": self.feature_types}
-        return *self._export(), self._lossy_cuts, info
+        values, schema, missing, max_bin = self._export()
+        return values, self.num_col(), schema.categories(), missing, max_bin, self._lossy_cuts, info
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        values, categories, missing, max_bin, lossy_cuts, info = state
+        values, width, categories, missing, max_bin, lossy_cuts, info = state
         if max_bin is not None:
             self._binning = (str(max_bin), None)
         if isinstance(values, tuple):
-            values = _native.Table.from_sparse("csr", values[0], *values[1])
-        elif categories:
+            values = _native.Table.from_sparse("csr", (len(values[0]) - 1, width), *values)
+        elif any(names is not None for names in categories):
             columns = [
                 column if names is None else (column, _native.Categories(names))
                 for column, names in zip(values.T, categories, strict=True)
@@ -200,28 +217,29 @@ class DMatrix(_native.Dataset):
         self._restore_cuts(lossy_cuts)
 
 
-def _info(**given: Any) -> dict[str, Any]:
-    info = {name: values for name, values in given.items() if values is not None}
-    if "group" in info and "qid" in info:
+def _given(info: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `set_info` that are not None, as Rust takes them."""
+    given = {name: values for name, values in info.items() if values is not None}
+    if "group" in given and "qid" in given:
         raise Error("`group` and `qid` say the same thing; give only one of them")
-    return info
+    for name in given.keys() & {"feature_names", "feature_types"}:
+        words = given[name]
+        given[name] = words._schema if isinstance(words, Categories) else list(words)
+    return given
 
 
-def _read_file(path: str, label: Any, weight: Any, threads: int) -> tuple[Any, Any, Any]:
-    """Reads a path, which may end in XGBoost's options, as in `?format=csv&label_column=0`."""
-    label_column = None
-    if "?" in path and not os.path.exists(path):
-        path, _, query = path.rpartition("?")
-        for option in query.split("&"):
-            name, _, value = option.partition("=")
-            if name == "label_column" and value.isdecimal() and label is None:
-                label_column = int(value)
-            elif name != "format" or value not in ("csv", "libsvm"):  # The contents tell which.
-                raise Error(f"cannot use the option `{option}` in the path of {path}; leave it out")
-    label_name, weight_name = (v if isinstance(v, str) else None for v in (label, weight))
-    table, labels, weights = _native.read_file(path, label_name, weight_name, label_column, threads)
-    return (
-        table,
-        labels if label is None or label_name else label,
-        weights if weight is None or weight_name else weight,
-    )
+def _read_all(source: DataIter, info: dict[str, Any]) -> _native.Batches:
+    if beside := list(_given(info)):
+        raise Error(f"with a DataIter, {beside} must be specified as batch arguments instead")
+    batches = _native.Batches()
+    read_batches(source, lambda *, data, **info: batches.push(data, _given(info)))
+    return batches
+
+
+def _read_file(uri: str, info: dict[str, Any], threads: int) -> tuple[Any, dict[str, Any]]:
+    """A file's table, and `info` with what the file has for the rest."""
+    columns = {name: info[name] for name in ("label", "weight") if isinstance(info[name], str)}
+    table, own = _native.read_file(uri, columns.get("label"), columns.get("weight"), threads)
+    if info["group"] is not None:
+        del own["qid"]
+    return table, info | {name: own[name] for name in own if info[name] is None or name in columns}

@@ -6,7 +6,7 @@ from typing import Any
 
 from ._signatures import allow_positional
 from .batches import DataIter
-from .dmatrix import DMatrix
+from .dmatrix import DMatrix, FeatureTypes
 
 
 class QuantileDMatrix(DMatrix):
@@ -31,7 +31,7 @@ class QuantileDMatrix(DMatrix):
         missing: float | None = None,
         silent: bool = False,
         feature_names: Sequence[str] | None = None,
-        feature_types: Sequence[str] | None = None,
+        feature_types: FeatureTypes | None = None,
         nthread: int | None = None,
         max_bin: int | None = None,
         ref: DMatrix | None = None,
