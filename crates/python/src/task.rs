@@ -24,7 +24,7 @@ impl Task {
             objective if objective.has_classes() => Self::TwoClasses,
             // Its labels may be proportions, but its margins are log-odds all the same.
             Objective::RegLogistic => Self::TwoClasses,
-            objective if objective.name().starts_with("rank:") => Self::Ranks,
+            objective if objective.is_ranking() => Self::Ranks,
             _ => Self::Numbers,
         })
     }
