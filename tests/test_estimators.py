@@ -22,21 +22,11 @@ import tensorwood.boost as xgb
 SMALL = {"n_estimators": 5, "max_depth": 3, "min_child_weight": 8}
 
 
-DEPARTURES = {
-    "check_complex_data": "wants scikit-learn's own wording",
-    "check_estimators_empty_data_messages": "wants scikit-learn's own wording",
-    "check_fit2d_predict1d": "wants scikit-learn's own wording",
-    "check_n_features_in_after_fitting": "wants scikit-learn's own wording",
-    "check_fit1d": "one dimension is one column, as in XGBoost",
-    "check_regressor_multioutput": "predictions are float32, as in XGBoost",
-    "check_supervised_y_2d": "a column of labels needs no warning",
-}
-
-
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("estimator", [xgb.XGBRegressor, xgb.XGBClassifier])
-def test_the_checks_of_scikit_learn(estimator):
-    check_estimator(estimator(n_estimators=20), expected_failed_checks=DEPARTURES)
+@pytest.mark.parametrize("name", ["Regressor", "Classifier", "RFRegressor", "RFClassifier"])
+def test_the_checks_of_scikit_learn(name):
+    # As for scikit-learn's own forests, weights equal repeated rows only if rows are not sampled.
+    check_estimator(getattr(xgb, f"XGB{name}")(n_estimators=20, subsample=1))
 
 
 @pytest.mark.skipif(xgboost.__version__ != "3.4.1", reason="signatures differ between versions")
@@ -54,6 +44,25 @@ def test_the_checks_of_scikit_learn(estimator):
         "XGBClassifier.predict_proba",
         "XGBRegressor.predict",
         "callback.EarlyStopping",
+        "callback.TrainingCheckPoint",
+        "callback.CallbackContainer",
+        "cv",
+        "DataIter",
+        "DMatrix.set_info",
+        "DMatrix.slice",
+        "DMatrix.save_binary",
+        "ExtMemQuantileDMatrix",
+        "Booster.dump_model",
+        "Booster.get_dump",
+        "Booster.get_split_value_histogram",
+        "XGBModel.apply",
+        "XGBRanker",
+        "XGBRanker.fit",
+        "XGBRFClassifier",
+        "interpret.shap_values",
+        "plot_importance",
+        "plot_tree",
+        "to_graphviz",
     ],
 )
 def test_signatures(path):
@@ -216,3 +225,78 @@ def test_what_an_estimator_knows_before_and_after_fitting():
     with pytest.raises(TypeError, match="XGBClassifier"):
         model.load_model(xgb.XGBClassifier(**SMALL).fit(x, y > 0).get_booster().save_raw())
     same(model.predict(x), want)
+
+
+@pytest.mark.parametrize("task", ["squared", "softprob"])
+def test_a_linear_model_has_coefficients(task):
+    x, y = coarse(task)
+    kind = "XGBRegressor" if task == "squared" else "XGBClassifier"
+    options = {"booster": "gblinear", "updater": "coord_descent", "base_score": 0}
+    ours, theirs = (getattr(lib, kind)(**options).fit(x, y) for lib in (xgb, xgboost))
+    close(x @ ours.coef_.T + ours.intercept_, theirs.predict(x, output_margin=True), 1e-3)
+    close(ours.intercept_, theirs.intercept_, 1e-3)
+    assert ours.feature_importances_.shape == theirs.feature_importances_.shape
+
+
+def test_a_linear_model_predicts_after_early_stopping(xy):
+    x, y = xy
+    model = xgb.XGBRegressor(booster="gblinear", early_stopping_rounds=2)
+    model.fit(x, y, eval_set=[(x, -y)], verbose=False)
+    assert model.best_iteration == 0
+    same(model.predict(x), model.get_booster().inplace_predict(x))
+
+
+def test_trees_have_leaves_and_an_intercept_but_no_coefficients():
+    x, y = coarse()
+    ours, theirs = (lib.XGBRegressor(**SMALL).fit(x, y) for lib in (xgb, xgboost))
+    same(ours.apply(x, (0, 3)), theirs.apply(x, (0, 3)))
+    close(ours.intercept_, np.ravel(theirs.intercept_))
+    assert not hasattr(ours, "coef_")
+
+
+@pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])
+def test_several_targets_match_xgboost(strategy):
+    x, y = coarse()
+    y = np.c_[y, x[:, 4] - y]
+    options = SMALL | {"multi_strategy": strategy, "base_score": 0}
+    ours, theirs = (lib.XGBRegressor(**options).fit(x, y) for lib in (xgb, xgboost))
+    close(ours.predict(x), theirs.predict(x), 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+@pytest.mark.parametrize("kind", ["XGBRFRegressor", "XGBRFClassifier"])
+def test_a_forest_is_one_round_that_scores_as_xgboosts(kind):
+    x, y = coarse("squared" if "Regressor" in kind else "logistic")
+    with pytest.warns(FutureWarning, match=kind):
+        forest = getattr(xgb, kind)(n_estimators=20)
+    ours, theirs = clone(forest).fit(x[:1000], y[:1000]), getattr(xgboost, kind)(n_estimators=20)
+    booster = ours.get_booster()
+    assert (booster.num_boosted_rounds(), len(set(booster.get_dump()))) == (1, 20)
+    expected = theirs.fit(x[:1000], y[:1000]).score(x[1000:], y[1000:])
+    assert ours.score(x[1000:], y[1000:]) == pytest.approx(expected, abs=0.03)
+    with pytest.raises(NotImplementedError, match="one round"):
+        forest.set_params(early_stopping_rounds=2).fit(x, y)
+
+
+def test_constraints_and_weights_of_named_columns():
+    x, y = coarse()
+    frame = pd.DataFrame(x, columns=list("abcde"))
+    by_name = {"monotone_constraints": {"b": -1}, "interaction_constraints": [["a", "c"], ["b"]]}
+    by_place = {"monotone_constraints": "(0,-1,0,0,0)", "interaction_constraints": "[[0,2],[1]]"}
+    named, placed = (xgb.XGBRegressor(**SMALL, **c).fit(frame, y) for c in (by_name, by_place))
+    same(named.predict(frame), placed.predict(frame))
+    with pytest.raises(xgb.XGBoostError, match="'b', which is not"):
+        xgb.XGBRegressor(**by_name).fit(x, y)
+    model = xgb.XGBRegressor(colsample_bynode=0.2, feature_weights=[0, 0, 0, 0, 1], **SMALL)
+    same(model.fit(frame, y).feature_importances_, [0, 0, 0, 0, 1])
+
+
+def test_an_estimator_refuses_the_file_of_another_kind(tmp_path, xy):
+    xgboost.XGBRanker(n_estimators=1).fit(xy[0], xy[1] > 0, group=[200]).save_model(
+        tmp_path / "m.json"
+    )
+    with pytest.raises(TypeError, match="ranker"):
+        xgb.XGBRegressor().load_model(tmp_path / "m.json")
+    ranker = xgb.XGBRanker(objective="rank:map")
+    ranker.load_model(tmp_path / "m.json")
+    assert (ranker.objective, ranker.get_booster().attributes()) == ("rank:ndcg", {})

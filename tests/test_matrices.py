@@ -163,6 +163,13 @@ def test_categories_as_feature_types_give_their_codes(kind):
     assert not categories.empty() and xgb.DMatrix(np.eye(2)).get_categories().empty()
 
 
+def test_a_named_array_holds_the_codes_of_text():
+    frame, y = shops()
+    booster, frame = fit(frame[["shop"]], y), frame[["shop"]].dropna()
+    codes = xgb.DMatrix(frame.shop.cat.codes.to_numpy(), feature_names=["shop"])
+    same(booster.predict(codes), booster.inplace_predict(frame))
+
+
 @pytest.mark.parametrize("kind", [xgb.DMatrix, xgb.QuantileDMatrix, xgb.ExtMemQuantileDMatrix])
 @pytest.mark.parametrize("form", ["array", "sparse", "frame"])
 def test_batches_give_the_model_of_all_their_rows(kind, form):

@@ -145,7 +145,7 @@ impl Learner {
         let bytes = self.0.with(py, |learner| match raw_format {
             "ubj" => learner.to_bytes(Format::Ubjson),
             "json" => learner.to_bytes(Format::Json),
-            _ => bail!("`raw_format` is \"ubj\" or \"json\", not \"{raw_format}\""),
+            _ => bail!("Unknown model format \"{raw_format}\"; `raw_format` is \"ubj\" or \"json\""),
         })?;
         Ok(PyByteArray::new(py, &bytes))
     }
@@ -249,9 +249,12 @@ impl Learner {
         self.0.get(py, |learner| learner.model().map_or(0, |model| model.outputs))
     }
 
-    /// The rounds up to the best one, or 0, which stands for all.
+    /// The rounds up to the best one, or 0, which stands for all. A linear model has only its last.
     fn _best_rounds(&self, py: Python<'_>) -> PyResult<usize> {
-        self.0.get(py, |learner| learner.best_round().map_or(0, |best| best + 1))
+        self.0.get(py, |learner| {
+            let has_trees = learner.params().booster == boost::Booster::Trees;
+            learner.best_round().filter(|_| has_trees).map_or(0, |best| best + 1)
+        })
     }
 
     fn _is_linear(&self, py: Python<'_>) -> PyResult<bool> {

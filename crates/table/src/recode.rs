@@ -64,8 +64,11 @@ impl Source<'_> {
             (Kind::Number | Kind::Codes { count: None }, None) => Ok(None),
             (Kind::Named(known), Some(given)) => self.by_name(known, &given.categories).map(Some),
             (Kind::Named(known), None) => {
-                let holds_values =
-                    table.names().is_some() && !table.holds_codes(column) && !table.is_literal();
+                // An array's numbers cannot be text, so naming its columns leaves them codes.
+                let holds_values = table.names().is_some()
+                    && (table.is_frame() || known.has_numbers())
+                    && !table.holds_codes(column)
+                    && !table.is_literal();
                 match holds_values.then(|| table.column(column)).flatten() {
                     Some(values) => self.by_value(known, &values).map(Some),
                     None => self.named_codes(known.len()),

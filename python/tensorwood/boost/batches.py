@@ -42,8 +42,10 @@ def read_batches(source: DataIter, take: Callable[..., None]) -> None:
     """Gives `take` every batch, and leaves `source` at its start."""
     given = 0
 
-    def input_data(**batch: object) -> None:
+    def input_data(*positional: object, **batch: object) -> None:
         nonlocal given
+        if positional or "data" not in batch:
+            raise TypeError("Keyword arguments are required, as in `input_data(data=x, label=y)`")
         take(**batch)
         given += 1
 

@@ -39,11 +39,13 @@ class XGBModel(Parameters):
     _estimator_type: ClassVar[str | None] = None
 
     def set_params(self, **params: Any) -> Self:
-        """Changes parameters for the next `fit`; the threads and the device change at once."""
+        """Changes parameters for the next `fit`. Threads, device and metrics change at once."""
         super().set_params(**params)
-        for name, default in {"n_jobs": 0, "nthread": 0, "device": "cpu"}.items():
-            if name in params and self.__sklearn_is_fitted__():
-                self._Booster.set_param(name, params[name] or default)
+        if self.__sklearn_is_fitted__():
+            defaults = {"n_jobs": 0, "nthread": 0, "device": "cpu"}
+            now = {name: params[name] or defaults[name] for name in defaults if name in params}
+            now["eval_metric"], _ = split_metrics(params.get("eval_metric"))
+            self._Booster.set_param(now)
         return self
 
     def __sklearn_tags__(self) -> Any:

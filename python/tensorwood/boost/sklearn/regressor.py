@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from .._signatures import allow_positional
 from ..compat import XGBRegressorBase
 from ._adapters import LabelsFirstObjective
@@ -23,3 +25,11 @@ class XGBRegressor(XGBRegressorBase, XGBModel):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+    def _predict(
+        self, X: Any, margin: bool, by_name: bool, base_margin: Any, rounds: tuple[int, int] | None
+    ) -> Any:
+        values = super()._predict(X, margin, by_name, base_margin, rounds)
+        # scikit-learn requires float64 of a regressor with several outputs.
+        is_wide = isinstance(values, np.ndarray) and values.ndim == 2
+        return values.astype(np.float64) if is_wide else values
