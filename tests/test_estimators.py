@@ -227,6 +227,7 @@ def test_what_an_estimator_knows_before_and_after_fitting():
     same(model.predict(x), want)
 
 
+@pytest.mark.filterwarnings("ignore:.*deprecated")
 @pytest.mark.parametrize("task", ["squared", "softprob"])
 def test_a_linear_model_has_coefficients(task):
     x, y = coarse(task)

@@ -145,7 +145,9 @@ impl Learner {
         let bytes = self.0.with(py, |learner| match raw_format {
             "ubj" => learner.to_bytes(Format::Ubjson),
             "json" => learner.to_bytes(Format::Json),
-            _ => bail!("Unknown model format \"{raw_format}\"; `raw_format` is \"ubj\" or \"json\""),
+            _ => {
+                bail!("Unknown model format \"{raw_format}\"; `raw_format` is \"ubj\" or \"json\"")
+            }
         })?;
         Ok(PyByteArray::new(py, &bytes))
     }

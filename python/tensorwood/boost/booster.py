@@ -51,7 +51,7 @@ class Booster(Inspection):
             self._assign(model_file)
         elif model_file is not None:
             self.load_model(model_file)
-        elif cache:
+        if cache and not self.num_features():
             self._first_data = cache[0]
         if threads := get_config()["nthread"]:
             self.set_param("nthread", threads)
