@@ -62,17 +62,30 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+static HAS_DRIVER: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+    // SAFETY: this only loads NVIDIA's library, whose initialisers are its own affair.
+    unsafe { sys::is_culib_present() }
+});
+
 impl Gpu {
+    /// Whether `address` is in any GPU's memory. A driver that nobody has started has none, and is
+    /// not started, which would spoil it for the children of a `fork`.
+    pub fn holds(address: u64) -> bool {
+        let (attribute, mut kind) =
+            (sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 0_u32);
+        *HAS_DRIVER
+            // SAFETY: the library is there, the attribute is one integer, and any address will do.
+            && unsafe { sys::cuPointerGetAttribute((&raw mut kind).cast(), attribute, address) }
+                == CUresult::CUDA_SUCCESS
+            && kind == sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32
+    }
+
     /// How many GPUs there are.
     ///
     /// # Errors
     ///
     /// If there is none that can be used; the message says why.
     pub fn count() -> Result<u32> {
-        static HAS_DRIVER: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-            // SAFETY: this only loads NVIDIA's library, whose initialisers are its own affair.
-            unsafe { sys::is_culib_present() }
-        });
         ensure!(*HAS_DRIVER, "there is no NVIDIA driver");
         let (mut version, mut count) = (0, 0);
         // SAFETY: the library is there, every version has these calls, and the pointers are valid.

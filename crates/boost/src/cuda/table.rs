@@ -123,6 +123,11 @@ impl<'a> DeviceTable<'a> {
         unsafe { Self::from_raw(address, dtype, shape, strides, stream) }
     }
 
+    /// Whether `address` is in a GPU's memory. Asking does not start the driver.
+    pub fn is_device_address(address: u64) -> bool {
+        Gpu::holds(address)
+    }
+
     /// As [`Table::literal`].
     #[must_use]
     pub fn literal(self) -> Self {
@@ -221,7 +226,12 @@ impl<'a> DeviceTable<'a> {
         self.download(self.raw)
     }
 
-    pub(crate) fn to_f32(&self) -> Result<Vec<f32>> {
+    /// As [`to_vec`](Self::to_vec), as `f32`.
+    ///
+    /// # Errors
+    ///
+    /// As [`to_host`](Self::to_host).
+    pub fn to_f32(&self) -> Result<Vec<f32>> {
         self.download(self.raw)
     }
 

@@ -41,6 +41,26 @@ impl Format {
         let extension = path.as_ref().extension().unwrap_or_default();
         if extension.eq_ignore_ascii_case("json") { Self::Json } else { Self::Ubjson }
     }
+
+    /// The format that a file's contents begin in, if either.
+    pub fn of_contents(bytes: &[u8]) -> Option<Self> {
+        match without_mark(bytes).trim_ascii_start() {
+            [b'{', b'L' | b'l' | b'I' | b'i' | b'U' | b'#', ..] => Some(Self::Ubjson),
+            [b'{', ..] => Some(Self::Json),
+            _ => None,
+        }
+    }
+}
+
+impl std::fmt::Display for Format {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if *self == Self::Json { "JSON" } else { "UBJSON" })
+    }
+}
+
+/// Some editors begin text with a byte order mark.
+fn without_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 impl Model {
@@ -79,13 +99,12 @@ impl Model {
 
     /// As [`from_bytes`](Self::from_bytes), but a model without extras goes on omitting them.
     pub(crate) fn from_bytes_as_given(bytes: &[u8]) -> Result<Self> {
-        // Some editors begin text with a byte order mark.
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let document = match bytes.trim_ascii_start() {
-            [b'{', b'L' | b'l' | b'I' | b'i' | b'U' | b'#', ..] => ubjson::read(bytes)?,
-            [b'{', ..] => json::read(bytes)?,
-            [] => bail!("the model is empty"),
-            [0x80, 2..=5, ..] => bail!(
+        let bytes = without_mark(bytes);
+        let document = match (Format::of_contents(bytes), bytes.trim_ascii_start()) {
+            (Some(Format::Ubjson), _) => ubjson::read(bytes)?,
+            (Some(Format::Json), _) => json::read(bytes)?,
+            (_, []) => bail!("the model is empty"),
+            (_, [0x80, 2..=5, ..]) => bail!(
                 "this is a Python pickle, not a model file; unpickle it, then call `save_model`"
             ),
             _ => bail!(

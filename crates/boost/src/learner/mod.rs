@@ -140,7 +140,12 @@ impl Learner {
         (self.model.outputs > 0).then_some(&self.model)
     }
 
-    fn fitted(&self) -> Result<&Model> {
+    /// The model.
+    ///
+    /// # Errors
+    ///
+    /// If there is none yet.
+    pub fn fitted(&self) -> Result<&Model> {
         self.model().ok_or_else(|| error!("there is no model yet; train one or load one first"))
     }
 

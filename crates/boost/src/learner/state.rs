@@ -29,8 +29,17 @@ impl Learner {
     ///
     /// As [`Model::to_bytes`].
     pub fn snapshot(&self) -> Result<Vec<u8>> {
+        self.snapshot_with(self)
+    }
+
+    /// As [`snapshot`](Self::snapshot), with the configuration of `configured`.
+    ///
+    /// # Errors
+    ///
+    /// As [`Model::to_bytes`].
+    pub fn snapshot_with(&self, configured: &Self) -> Result<Vec<u8>> {
         let file = self.model().map(|model| model.to_bytes(Format::Ubjson)).transpose()?;
-        Ok(config::to_snapshot(&self.model, file))
+        Ok(config::to_snapshot(&configured.model, file))
     }
 
     /// Opens a [`snapshot`](Self::snapshot), ours or XGBoost's. Parameters that cannot be used
@@ -40,28 +49,30 @@ impl Learner {
     ///
     /// As [`Model::from_bytes`].
     pub fn from_snapshot(bytes: &[u8]) -> Result<Self> {
-        let mut learner = Self::from_snapshot_as_given(bytes)?;
+        let (mut learner, config) = Self::split_snapshot(bytes)?;
         learner.model.omits_extras = false;
+        learner.resume_config(config.as_deref());
         Ok(learner)
     }
 
-    /// As [`from_snapshot`](Self::from_snapshot), but a model without the attribute `tensorwood`
-    /// never gets one.
+    /// A snapshot's model [as it was given](Self::from_bytes_as_given), and its configuration.
     ///
     /// # Errors
     ///
     /// As [`Model::from_bytes`].
-    pub fn from_snapshot_as_given(bytes: &[u8]) -> Result<Self> {
+    pub fn split_snapshot(bytes: &[u8]) -> Result<(Self, Option<String>)> {
         let (config, has_model) = config::in_snapshot(bytes)?;
-        let mut learner = if has_model || config.is_none() {
-            Self::from_bytes_as_given(bytes)?
-        } else {
-            Self::without_extras(Params::default())?
-        };
-        if let Some(Err(cause)) = config.map(|config| learner.load_config(&config)) {
+        if has_model || config.is_none() {
+            return Ok((Self::from_bytes_as_given(bytes)?, config));
+        }
+        Ok((Self::without_extras(Params::default())?, config))
+    }
+
+    /// Takes a snapshot's configuration, or warns that it cannot.
+    pub fn resume_config(&mut self, config: Option<&str>) {
+        if let Some(Err(cause)) = config.map(|config| self.load_config(config)) {
             warn(format!("the model is loaded, but not the parameters saved with it: {cause}"));
         }
-        Ok(learner)
     }
 
     /// As [`from_bytes`](Self::from_bytes), but a model without the attribute `tensorwood` never
