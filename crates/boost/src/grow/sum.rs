@@ -7,8 +7,8 @@
 
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 
-use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, i32x16, u32x16};
 use tensorwood_base::{Cpu, Result, dispatch};
 
 use super::PerOutput;
@@ -27,15 +27,15 @@ impl Sum {
 
     /// The total of `sums`, which may be added in any order, and so several at a time.
     #[inline(always)]
-    pub fn of(sums: &[Self]) -> Self {
+    pub fn of<T: Copy + Into<Self>>(sums: &[T]) -> Self {
         let (runs, rest) = sums.as_chunks::<8>();
-        let rest = rest.iter().copied().sum();
+        let rest = rest.iter().map(|&sum| sum.into()).sum();
         if runs.is_empty() {
             return rest;
         }
         let mut lanes = [Self::default(); 8];
         for run in runs {
-            lanes.iter_mut().zip(run).for_each(|(lane, &sum)| *lane += sum);
+            lanes.iter_mut().zip(run).for_each(|(lane, &sum)| *lane += sum.into());
         }
         lanes.into_iter().fold(rest, Add::add)
     }
@@ -138,13 +138,28 @@ fn round_run(cpu: Cpu, pairs: &mut [GradientPair]) -> Result<bool> {
     let cpu = cpu.for_work(pairs.len() / 2);
     let numbers: &mut [f32] = bytemuck::cast_slice_mut(pairs);
     let in_lanes = |two: [f32; 2]| -> [f32; LANES] { std::array::from_fn(|lane| two[lane % 2]) };
-    let magnitude = |_, x: f32| x.abs().to_bits();
-    let greatest = reduce(cpu, numbers, magnitude, u32::max)?.map(u64::from);
+    let greatest = reduce(cpu, numbers, u64::max, |chunk| {
+        dispatch!(cpu.level(), simd => {
+            let mut most = u32x16::splat(simd, 0);
+            for_each_run(simd, chunk, #[inline(always)] |run| most = most.max(run.abs().bitcast::<u32x16<_>>()));
+            most.to_array().map(u64::from)
+        })
+    })?;
     let Some(units) = Scale::units(greatest) else { return Ok(false) };
     let inverses = in_lanes(units.inverses());
-    let in_units = |lane: usize, x: f32| whole_number((x.abs() * inverses[lane]).ceil());
-    let (shifts, floors) =
-        units.quanta(reduce(cpu, numbers, in_units, u64::wrapping_add)?).shifts_and_floors();
+    let totals = reduce(cpu, numbers, u64::wrapping_add, |chunk| {
+        dispatch!(cpu.level(), simd => {
+            // Each has at most 31 bits, so the halves of a chunk's add up within 32.
+            let [mut high, mut low] = [u32x16::splat(simd, 0); 2];
+            for_each_run(simd, chunk, #[inline(always)] |run| {
+                let units = (run.abs() * f32x16::load_array(simd, inverses)).ceil();
+                let units: u32x16<_> = units.to_int::<i32x16<_>>().bitcast();
+                (high, low) = (high + (units >> 16), low + (units & 0xFFFF));
+            });
+            std::array::from_fn(|lane| (u64::from(high[lane]) << 16) + u64::from(low[lane]))
+        })
+    })?;
+    let (shifts, floors) = units.quanta(totals).shifts_and_floors();
     let (shifts, floors) = (in_lanes(shifts), in_lanes(floors));
     cpu.for_each(numbers.chunks_mut(2 * CHUNK), |chunk| {
         dispatch!(cpu.level(), simd => {
@@ -171,38 +186,26 @@ fn round<S: Simd>(simd: S, run: &mut [f32; LANES], shifts: [f32; LANES], floors:
         .store_array(run);
 }
 
-/// Combines what `measure` makes of each number, for gradients and for Hessians.
-fn reduce<T: Copy + Default + Send>(
+/// Combines what `measure` makes of each chunk, for gradients and for Hessians.
+fn reduce(
     cpu: Cpu,
     numbers: &[f32],
-    measure: impl Fn(usize, f32) -> T + Sync,
-    combine: impl Fn(T, T) -> T + Sync,
-) -> Result<[T; 2]> {
-    let parts = cpu.map(numbers.chunks(2 * CHUNK), |chunk| {
-        dispatch!(cpu.level(), _simd => {
-            let mut lanes = [T::default(); LANES];
-            let (runs, rest) = chunk.as_chunks::<LANES>();
-            for run in runs {
-                for lane in 0..LANES {
-                    lanes[lane] = combine(lanes[lane], measure(lane, run[lane]));
-                }
-            }
-            for (lane, &x) in rest.iter().enumerate() {
-                lanes[lane] = combine(lanes[lane], measure(lane, x));
-            }
-            lanes
-        })
-    })?;
-    Ok([0, 1].map(|first| {
-        parts.iter().flatten().skip(first).step_by(2).copied().fold(T::default(), &combine)
-    }))
+    combine: fn(u64, u64) -> u64,
+    measure: impl Fn(&[f32]) -> [u64; LANES] + Sync,
+) -> Result<[u64; 2]> {
+    let parts = cpu.map(numbers.chunks(2 * CHUNK), measure)?;
+    Ok([0, 1].map(|first| parts.iter().flatten().skip(first).step_by(2).copied().fold(0, combine)))
 }
 
-/// A whole number below 2⁵² as an integer. Unlike `as`, this vectorises.
+/// The last run is padded with zeros.
 #[inline(always)]
-fn whole_number(x: f32) -> u64 {
-    const SHIFT: f64 = (1_u64 << 52) as f64;
-    (f64::from(x) + SHIFT).to_bits() - SHIFT.to_bits()
+fn for_each_run<S: Simd>(simd: S, numbers: &[f32], mut visit: impl FnMut(f32x16<S>)) {
+    let ((runs, rest), mut last) = (numbers.as_chunks::<LANES>(), [0.0; LANES]);
+    last[..rest.len()].copy_from_slice(rest);
+    for run in runs {
+        visit(f32x16::load_array_ref(simd, run));
+    }
+    visit(f32x16::load_array(simd, last));
 }
 
 /// 2 to the power of `exponent`, or zero if that is too small for an `f32`.

@@ -2,6 +2,8 @@
 
 #![expect(unsafe_code, reason = "a bounds check for each cell would double the time")]
 
+use std::ops::Range;
+
 use tensorwood_base::dispatch;
 use tensorwood_base::simd::{Level, prefetch};
 
@@ -20,6 +22,8 @@ const TILE_STRIDE: usize = TILE + 8;
 const PASS_LANES: usize = 7;
 /// How many rows ahead memory is asked for.
 const AHEAD: usize = 32;
+/// A whole shard whose rows have at most this many bytes is read where it lies.
+const MOST_UNGATHERED: usize = 16;
 
 /// Lanes of a dense block, within one word, that are added to together.
 #[derive(Clone, Copy, Debug)]
@@ -122,7 +126,7 @@ pub(super) fn build(
 /// Evaluates an expression with the commonest sets of lanes as constants.
 macro_rules! with_used {
     ($lanes:expr, $used:ident => $work:expr) => {
-        with_used!($lanes, $used => $work, 0xFF, 0x7F, 0x01)
+        with_used!($lanes, $used => $work, 0xFF, 0x7F, 0x3F, 0x1F, 0x0F, 0x07, 0x03, 0x01)
     };
     ($lanes:expr, $used:ident => $work:expr, $($common:literal),+) => {
         match $lanes {
@@ -162,16 +166,26 @@ fn add_dense<B: Bin>(
         }
     };
 
-    let (stride, starts, mut filled) = (rows.stride, starts(first), 0);
+    let (stride, first_starts, mut filled) = (rows.stride, starts(first), 0);
     for Segment { first_row, pairs: shard_pairs, rows: mut listed, .. } in segments {
         let shard = Shard {
             bins: &bins[first_row * stride..][..shard_pairs.len() * stride + WORD],
             stride,
             pairs: shard_pairs,
         };
+        if listed.len() == shard_pairs.len() && stride * size_of::<B>() <= MOST_UNGATHERED {
+            for start in (0..listed.len()).step_by(TILE) {
+                for pass in passes {
+                    let (run, starts) = (start..listed.len().min(start + TILE), starts(pass));
+                    // SAFETY: the pass is this block's, and the cells are as in `flush`.
+                    dispatch!(level, _simd => with_used!(pass.used, used => unsafe { shard.add_run(run, pass.first, used, starts) }));
+                }
+            }
+            continue;
+        }
         if later.is_empty() {
             // SAFETY: the pass is this block's, and the cells are as in `flush`.
-            dispatch!(level, _simd => with_used!(first.used, used => unsafe { shard.add(listed, first.first, used, starts) }));
+            dispatch!(level, _simd => with_used!(first.used, used => unsafe { shard.add(listed, first.first, used, first_starts) }));
             continue;
         }
         while let Some(run) =
@@ -232,6 +246,19 @@ impl<B: Bin> Shard<'_, B> {
                 unsafe { add_word(used, starts, bins.add(first).cast::<[B; WORD]>().read(), pair) };
             },
         );
+    }
+
+    /// # Safety
+    ///
+    /// As [`add`](Self::add).
+    #[inline(always)]
+    unsafe fn add_run(self, rows: Range<usize>, first: usize, used: u8, starts: [*mut Sum; WORD]) {
+        let mut bins = self.bins.as_ptr().wrapping_add(rows.start * self.stride + first);
+        for &pair in &self.pairs[rows] {
+            // SAFETY: as in `add`.
+            unsafe { add_word(used, starts, bins.cast::<[B; WORD]>().read(), pair) };
+            bins = bins.wrapping_add(self.stride);
+        }
     }
 
     /// Copies the gradients of `rows`, and their words for each pass, `TILE_STRIDE` apart.

@@ -294,7 +294,9 @@ impl Routes {
                     });
                 }
             }
-            runs().map(|run| sum_at(run, &shard.sampled.rows)).collect::<PerOutput<Sum>>()
+            runs()
+                .map(|run| sum_at(cpu.level(), run, &shard.sampled.rows))
+                .collect::<PerOutput<Sum>>()
         })?;
         Ok((0..pairs.len() / rows)
             .map(|output| sums.iter().map(|sums| sums[output]).sum())
@@ -368,7 +370,10 @@ impl Routes {
     }
 }
 
-fn sum_at(pairs: &[GradientPair], rows: &[Row]) -> Sum {
+fn sum_at(level: Level, pairs: &[GradientPair], rows: &[Row]) -> Sum {
+    if rows.len() == pairs.len() {
+        return dispatch!(level, _simd => Sum::of(pairs));
+    }
     let pair = |row: &Row| Sum::from(pairs[usize::from(*row)]);
     let (fours, rest) = rows.as_chunks();
     let fours = fours.iter().map(|[a, b, c, d]| (pair(a) + pair(b)) + (pair(c) + pair(d)));
