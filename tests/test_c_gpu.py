@@ -2,7 +2,6 @@
 
 import ctypes as c
 import json
-import os
 
 import c_library
 import numpy as np
@@ -11,7 +10,6 @@ import pytest
 from numpy.testing import assert_array_equal as same
 
 cp = pytest.importorskip("cupy")
-os.environ["TENSORWOOD_CUDA_UNVERIFIED"] = "1"
 xgb = c_library.official_package()
 lib = xgb.core._LIB
 CUDA = {"device": "cuda", "max_depth": 4}

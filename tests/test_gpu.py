@@ -11,16 +11,9 @@ import scipy.sparse
 from numpy.testing import assert_array_equal as same
 
 import tensorwood.boost as xgb
-from tensorwood import knobs
 
 cp = pytest.importorskip("cupy")
 CUDA = {"device": "cuda"}
-
-
-@pytest.fixture(autouse=True)
-def allow_the_gpu():
-    with knobs.patch("cuda_unverified", True):
-        yield
 
 
 def table(rows=6000, columns=9, seed=0):
@@ -42,7 +35,7 @@ def labels(params, score):
         return np.digitize(score, [-1, 0, 1])
     if objective in ("count:poisson", "reg:gamma", "reg:tweedie"):
         return np.exp(score / 3)
-    return score if objective == "reg:squarederror" else score > 0
+    return score if objective.startswith("reg:") else score > 0
 
 
 def check_predictions(cpu, gpu, x, host_only=False, **matrix):
@@ -72,6 +65,11 @@ CASES = [
     {"max_bin": 2},
     {"max_bin": 700},
     {"max_bin": 9000},
+    {"num_parallel_tree": 2, "sampling_method": "gradient_based", "subsample": 0.4},
+    {"rate_drop": 0.5, "max_depth": 3},
+    {"objective": "reg:pseudohubererror", "max_depth": 3},
+    {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.8], "max_depth": 3},
+    {"objective": "binary:hinge", "max_depth": 3},
 ]
 
 
@@ -102,6 +100,22 @@ def test_tall_and_wide_tables_with_weights_and_margins(rows, columns):
     gpu = xgb.train(params | CUDA, xgb.QuantileDMatrix(cp.asarray(x), y, **extra), 3)
     assert gpu.save_raw() == cpu.save_raw()
     check_predictions(cpu, gpu, x[:1500], base_margin=y[:1500])
+
+
+def test_approx_and_an_objective_without_a_kernel():
+    x, score = table(3000)
+    data = xgb.DMatrix(x, np.digitize(score, [0, 1]), qid=np.arange(3000) // 20)
+    params = {"objective": "rank:ndcg", "tree_method": "approx", "max_depth": 3}
+    assert xgb.train(params | CUDA, data, 3).save_raw() == xgb.train(params, data, 3).save_raw()
+
+
+def test_vector_leaves_fall_back_on_the_cpu():
+    x, score = table(1500)
+    data = xgb.DMatrix(cp.asarray(x), np.column_stack([score, score**2]))
+    params = {"multi_strategy": "multi_output_tree", "max_depth": 3}
+    with pytest.warns(UserWarning, match="runs on the CPU"):
+        gpu = xgb.train(params | CUDA, data, 3)
+    check_predictions(xgb.train(params, data, 3), gpu, x)
 
 
 def test_a_tree_with_more_nodes_than_there_are_histograms():
@@ -265,7 +279,6 @@ def test_predictions_outlive_their_model():
 def test_exit_with_live_objects_and_busy_threads(child):
     child("""
         import cupy as cp
-        guard = tw.knobs.patch("cuda_unverified", True)
         x, y = map(cp.asarray, table(5000))
         data = xgb.QuantileDMatrix(x, y)
         model = xgb.train({"device": "cuda"}, data, 2)
@@ -277,17 +290,3 @@ def test_exit_with_live_objects_and_busy_threads(child):
         threading.Thread(target=work, daemon=True).start()
         assert ready.wait(60)
     """)
-
-
-def test_the_gpu_is_off_by_default(child):
-    child(
-        """
-        import cupy as cp, pytest
-        x, y = table(2000)
-        with pytest.warns(UserWarning, match="cuda_unverified.*using the CPU"):
-            xgb.train({"device": "cuda"}, xgb.DMatrix(x, y), 2)
-        with pytest.raises(ValueError, match="cuda_unverified"):
-            xgb.DMatrix(cp.asarray(x))
-        """,
-        TENSORWOOD_CUDA_UNVERIFIED="",
-    )

@@ -160,11 +160,8 @@ pub(crate) static SIMD: LazyLock<Arc<Knob>> = LazyLock::new(|| {
     Knob::new("simd", Kind::Choice(levels), "auto".into(), doc)
 });
 
-static REGISTRY: LazyLock<ArcSwap<Vec<Arc<Knob>>>> = LazyLock::new(|| {
-    let doc = "Allows the GPU path, which has only been checked on an emulator.";
-    let cuda = Knob::new("cuda_unverified", Kind::Bool, false.into(), doc);
-    ArcSwap::from_pointee(vec![THREADS.clone(), SIMD.clone(), cuda])
-});
+static REGISTRY: LazyLock<ArcSwap<Vec<Arc<Knob>>>> =
+    LazyLock::new(|| ArcSwap::from_pointee(vec![THREADS.clone(), SIMD.clone()]));
 
 /// Adds a knob, whose first value comes from `TENSORWOOD_<NAME>` if that is set.
 ///

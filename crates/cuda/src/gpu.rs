@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
-use tensorwood_base::{Result, bail, ensure, error, knobs};
+use tensorwood_base::{Result, bail, ensure, error};
 
 use crate::module::Loaded;
 
@@ -96,11 +96,6 @@ impl Gpu {
         }
         ensure!(version >= 12_000, "the NVIDIA driver is older than CUDA 12");
         ensure!(count > 0, "there is no GPU");
-        ensure!(
-            knobs::get("cuda_unverified")? == true.into(),
-            "the GPU path has only been checked on an emulator, so it is off until you set \
-             TENSORWOOD_CUDA_UNVERIFIED=1 or patch the knob `cuda_unverified`"
-        );
         Ok(count as u32)
     }
 
