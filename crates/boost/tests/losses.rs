@@ -6,7 +6,7 @@ use fastrand::Rng;
 use tensorwood_base::{Cpu, knobs, warning};
 use tensorwood_boost::{GradientPair, Metric, Objective, Params, Round, Targets};
 
-const METRICS: [&str; 16] = [
+const METRICS: [&str; 18] = [
     "rmse",
     "rmsle",
     "mae",
@@ -19,6 +19,8 @@ const METRICS: [&str; 16] = [
     "mlogloss",
     "auc",
     "aucpr",
+    "ams@0",
+    "ams@0.15",
     "poisson-nloglik",
     "gamma-nloglik",
     "gamma-deviance",
@@ -77,10 +79,15 @@ impl Case {
 
     fn all(rows: usize) -> impl Iterator<Item = Self> {
         // The Python tests compare the others with XGBoost and SciPy.
-        let is_defined_here = |objective: &Objective| {
-            !matches!(objective, Objective::Poisson | Objective::Gamma | Objective::Tweedie)
-        };
-        let shapes = Objective::ALL.into_iter().filter(is_defined_here).flat_map(|objective| {
+        let defined_here = [
+            Objective::SquaredError,
+            Objective::RegLogistic,
+            Objective::BinaryLogistic,
+            Objective::BinaryLogitRaw,
+            Objective::Softmax,
+            Objective::Softprob,
+        ];
+        let shapes = defined_here.into_iter().flat_map(|objective| {
             [(objective, 1 + usize::from(objective.is_multiclass())), (objective, 3)]
         });
         shapes.flat_map(move |(objective, outputs)| {

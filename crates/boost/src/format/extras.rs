@@ -6,8 +6,8 @@ use std::iter::zip;
 use tensorwood_base::{Result, ensure};
 use tensorwood_table::{Kind, Zeros};
 
-use super::json;
 use super::value::{Field, Value};
+use super::{json, objective};
 use crate::{Classes, Model, Params, ProcessType};
 
 /// The attribute's name.
@@ -52,6 +52,7 @@ pub(crate) fn write(model: &Model) -> Option<String> {
     let defaults = Params::default().pairs();
     let mut params = model.params.pairs();
     params.retain(|pair| !LEFT_OUT.contains(&pair.0) && !defaults.contains(pair));
+    params.retain(|pair| !objective::stores(&model.params, pair.0));
     // Training that resumes grows trees, which the updaters of a revision cannot.
     params.retain(|pair| pair.0 != "updater" || model.params.process_type == ProcessType::Grow);
     let params: Vec<_> =

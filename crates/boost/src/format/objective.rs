@@ -34,7 +34,12 @@ pub(super) fn write_metric(metric: &Metric, params: &Params) -> Value<'static> {
     Value::object(named(metric, block))
 }
 
-/// Sets the objective and its parameters, as [`write`] gives them.
+/// Whether [`write()`] stores this parameter.
+pub(super) fn stores(params: &Params, name: &str) -> bool {
+    objective_block(params).is_some_and(|(_, fields)| fields.iter().any(|field| field.0 == name))
+}
+
+/// Sets the objective and its parameters, as [`write()`] gives them.
 pub(super) fn read(objective: Field<'_>, params: &mut Params) -> Result<PositionBias> {
     params.objective = objective.get("name")?.text()?.parse()?;
     if let Some((block, current)) = objective_block(params) {

@@ -57,7 +57,7 @@ pub(super) fn gradients(
                 cpu.level(),
                 out,
                 #[inline(always)]
-                |loss, weight| {
+                move |loss, weight| {
                     let gradient =
                         (loss.slope * inverse).clamp(-GREATEST_DERIVATIVE, GREATEST_DERIVATIVE);
                     let hessian = (loss.curvature * inverse * inverse)
@@ -103,20 +103,27 @@ impl<'a> Rows<'a> {
     }
 
     /// Gives `keep` each row's loss and weight. What it does not read is never computed.
-    fn map<T>(&self, level: Level, out: &mut [T], keep: impl Fn(Loss, f32) -> T) {
+    fn map<T>(&self, level: Level, out: &mut [T], keep: impl Fn(Loss, f32) -> T + Copy) {
         let scale = self.params.aft_loss_distribution_scale;
-        let rows = zip(zip(self.margins, self.weights), zip(self.bounds[0], self.bounds[1]));
         macro_rules! under {
             ($distribution:ident) => {
-                dispatch!(level, _simd => for (out, ((&margin, &weight), (&lower, &upper))) in zip(out, rows) {
-                    *out = keep($distribution(Interval::new(margin, [lower, upper], scale)), weight);
-                })
+                dispatch!(level, _simd => self.fill(out, scale, #[inline(always)] move |interval, weight| {
+                    keep($distribution(interval), weight)
+                }))
             };
         }
         match self.params.aft_loss_distribution {
             AftDistribution::Normal => under!(normal),
             AftDistribution::Logistic => under!(logistic),
             AftDistribution::Extreme => under!(extreme),
+        }
+    }
+
+    #[inline(always)]
+    fn fill<T>(&self, out: &mut [T], scale: f32, of_row: impl Fn(Interval, f32) -> T) {
+        let rows = zip(zip(self.margins, self.weights), zip(self.bounds[0], self.bounds[1]));
+        for (out, ((&margin, &weight), (&lower, &upper))) in zip(out, rows) {
+            *out = of_row(Interval::new(margin, [lower, upper], scale), weight);
         }
     }
 }

@@ -2,91 +2,125 @@
 //!
 //! Every SIMD level adds in the same order, as the number of lanes here is fixed.
 
+use std::iter::zip;
+
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
 use tensorwood_base::simd::Level;
 use tensorwood_base::{Result, dispatch, interrupt};
+use tensorwood_expr::math;
 
-use super::pair::{Document, Rules, Share};
+use super::pair::{DECISIVE_LEAD, Document, Rules, Share};
 
 const LANES: usize = 16;
 
 /// Pairs are compared in runs of about this many, between which the call can be interrupted.
 const UNINTERRUPTED: usize = 1 << 16;
 
-type Lanes = [f32; LANES];
-
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
-struct Documents {
-    score: Lanes,
-    gain: Lanes,
-    worth: [Lanes; 2],
-    corrections: [Lanes; 2],
-}
+struct Lanes([f32; LANES]);
 
 #[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct Shares {
-    gradient: Lanes,
-    hessian: Lanes,
-    costs: [Lanes; 2],
+struct Block {
+    documents: Document<Lanes>,
+    /// e to the power of each score minus a common one, so that a pair's odds are a product.
+    strengths: Lanes,
+    sums: Share<Lanes>,
 }
 
 #[derive(Default)]
 pub(super) struct List {
     len: usize,
-    documents: Vec<Documents>,
-    sums: Vec<Shares>,
+    blocks: Vec<Block>,
 }
 
 impl List {
     /// Replaces the documents, and clears their sums.
     pub fn fill(&mut self, documents: impl ExactSizeIterator<Item = Document>) {
         self.len = documents.len();
-        self.documents.resize(self.len.div_ceil(LANES), Documents::default());
-        self.sums.clear();
-        self.sums.resize(self.documents.len(), Shares::default());
+        self.blocks.resize(self.len.div_ceil(LANES), Block::default());
+        self.blocks.iter_mut().for_each(|block| block.sums = Share::default());
         for (rank, document) in documents.enumerate() {
-            self.documents[rank / LANES].set(rank % LANES, document);
+            self.blocks[rank / LANES].documents.set(rank % LANES, document);
         }
     }
 
+    #[inline(always)]
     pub fn sum(&self, rank: usize) -> Share {
-        self.sums[rank / LANES].get(rank % LANES)
+        let mut sum = Share::default();
+        let sums = &self.blocks[rank / LANES].sums;
+        sum.merge::<_, true>(sums, |sum, lanes| *sum = lanes.0[rank % LANES]);
+        sum
     }
 
     /// Pairs each of the first `top` documents with all below it. Returns the sum of the sizes of
     /// the pairs' gradients.
     #[inline(always)]
-    pub fn compare_top<const UNBIASED: bool>(&mut self, top: usize, rules: Rules) -> f32 {
-        let mut force = [0.0; LANES];
+    pub fn compare_top<S: Simd, const UNBIASED: bool>(
+        &mut self,
+        simd: S,
+        top: usize,
+        rules: Rules,
+    ) -> f32 {
+        let (zero, least_odds) = (f32x16::splat(simd, 0.0), math::exp(-DECISIVE_LEAD));
+        let (mut force, mut common, lanes) =
+            (zero, f32::INFINITY, f32x16::from_fn(simd, |lane| lane as f32));
         for rank in 0..top.min(self.len - 1) {
             // The caller's next poll reports it.
             if self.len > UNINTERRUPTED / LANES && interrupt::poll().is_err() {
                 break;
             }
-            let (upper, mut own) = (self.document(rank), Shares::default());
-            for block in (rank + 1) / LANES..self.documents.len() {
-                let (documents, sums) = (&self.documents[block], &mut self.sums[block]);
-                let first = (rank + 1).saturating_sub(block * LANES) as u32;
-                let end = (self.len - block * LANES).min(LANES) as u32;
-                for (lane, force) in force.iter_mut().enumerate() {
-                    // Other lanes meet the document itself, which is no pair.
-                    let is_below = (lane as u32 >= first) & ((lane as u32) < end);
-                    let lower = documents.get(lane);
-                    let lower =
-                        Document { gain: if is_below { lower.gain } else { upper.gain }, ..lower };
-                    let [mine, theirs] = rules.compare::<UNBIASED>(upper, lower);
-                    own.add::<UNBIASED>(lane, mine);
-                    sums.add::<UNBIASED>(lane, theirs);
-                    *force += mine.gradient.abs();
+            let upper = self.document(rank);
+            if common - upper.score > DECISIVE_LEAD {
+                common = upper.score;
+                for block in &mut self.blocks[rank / LANES..] {
+                    for (strength, score) in zip(&mut block.strengths.0, &block.documents.score.0) {
+                        *strength = math::exp((score - common).clamp(-2.0 * DECISIVE_LEAD, 0.0));
+                    }
                 }
             }
-            let costs =
-                if UNBIASED { [total(own.costs[0]), total(own.costs[1])] } else { [0.0; 2] };
-            let share = Share { gradient: total(own.gradient), hessian: total(own.hessian), costs };
-            self.sums[rank / LANES].add::<UNBIASED>(rank % LANES, share);
+            let weakness = 1.0 / self.blocks[rank / LANES].strengths.0[rank % LANES];
+            let upper = upper.map(
+                #[inline(always)]
+                |&number| f32x16::splat(simd, number),
+            );
+            let mut own = Share { gradient: zero, hessian: zero, costs: [zero; 2] };
+            // The lanes from `first` up to `end` hold documents below this one.
+            let (start, mut first) = ((rank + 1) / LANES, ((rank + 1) % LANES) as f32);
+            for (at, block) in zip((start * LANES..).step_by(LANES), &mut self.blocks[start..]) {
+                let end = (self.len - at).min(LANES) as i32 as f32;
+                let count = lanes.simd_ge(std::mem::take(&mut first)) & lanes.simd_lt(end);
+                let lower = block.documents.map(
+                    #[inline(always)]
+                    |lanes| lanes.load(simd),
+                );
+                let odds = (block.strengths.load(simd) * weakness).max(least_odds);
+                let [mine, theirs] = rules.compare::<S, UNBIASED>([upper, lower], odds, count);
+                own.merge::<_, UNBIASED>(
+                    &mine,
+                    #[inline(always)]
+                    |sum, &term| *sum += term,
+                );
+                block.sums.merge::<_, UNBIASED>(
+                    &theirs,
+                    #[inline(always)]
+                    |sum, &term| sum.add(term),
+                );
+                force += mine.gradient.abs();
+            }
+            let sums = &mut self.blocks[rank / LANES].sums;
+            // Adding a whole vector lets the next load of it be served at once.
+            let is_own = lanes.simd_eq((rank % LANES) as f32);
+            sums.merge::<_, UNBIASED>(
+                &own,
+                #[inline(always)]
+                |sum, &terms| {
+                    sum.add(is_own.select(f32x16::splat(simd, terms.reduce_sum()), zero));
+                },
+            );
         }
-        total(force)
+        force.reduce_sum()
     }
 
     /// Starts to compare pairs of the caller's choice.
@@ -95,12 +129,15 @@ impl List {
         level: Level,
         rules: Rules,
     ) -> Sampled<'_, UNBIASED> {
-        Sampled { list: self, level, rules, ranks: [[0; 2]; LANES], count: 0, force: 0.0 }
+        Sampled { list: self, level, rules, ranks: [[0; 2]; LANES], count: 0 }
     }
 
     #[inline(always)]
     fn document(&self, rank: usize) -> Document {
-        self.documents[rank / LANES].get(rank % LANES)
+        self.blocks[rank / LANES].documents.map(
+            #[inline(always)]
+            |lanes| lanes.0[rank % LANES],
+        )
     }
 }
 
@@ -111,7 +148,6 @@ pub(super) struct Sampled<'a, const UNBIASED: bool> {
     rules: Rules,
     ranks: [[usize; 2]; LANES],
     count: usize,
-    force: f32,
 }
 
 impl<const UNBIASED: bool> Sampled<'_, UNBIASED> {
@@ -126,77 +162,51 @@ impl<const UNBIASED: bool> Sampled<'_, UNBIASED> {
         if self.count.is_multiple_of(UNINTERRUPTED) { interrupt::poll() } else { Ok(()) }
     }
 
-    /// As [`List::compare_top`] returns.
-    pub fn finish(mut self) -> f32 {
+    pub fn finish(mut self) {
         self.compare(self.count % LANES);
-        self.force
     }
 
     fn compare(&mut self, count: usize) {
-        let (mut documents, mut shares) = ([Documents::default(); 2], [Shares::default(); 2]);
+        let (mut sides, mut odds) = ([Document::<Lanes>::default(); 2], Lanes::default());
         for (lane, ranks) in self.ranks[..count].iter().enumerate() {
-            documents[0].set(lane, self.list.document(ranks[0]));
-            documents[1].set(lane, self.list.document(ranks[1]));
+            sides[0].set(lane, self.list.document(ranks[0]));
+            sides[1].set(lane, self.list.document(ranks[1]));
         }
-        let rules = self.rules;
-        dispatch!(self.level, _simd => for lane in 0..LANES {
-            let [upper, lower] = rules.compare::<UNBIASED>(documents[0].get(lane), documents[1].get(lane));
-            shares[0].add::<UNBIASED>(lane, upper);
-            shares[1].add::<UNBIASED>(lane, lower);
-        });
-        for (lane, ranks) in self.ranks[..count].iter().enumerate() {
-            for (rank, shares) in ranks.iter().zip(&shares) {
-                self.list.sums[rank / LANES].add::<UNBIASED>(rank % LANES, shares.get(lane));
+        dispatch!(self.level, simd => {
+            for (odds, (upper, lower)) in zip(&mut odds.0, zip(&sides[0].score.0, &sides[1].score.0)) {
+                *odds = math::exp(math::max(lower - upper, -DECISIVE_LEAD));
             }
-            self.force += shares[0].gradient[lane].abs();
-        }
+            let upper = sides[0].map(#[inline(always)] |lanes| lanes.load(simd));
+            let lower = sides[1].map(#[inline(always)] |lanes| lanes.load(simd));
+            let odds = odds.load(simd);
+            let shares = self.rules.compare::<_, UNBIASED>([upper, lower], odds, odds.simd_gt(0.0));
+            for (side, shares) in shares.iter().enumerate() {
+                for (lane, ranks) in self.ranks[..count].iter().enumerate() {
+                    let (sums, at) = (&mut self.list.blocks[ranks[side] / LANES].sums, ranks[side] % LANES);
+                    sums.merge::<_, UNBIASED>(shares, #[inline(always)] |sum, terms| sum.0[at] += terms[lane]);
+                }
+            }
+        });
     }
 }
 
-impl Documents {
-    #[inline(always)]
-    fn get(&self, lane: usize) -> Document {
-        Document {
-            score: self.score[lane],
-            gain: self.gain[lane],
-            worth: [self.worth[0][lane], self.worth[1][lane]],
-            corrections: [self.corrections[0][lane], self.corrections[1][lane]],
-        }
-    }
-
+impl Document<Lanes> {
     #[inline(always)]
     fn set(&mut self, lane: usize, document: Document) {
-        (self.score[lane], self.gain[lane]) = (document.score, document.gain);
-        [self.worth[0][lane], self.worth[1][lane]] = document.worth;
-        [self.corrections[0][lane], self.corrections[1][lane]] = document.corrections;
+        (self.score.0[lane], self.gain.0[lane]) = (document.score, document.gain);
+        [self.worth[0].0[lane], self.worth[1].0[lane]] = document.worth;
+        [self.corrections[0].0[lane], self.corrections[1].0[lane]] = document.corrections;
     }
 }
 
-impl Shares {
+impl Lanes {
     #[inline(always)]
-    fn get(&self, lane: usize) -> Share {
-        let costs = [self.costs[0][lane], self.costs[1][lane]];
-        Share { gradient: self.gradient[lane], hessian: self.hessian[lane], costs }
+    fn load<S: Simd>(&self, simd: S) -> f32x16<S> {
+        f32x16::load_array_ref(simd, &self.0)
     }
 
     #[inline(always)]
-    fn add<const UNBIASED: bool>(&mut self, lane: usize, share: Share) {
-        self.gradient[lane] += share.gradient;
-        self.hessian[lane] += share.hessian;
-        if UNBIASED {
-            self.costs[0][lane] += share.costs[0];
-            self.costs[1][lane] += share.costs[1];
-        }
+    fn add<S: Simd>(&mut self, terms: f32x16<S>) {
+        self.0 = (self.load(terms.simd) + terms).to_array();
     }
-}
-
-/// The sum of the lanes, by halves.
-#[inline(always)]
-fn total(mut lanes: Lanes) -> f32 {
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            lanes[lane] += lanes[lane + half];
-        }
-    }
-    lanes[0]
 }

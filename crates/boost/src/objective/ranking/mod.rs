@@ -175,7 +175,8 @@ impl Lambdas<'_> {
         })
     }
 
-    /// Adds up the query's pairs in `list`, and returns the sum of their gradients' sizes.
+    /// Adds up the query's pairs in `list`, and returns the sum of their gradients' sizes if
+    /// they are the top ones.
     fn compare<const UNBIASED: bool>(
         &self,
         query: &Query,
@@ -185,7 +186,7 @@ impl Lambdas<'_> {
     ) -> f32 {
         let count = self.params.pair_count() as usize;
         if self.params.lambdarank_pair_method == PairMethod::TopK {
-            return dispatch!(self.cpu.level(), _simd => list.compare_top::<UNBIASED>(count, rules));
+            return dispatch!(self.cpu.level(), simd => list.compare_top::<_, UNBIASED>(simd, count, rules));
         }
         let mut ranks = vec![0; order.len()];
         zip(0.., order).for_each(|(rank, &position)| ranks[position as usize] = rank);
@@ -206,7 +207,8 @@ impl Lambdas<'_> {
             }
             start += peers.len();
         }
-        pairs.finish()
+        pairs.finish();
+        0.0
     }
 
     /// What a query's derivatives are multiplied by, so that many pairs do not outweigh other queries.
