@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum};
 use tensorwood::Result;
+use tensorwood::boost::DumpFormat;
 use tensorwood::table::files::{DecimalMark, Request};
 
 use crate::refusal;
@@ -18,9 +19,11 @@ pub enum Command {
     /// Print a model's prediction for each row, as CSV
     Predict(Apply),
     /// Print what each column adds to each row's prediction (SHAP values), as CSV
-    Explain(Apply),
+    Explain(Explain),
     /// Print a model's scores on labelled rows, as CSV
     Evaluate(Evaluate),
+    /// Print a model's trees, or its linear weights
+    Dump(Dump),
 }
 
 #[derive(Args)]
@@ -45,9 +48,8 @@ pub struct Train {
     /// Score on this file instead of holding out rows
     #[arg(long, value_name = "FILE", conflicts_with = "holdout")]
     pub eval: Option<PathBuf>,
-    /// The column of row weights
-    #[arg(long, value_name = "COLUMN")]
-    pub weights: Option<String>,
+    #[command(flatten)]
+    pub roles: Roles,
     /// A column to leave out (repeatable)
     #[arg(long, value_name = "COLUMN")]
     pub ignore: Vec<String>,
@@ -79,11 +81,66 @@ pub struct Evaluate {
     /// The column of labels [default: the one that the model was trained on]
     #[arg(short, long, value_name = "COLUMN")]
     pub label: Option<String>,
-    /// The column of row weights
-    #[arg(long, value_name = "COLUMN")]
-    pub weights: Option<String>,
+    #[command(flatten)]
+    pub roles: Roles,
     #[command(flatten)]
     pub apply: Apply,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// Divide the values among pairs of columns
+    #[arg(long)]
+    pub interactions: bool,
+    /// Credit each split on a row's path with the change that it makes, which is faster
+    #[arg(long, conflicts_with = "interactions")]
+    pub approximate: bool,
+    #[command(flatten)]
+    pub apply: Apply,
+}
+
+#[derive(Args)]
+pub struct Dump {
+    /// A model from tensorwood or XGBoost
+    pub model: PathBuf,
+    /// text, json, or dot for Graphviz
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub format: DumpFormat,
+    /// Add each node's gain and cover
+    #[arg(long)]
+    pub stats: bool,
+    /// Name the columns by this file, which has a line `INDEX NAME TYPE` for each
+    #[arg(long, value_name = "FILE")]
+    pub feature_map: Option<PathBuf>,
+    /// Print only this tree, counted from 0
+    #[arg(long, value_name = "N")]
+    pub tree: Option<usize>,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+/// The columns, besides the label, that are not features.
+#[derive(Args)]
+pub struct Roles {
+    /// The column of row weights
+    #[arg(long, value_name = "COLUMN")]
+    weights: Option<String>,
+    /// The column that says which rows are ranked together (LIBSVM files have `qid:`)
+    #[arg(long, value_name = "COLUMN")]
+    query: Option<String>,
+    /// The column of the latest times of events, whose earliest is the label; empty if never seen
+    #[arg(long, value_name = "COLUMN", conflicts_with = "query")]
+    upper: Option<String>,
+}
+
+impl Roles {
+    /// Adds these columns to `request`.
+    pub fn add_to<'a>(&'a self, request: Request<'a>) -> Request<'a> {
+        let [weights, query, upper_bounds] =
+            [&self.weights, &self.query, &self.upper].map(Option::as_deref);
+        Request { weights, query, upper_bounds, ..request }
+    }
 }
 
 #[derive(Args)]

@@ -1,8 +1,10 @@
 //! A file's rows with their labels as numbers.
 
+use std::collections::HashMap;
+use std::ops::Range;
 use std::path::Path;
 
-use tensorwood::boost::{Classes, Dataset, DatasetBuilder, Params, Targets};
+use tensorwood::boost::{Classes, Dataset, DatasetBuilder, Field, Objective, Params, Targets};
 use tensorwood::table::files::{self, Data, Request};
 use tensorwood::table::{Column, Table};
 use tensorwood::{Cpu, Result};
@@ -11,27 +13,52 @@ use crate::{labels, refusal};
 
 pub struct Labelled {
     pub table: Table<'static>,
+    /// With `upper_bounds`, these are the lower ones.
     pub labels: Vec<f32>,
     pub weights: Option<Vec<f32>>,
+    upper_bounds: Option<Vec<f32>>,
+    /// Each row's query, numbered in the order in which they first appear.
+    queries: Option<Vec<usize>>,
 }
 
 impl Labelled {
-    pub fn new(data: Data, classes: Option<&Classes>) -> Result<Self> {
+    /// Call [`grouped`](Self::grouped) before making a dataset of it.
+    pub fn new(data: Data, objective: Objective, classes: Option<&Classes>) -> Result<Self> {
         let labels = labels::encode(Self::label_of(&data)?, classes)?;
-        Ok(Self { table: data.table, labels, weights: data.weights })
+        let Data { table, weights, upper_bounds, queries, .. } = data;
+        if objective.is_ranking() && queries.is_none() {
+            return Err(refusal(format!(
+                "objective `{objective}` ranks the rows of each query; name their column with --query"
+            )));
+        }
+        if (objective == Objective::Aft) != upper_bounds.is_some() {
+            return Err(refusal(
+                "objective `survival:aft`, and no other, takes a column of upper bounds with \
+                 --upper; if every time is exact, name the label's column",
+            ));
+        }
+        let mut numbers = HashMap::new();
+        let number = |id: u64| {
+            let next = numbers.len();
+            *numbers.entry(id).or_insert(next)
+        };
+        let queries = queries.map(|ids| ids.into_iter().map(number).collect());
+        Ok(Self { table, labels, weights, upper_bounds, queries })
     }
 
     /// Reads rows for a model whose `classes` are already known.
     pub fn read(
         path: &Path,
         request: Request,
+        params: &Params,
         classes: Option<&Classes>,
-        cpu: Cpu,
     ) -> Result<Self> {
         let as_text = request.label.filter(|_| matches!(classes, Some(Classes::Text(_))));
-        let categorical = Vec::from_iter(as_text.map(String::from));
+        let (categorical, cpu) =
+            (Vec::from_iter(as_text.map(String::from)), Cpu::new(params.nthread)?);
         let data = files::read(path, &Request { categorical: &categorical, ..request }, cpu)?;
-        Self::new(data, classes).map_err(|error| error.context(path.display()))
+        let rows = Self::new(data, params.objective, classes).and_then(|rows| rows.grouped(cpu));
+        rows.map_err(|error| error.context(path.display()))
     }
 
     pub fn label_of(data: &Data) -> Result<&Column<'static>> {
@@ -55,36 +82,83 @@ impl Labelled {
     /// Checks that the labels and weights are fit for `params`' objective.
     pub fn check(&self, params: &Params) -> Result<()> {
         let blank = Table::from_columns(vec![Column::missing(self.labels.len())])?;
-        self.attach(Dataset::builder(&blank)).build()?;
+        self.attach(Dataset::builder(&blank), self.weights.clone()).build()?;
         let targets = Targets {
             rows: self.labels.len(),
             labels: &self.labels,
             weights: self.weights.as_deref(),
+            bounds: self.upper_bounds.as_deref().map(|upper| [&self.labels, upper]),
             ..Targets::default()
         };
         params.objective.check_labels(params, &targets)
     }
 
+    /// With each query's rows together, which must all have one weight.
+    pub fn grouped(self, cpu: Cpu) -> Result<Self> {
+        let Some(queries) = &self.queries else { return Ok(self) };
+        let mut order = Vec::from_iter(0..queries.len());
+        order.sort_by_key(|&row| queries[row]);
+        if let Some(weights) = &self.weights
+            && let Some([one, other]) = (order.array_windows())
+                .find(|&&[a, b]| queries[a] == queries[b] && weights[a] != weights[b])
+        {
+            return Err(refusal(format!(
+                "rows {one} and {other} are of one query, but differ in weight; a query is weighed as a whole"
+            )));
+        }
+        if order.is_sorted() { Ok(self) } else { self.take_rows(cpu, &order) }
+    }
+
+    /// The runs of rows that must stay together: the queries, or else each row.
+    pub fn units(&self) -> Vec<Range<usize>> {
+        let rows = self.labels.len();
+        let is_start = |&row: &usize| {
+            self.queries.as_ref().is_none_or(|ids| row == 0 || ids[row] != ids[row - 1])
+        };
+        let starts: Vec<_> = (0..rows).filter(is_start).chain([rows]).collect();
+        starts.array_windows().map(|&[start, end]| start..end).collect()
+    }
+
     pub fn take_rows(&self, cpu: Cpu, rows: &[usize]) -> Result<Self> {
-        let take = |values: &Vec<f32>| rows.iter().map(|&row| values[row]).collect();
+        fn take<T: Copy>(values: &[T], rows: &[usize]) -> Vec<T> {
+            rows.iter().map(|&row| values[row]).collect()
+        }
         Ok(Self {
             table: self.table.take_rows(cpu, rows)?,
-            labels: take(&self.labels),
-            weights: self.weights.as_ref().map(take),
+            labels: take(&self.labels, rows),
+            weights: self.weights.as_ref().map(|values| take(values, rows)),
+            upper_bounds: self.upper_bounds.as_ref().map(|values| take(values, rows)),
+            queries: self.queries.as_ref().map(|values| take(values, rows)),
         })
     }
 
     pub fn builder(&self, marker: Option<f32>, threads: usize) -> DatasetBuilder<'_> {
-        self.attach(Dataset::builder(&self.table))
-            .missing(marker.unwrap_or(f32::NAN))
-            .threads(threads)
+        let builder =
+            Dataset::builder(&self.table).missing(marker.unwrap_or(f32::NAN)).threads(threads);
+        if self.queries.is_none() {
+            return self.attach(builder, self.weights.clone());
+        }
+        let queries = self.units();
+        let of_queries =
+            |weights: &Vec<f32>| queries.iter().map(|rows| weights[rows.start]).collect();
+        let sizes = queries.iter().map(|rows| rows.len() as u32).collect();
+        self.attach(builder.groups(sizes), self.weights.as_ref().map(of_queries))
     }
 
-    fn attach<'t>(&self, builder: DatasetBuilder<'t>) -> DatasetBuilder<'t> {
-        let builder = builder.labels(self.labels.clone());
-        match &self.weights {
-            Some(weights) => builder.weights(weights.clone()),
+    fn attach<'t>(
+        &self,
+        builder: DatasetBuilder<'t>,
+        weights: Option<Vec<f32>>,
+    ) -> DatasetBuilder<'t> {
+        let label = if self.upper_bounds.is_some() { Field::LabelLowerBound } else { Field::Label };
+        let fields = [
+            (label, Some(self.labels.clone())),
+            (Field::LabelUpperBound, self.upper_bounds.clone()),
+            (Field::Weight, weights),
+        ];
+        fields.into_iter().fold(builder, |builder, (field, values)| match values {
+            Some(values) => builder.field(field, values),
             None => builder,
-        }
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! The `tensorwood` command, as a library so that the Python package can carry it.
 
 mod args;
+mod dump;
 mod holdout;
 mod labelled;
 mod labels;
@@ -31,6 +32,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         Command::Predict(args) => predict::predict(&args),
         Command::Explain(args) => predict::explain(&args),
         Command::Evaluate(args) => predict::evaluate(&args),
+        Command::Dump(args) => dump::dump(&args),
     };
     let Err(error) = outcome else { return 0 };
     output::note(format_args!("error: {error}"));

@@ -8,12 +8,12 @@ use tensorwood::table::{Kind, Table, Unseen};
 use tensorwood::warning::warn;
 use tensorwood::{Cpu, Result};
 
-use crate::args::{Apply, Evaluate};
+use crate::args::{Apply, Evaluate, Explain};
 use crate::labelled::Labelled;
 use crate::{labels, output};
 
-/// Rows that one thread prints at a time.
-const BLOCK_ROWS: usize = 1 << 12;
+/// About how many values one thread prints at a time.
+const BLOCK_VALUES: usize = 1 << 14;
 
 pub fn predict(args: &Apply) -> Result<()> {
     let learner = load(args)?;
@@ -21,38 +21,60 @@ pub fn predict(args: &Apply) -> Result<()> {
     let cpu = Cpu::new(model.params.nthread)?;
     let (table, options) = read(args, model, cpu)?;
     let classes = class_names(model);
-    let output = if classes.is_some() { Output::Margin } else { Output::Value };
+    // The hinge loss gives no probabilities.
+    let is_verdict = model.params.objective == Objective::Hinge;
+    let output = if classes.is_some() && !is_verdict { Output::Margin } else { Output::Value };
     let options = PredictOptions { output, ..options };
     let mut prediction = learner
         .predict_table(&table, &options)
         .map_err(|error| error.context(args.data.display()))?;
     warn_of_unseen(model, &table);
     let header: Vec<String> = match &classes {
+        Some(names) if is_verdict => {
+            let cells = Vec::from_iter(names.iter().map(|name| output::cell(name)));
+            let cell = |class: &f32| &cells[(*class as usize).min(cells.len() - 1)];
+            return output::write(args.output.as_deref(), |out| {
+                writeln!(out, "prediction")?;
+                prediction.values.iter().try_for_each(|class| writeln!(out, "{}", cell(class)))
+            });
+        }
         Some(names) => {
             prediction = model.params.objective.probabilities(cpu.level(), prediction, names.len());
             let columns = names.iter().map(|name| output::cell(&format!("probability_{name}")));
             ["prediction".into()].into_iter().chain(columns).collect()
         }
         None if prediction.columns == 1 => vec!["prediction".into()],
-        None => (0..prediction.columns).map(|output| format!("prediction_{output}")).collect(),
+        None => level_names(model).unwrap_or_else(|| {
+            (0..prediction.columns).map(|output| format!("prediction_{output}")).collect()
+        }),
     };
     print(args, cpu, &header, &prediction, &classes.unwrap_or_default())
 }
 
-pub fn explain(args: &Apply) -> Result<()> {
+pub fn explain(Explain { interactions, approximate, apply: args }: &Explain) -> Result<()> {
     let learner = load(args)?;
     let model = learner.model().expect("a loaded learner has a model");
     let cpu = Cpu::new(model.params.nthread)?;
     let (table, options) = read(args, model, cpu)?;
+    let output = match (interactions, approximate) {
+        (true, _) => Output::Interactions,
+        (false, true) => Output::ApproximateContributions,
+        (false, false) => Output::Contributions,
+    };
     let shap = learner
-        .predict_table(&table, &PredictOptions { output: Output::Contributions, ..options })
+        .predict_table(&table, &PredictOptions { output, ..options })
         .map_err(|error| error.context(args.data.display()))?;
     warn_of_unseen(model, &table);
 
     let numbered = || (0..model.schema.columns).map(|column| format!("f{column}")).collect();
     let mut names = model.schema.names.clone().unwrap_or_else(numbered);
     names.push("(bias)".into());
-    let classes = class_names(model).unwrap_or_default();
+    if *interactions {
+        let pairs =
+            names.iter().flat_map(|one| names.iter().map(move |other| format!("{one}*{other}")));
+        names = pairs.collect();
+    }
+    let classes = class_names(model).or_else(|| level_names(model)).unwrap_or_default();
     let mut header = Vec::new();
     for output in 0..model.outputs {
         let prefix = match classes.get(output) {
@@ -63,23 +85,23 @@ pub fn explain(args: &Apply) -> Result<()> {
         header.extend(names.iter().map(|name| output::cell(&format!("{prefix}{name}"))));
     }
     if let ([_, class], 1) = (&classes[..], model.outputs) {
-        output::note(format_args!("each row adds up to the log-odds of {class:?}"));
+        let sum = if model.params.objective == Objective::Hinge { "margin" } else { "log-odds" };
+        output::note(format_args!("each row adds up to the {sum} of {class:?}"));
     }
     print(args, cpu, &header, &shap, &[])
 }
 
-pub fn evaluate(Evaluate { label, weights, apply: args }: &Evaluate) -> Result<()> {
+pub fn evaluate(Evaluate { label, roles, apply: args }: &Evaluate) -> Result<()> {
     let mut learner = load(args)?;
     let model = learner.model().expect("a loaded learner has a model");
     let (threads, spelling) = (model.params.nthread, args.common.spelling()?);
     let request = Request {
         schema: Some(&model.schema),
         label: label.as_deref().or(learner.label()),
-        weights: weights.as_deref(),
         ignore: &args.ignore,
         ..spelling.request()
     };
-    let rows = Labelled::read(&args.data, request, learner.classes(), Cpu::new(threads)?)?;
+    let rows = Labelled::read(&args.data, roles.add_to(request), &model.params, learner.classes())?;
     warn_of_unseen(model, &rows.table);
     let scores =
         rows.builder(spelling.marker, threads).build().and_then(|data| learner.evaluate(&data));
@@ -127,11 +149,22 @@ fn class_names(model: &Model) -> Option<Vec<String>> {
     let count = match model.params.objective {
         objective if objective.is_multiclass() => model.outputs,
         Objective::BinaryLogistic if model.outputs == 1 => 2,
-        Objective::BinaryLogitRaw if model.outputs == 1 && named.is_some() => 2,
+        Objective::BinaryLogitRaw | Objective::Hinge if model.outputs == 1 && named.is_some() => 2,
         _ => return None,
     };
     let named = named.filter(|names| names.len() == count || names.len() == 1);
     named.or_else(|| Some((0..count).map(|class| class.to_string()).collect()))
+}
+
+/// The name of each output, if they are quantiles or expectiles.
+fn level_names(model: &Model) -> Option<Vec<String>> {
+    let (kind, levels) = match model.params.objective {
+        Objective::Quantile => ("quantile", &model.params.quantile_alpha),
+        Objective::Expectile => ("expectile", &model.params.expectile_alpha),
+        _ => return None,
+    };
+    let names = levels.iter().map(|level| format!("{kind}_{level}"));
+    (levels.len() == model.outputs).then(|| names.collect())
 }
 
 /// Writes `header`, and then the [`lines`] of `prediction`.
@@ -143,7 +176,7 @@ fn print(
     classes: &[String],
 ) -> Result<()> {
     let cells = Vec::from_iter(classes.iter().map(|name| output::cell(name)));
-    let blocks = prediction.values.chunks(BLOCK_ROWS * prediction.columns);
+    let blocks = prediction.values.chunks(BLOCK_VALUES.next_multiple_of(prediction.columns));
     let blocks = cpu.map(blocks, |block| lines(block, prediction.columns, &cells))?;
     output::write(args.output.as_deref(), |out| {
         writeln!(out, "{}", header.join(","))?;

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tensorwood::boost::{Classes, Dataset, Learner, Metric, Params, Training};
+use tensorwood::boost::{Classes, Dataset, Learner, Metric, Objective, Params, Training};
 use tensorwood::table::Table;
 use tensorwood::table::files::{self, Request};
 use tensorwood::{Cpu, Result};
@@ -24,22 +24,27 @@ pub fn train(args: &Train) -> Result<()> {
     let spelling = args.common.spelling()?;
     let request = Request {
         label: args.label.as_deref(),
-        weights: args.weights.as_deref(),
         ignore: &args.ignore,
         categorical: &args.categorical,
         ..spelling.request()
     };
-    let data = files::read(&args.data, &request, Cpu::new(params.nthread)?)?;
+    let data = files::read(&args.data, &args.roles.add_to(request), Cpu::new(params.nthread)?)?;
     let in_file = |error: tensorwood::Error| error.context(args.data.display());
     let label = Labelled::label_of(&data).map_err(in_file)?;
     if data.table.columns() == 0 {
         return Err(in_file(refusal("there is no column to learn from, besides the label")));
     }
+    let is_given = args.common.sets("objective");
+    let implied = (data.queries.as_ref().map(|_| Objective::RankNdcg))
+        .or(data.upper_bounds.as_ref().map(|_| Objective::Aft))
+        .filter(|_| !is_given && params.num_class == 0);
+    params.objective = implied.unwrap_or(params.objective);
     let classes =
-        labels::choose_task(label, &mut params, args.common.sets("objective")).map_err(in_file)?;
-    let all = Labelled::new(data, classes.as_ref()).map_err(in_file)?;
+        labels::choose_task(label, &mut params, is_given || implied.is_some()).map_err(in_file)?;
+    let all = Labelled::new(data, params.objective, classes.as_ref()).map_err(in_file)?;
     describe(&all.table, &params, classes.as_ref());
-    if classes.is_some() && params.eval_metric.is_empty() && !params.disable_default_eval_metric {
+    let has_odds = classes.is_some() && params.objective != Objective::Hinge;
+    if has_odds && params.eval_metric.is_empty() && !params.disable_default_eval_metric {
         // The share of mistakes is easier to read, but early stopping watches the last metric.
         let mistakes =
             if params.objective.is_multiclass() { Metric::MError } else { Metric::Error(0.5) };
@@ -93,44 +98,51 @@ fn datasets(
     classes: Option<&Classes>,
     spelling: &Spelling,
 ) -> Result<(Dataset, Option<Dataset>)> {
-    let (marker, threads) = (spelling.marker, params.nthread);
+    let cpu = Cpu::new(params.nthread)?;
     let in_file = |error: tensorwood::Error| error.context(args.data.display());
+    let build = |rows: &Labelled, like: Option<&Dataset>| {
+        let builder = rows.builder(spelling.marker, params.nthread);
+        match like {
+            _ if !params.trains_on_bins() => builder.build(),
+            Some(training) => builder.build_binned_like(training),
+            None => builder.build_binned(params.max_bin),
+        }
+    };
+    // Labels and weights are checked before rows move, while messages can name the file's rows.
+    let all = all.check(params).and_then(|()| all.grouped(cpu)).map_err(in_file)?;
     if let Some(path) = &args.eval {
-        let training =
-            all.builder(marker, threads).build_binned(params.max_bin).map_err(in_file)?;
+        let training = build(&all, None).map_err(in_file)?;
         let request = Request {
             schema: Some(training.schema()),
             label: args.label.as_deref(),
-            weights: args.weights.as_deref(),
             ..spelling.request()
         };
-        let other = Labelled::read(path, request, classes, Cpu::new(params.nthread)?)?;
-        let other = other.builder(marker, threads).build_binned_like(&training);
-        return Ok((training, Some(other.map_err(|error| error.context(path.display()))?)));
+        let other = Labelled::read(path, args.roles.add_to(request), params, classes)?;
+        let other =
+            build(&other, Some(&training)).map_err(|error| error.context(path.display()))?;
+        return Ok((training, Some(other)));
     }
-    // Labels and weights are checked before the split, while messages can name the file's rows.
-    all.check(params).map_err(in_file)?;
-    let counts = |&row: &usize| all.weights.as_ref().is_none_or(|weights| weights[row] > 0.0);
+    let units = all.units();
+    let counts =
+        |&unit: &usize| all.weights.as_ref().is_none_or(|weights| weights[units[unit].start] > 0.0);
     let is_classified = classes.is_some() || params.objective.is_multiclass();
-    let class = |row: usize| if is_classified { all.labels[row] as usize } else { 0 };
-    let [kept, held] = holdout::split(
-        (0..all.labels.len()).filter(counts).collect(),
-        class,
-        args.holdout,
-        params.seed,
-    );
+    let class =
+        |unit: usize| if is_classified { all.labels[units[unit].start] as usize } else { 0 };
+    let [kept, held] =
+        holdout::split((0..units.len()).filter(counts).collect(), class, args.holdout, params.seed)
+            .map(|side| Vec::from_iter(side.into_iter().flat_map(|unit| units[unit].clone())));
     if held.is_empty() {
         if args.holdout > 0.0 {
-            note("There are too few rows to hold any out");
+            let what = if units.len() < all.labels.len() { "queries" } else { "rows" };
+            note(format_args!("There are too few {what} to hold any out"));
         }
-        return Ok((all.builder(marker, threads).build_binned(params.max_bin)?, None));
+        return Ok((build(&all, None)?, None));
     }
     note(format_args!("Holding out {} rows", held.len()));
-    let cpu = Cpu::new(threads)?;
     let (kept, held) = (all.take_rows(cpu, &kept)?, all.take_rows(cpu, &held)?);
-    drop(all);
-    let training = kept.builder(marker, threads).build_binned(params.max_bin)?;
-    let held = held.builder(marker, threads).build_binned_like(&training)?;
+    drop((all, units));
+    let training = build(&kept, None)?;
+    let held = build(&held, Some(&training))?;
     Ok((training, Some(held)))
 }
 

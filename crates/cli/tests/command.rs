@@ -345,3 +345,124 @@ fn explanations_name_their_columns_and_add_up_to_the_prediction() {
     folder.run("explain m.json data.csv -o shap.csv");
     assert!(folder.read("shap.csv").starts_with("a:x,a:(bias),b:x,b:(bias),c:x,c:(bias)\n"));
 }
+
+/// Forty queries, whose rows are scattered through the file. Relevance rises with `x`.
+fn searches(weight: impl Fn(usize) -> usize) -> String {
+    let line = |row: usize| {
+        let (query, x) = (row % 40, (row / 40 * 3 + row % 40) % 8);
+        format!("q{query},{x},{},{}\n", x / 2, weight(row))
+    };
+    (0..320).map(line).fold("search,x,y,w\n".into(), |text, line| text + &line)
+}
+
+#[test]
+fn a_query_column_ranks_and_holds_out_whole_queries() {
+    let folder = Folder::with(&searches(|row| 1 + row % 2));
+    let trained = folder.run("train data.csv -l y --query search --weights w -o m.json");
+    assert!(trained.err.contains("rank:ndcg") && trained.err.contains("Holding out 64 rows"));
+    assert_eq!(score(&trained.out, "held-out ndcg@32: "), 1.0);
+    assert_eq!(folder.model().model().unwrap().schema.names.as_deref().unwrap(), ["x"]);
+    assert_eq!(cells(&folder.run("evaluate m.json data.csv --query search").out, 1), ["1.0"]);
+    let predicted = folder.run("predict m.json data.csv").out;
+    let scores: Vec<f32> = cells(&predicted, 0).iter().map(|cell| cell.parse().unwrap()).collect();
+    assert!(scores.len() == 320 && scores[0] < scores[7]);
+
+    folder.refuses("evaluate m.json data.csv", "--query");
+    folder.refuses("train data.csv -l y -o m.json objective=rank:pairwise", "--query");
+    folder.write("data.csv", &searches(|row| 1 + row / 40));
+    folder.refuses("train data.csv -l y --query search --weights w -o m.json", "rows 0 and 40");
+}
+
+#[test]
+fn a_libsvm_file_brings_its_own_queries() {
+    let line = |row: usize| format!("{} qid:{} 0:{}\n", row % 4, 50 - row / 4, row % 4);
+    let folder = Folder::with(&(0..200).map(line).collect::<String>());
+    let trained = folder.run("train data.csv -o m.json");
+    assert_eq!(score(&trained.out, "held-out ndcg@32: "), 1.0);
+}
+
+#[test]
+fn an_empty_upper_bound_is_an_event_that_was_never_seen() {
+    // The second half was watched until time 10, and nothing happened.
+    let line = |x: usize| if x < 50 { format!("{x},2,2\n") } else { format!("{x},10,\n") };
+    let folder = Folder::with(&(0..100).map(line).fold("x,from,to\n".to_owned(), |a, b| a + &b));
+    assert!(folder.run("train data.csv -l from --upper to -o m.json").out.contains("aft-nloglik"));
+    let predicted = folder.run("predict m.json data.csv").out;
+    let times: Vec<f32> = cells(&predicted, 0).iter().map(|cell| cell.parse().unwrap()).collect();
+    assert!((times[0] - 2.0).abs() < 0.1 && times[99] > 20.0, "{times:?}");
+
+    let loss = |upper: &str| -> f64 {
+        let printed = folder.run(&format!("evaluate m.json data.csv --upper {upper}")).out;
+        cells(&printed, 1)[0].parse().unwrap()
+    };
+    assert!(loss("to") < loss("from"));
+    folder.refuses("evaluate m.json data.csv", "--upper");
+}
+
+#[test]
+fn columns_are_named_for_what_the_objective_predicts() {
+    let folder = Folder::with(&labelled(|x| x));
+    for (params, header) in [
+        ("objective=reg:quantileerror quantile_alpha=[0.1,0.9]", "quantile_0.1,quantile_0.9"),
+        ("objective=reg:expectileerror expectile_alpha=[0.2,0.5]", "expectile_0.2,expectile_0.5"),
+        ("objective=survival:cox", "prediction"),
+    ] {
+        folder.run(&format!("train data.csv -l y -o m.json --rounds 3 {params}"));
+        assert_eq!(folder.run("predict m.json data.csv").out.lines().next(), Some(header));
+    }
+    folder.write("data.csv", &labelled(|x| if x < 50 { "low" } else { "high" }));
+    folder.run("train data.csv -l y -o m.json --holdout 0 --rounds 9 objective=binary:hinge");
+    let predicted = folder.run("predict m.json data.csv").out;
+    assert_eq!(predicted, format!("prediction\n{}{}", "low\n".repeat(50), "high\n".repeat(50)));
+}
+
+#[test]
+fn every_method_trains_predicts_and_explains() {
+    let folder = Folder::with(&labelled(|x| x as f32 / 8.0));
+    for params in ["booster=gblinear", "tree_method=exact", "tree_method=approx", "rate_drop=0.1"] {
+        let trained = folder.run(&format!("train data.csv -l y -o m.json --rounds 60 {params}"));
+        assert!(score(&trained.out, "held-out rmse: ") < 0.5, "{params}: {}", trained.out);
+        let sums = |command: &str, header: &str| -> Vec<f32> {
+            let printed = folder.run(&format!("{command} m.json data.csv")).out;
+            assert_eq!(printed.lines().next(), Some(header));
+            let sum = |line: &str| line.split(',').map(|cell| cell.parse::<f32>().unwrap()).sum();
+            printed.lines().skip(1).map(sum).collect()
+        };
+        let predicted = sums("predict", "prediction");
+        for (command, header) in [
+            ("explain", "x,(bias)"),
+            ("explain --approximate", "x,(bias)"),
+            ("explain --interactions", "x*x,x*(bias),(bias)*x,(bias)*(bias)"),
+        ] {
+            let gaps =
+                std::iter::zip(sums(command, header), &predicted).map(|(a, b)| (a - b).abs());
+            assert!(gaps.fold(0.0, f32::max) < 1e-4, "{params}: {command}");
+        }
+    }
+}
+
+#[test]
+fn dump_prints_trees_in_each_format() {
+    let folder = Folder::with(&labelled(|x| if x < 50 { 0.0 } else { 4.0 }));
+    let params = "objective=reg:squarederror lambda=0 eta=0.5";
+    folder.run(&format!("train data.csv -l y -o m.json --holdout 0 --rounds 2 {params}"));
+    let first = folder.run("dump m.json").out;
+    assert!(first.starts_with("booster[0]:\n0:[x<50] yes=1,no=2,missing="), "{first}");
+    assert!(first.contains("\t1:leaf=-1\n\t2:leaf=1\nbooster[1]:\n"), "{first}");
+
+    folder.write("map.txt", "0 age in years int\n");
+    let second = folder.run("dump m.json --tree 1 --stats --feature-map map.txt").out;
+    assert!(second.starts_with("booster[1]:\n0:[age in years<50]"), "{second}");
+    assert!(
+        second.ends_with("gain=100,cover=100\n\t1:leaf=-0.5,cover=50\n\t2:leaf=0.5,cover=50\n")
+    );
+    assert_eq!(folder.run("dump m.json --format dot").out.matches("digraph {").count(), 2);
+    folder.run("dump m.json --format json -o trees.json");
+    assert!(folder.read("trees.json").starts_with("[\n  { \"nodeid\": 0, \"depth\": 0"));
+
+    folder.refuses("dump m.json --tree 2", "the model has 2");
+    folder.refuses("dump m.json -o m.json", "would overwrite");
+    folder.write("map.txt", "1 age q\n");
+    folder.refuses("dump m.json --feature-map map.txt", "map.txt: line 1");
+    assert!(folder.exits(2, "dump m.json --format xml").err.contains("text, json or dot"));
+}

@@ -57,6 +57,13 @@ pub(crate) struct Plan {
     pub has_dropout: bool,
 }
 
+impl Params {
+    /// Whether training takes a binned dataset, which needs less memory than one of values.
+    pub fn trains_on_bins(&self) -> bool {
+        matches!(steps(self), Ok((Method::Hist, _)))
+    }
+}
+
 impl Plan {
     /// The plan for a model with this many outputs.
     pub fn new(params: &Params, outputs: usize) -> Result<Self> {

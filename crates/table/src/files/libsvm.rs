@@ -95,10 +95,10 @@ impl Rows {
 
 pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
     ensure!(
-        request.weights.is_none()
+        request.weights.or(request.query).or(request.upper_bounds).is_none()
             && (request.schema.is_some()
                 || request.ignore.is_empty() && request.categorical.is_empty()),
-        "a LIBSVM file has no named columns to weigh by, ignore or treat as categories"
+        "a LIBSVM file has no named columns to choose, ignore or treat as categories"
     );
     let columns = request.schema.map_or(usize::MAX, |schema| schema.columns);
     let parse = |span: Range<usize>| {
@@ -150,6 +150,7 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
         label: Some(Column::new(all.labels)),
         weights: (weighted > 0).then_some(all.weights),
         queries: (!all.queries.is_empty()).then_some(all.queries),
+        upper_bounds: None,
     })
 }
 

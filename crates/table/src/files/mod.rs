@@ -41,8 +41,10 @@ pub struct Data {
     pub label: Option<Column<'static>>,
     /// The requested weights, or a LIBSVM file's. None is missing.
     pub weights: Option<Vec<f32>>,
-    /// A LIBSVM file's query ids.
+    /// A LIBSVM file's query ids, or a number for each value of the requested column.
     pub queries: Option<Vec<u64>>,
+    /// The requested upper bounds.
+    pub upper_bounds: Option<Vec<f32>>,
 }
 
 /// Reads the file at `path`. Its contents, not its name, decide the format.

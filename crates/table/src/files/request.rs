@@ -18,6 +18,10 @@ pub struct Request<'a> {
     pub label: Option<&'a str>,
     /// The column of weights.
     pub weights: Option<&'a str>,
+    /// The column that names each row's query group.
+    pub query: Option<&'a str>,
+    /// The column of the labels' upper bounds. A missing one is infinite.
+    pub upper_bounds: Option<&'a str>,
     /// Columns to leave out.
     pub ignore: &'a [String],
     /// Columns, the label among them, that hold categories even if these look like numbers.
@@ -57,19 +61,23 @@ pub(super) struct Wanted<'a> {
     pub expect: Expect<'a>,
 }
 
-/// The columns to read: features, then the label, then the weights.
+/// The columns to read: features, then those of [`Request::extras`] that are asked for.
 pub(super) struct Plan<'a> {
     pub columns: Vec<Wanted<'a>>,
     has_names: bool,
-    has_label: bool,
-    has_weights: bool,
+    has_extras: [bool; 4],
 }
 
 impl<'a> Request<'a> {
+    /// The columns that say something about a row, but are not features.
+    fn extras(&self) -> [Option<&'a str>; 4] {
+        [self.label, self.weights, self.query, self.upper_bounds]
+    }
+
     /// The names that the file's header is sure to hold.
     pub(super) fn names(&self) -> impl Iterator<Item = &'a str> {
         let features = self.schema.and_then(|schema| schema.names.as_deref()).unwrap_or_default();
-        features.iter().map(String::as_str).chain(self.label).chain(self.weights)
+        features.iter().map(String::as_str).chain(self.extras().into_iter().flatten())
     }
 
     /// Chooses among a file's columns. One whose name is empty is never a feature.
@@ -106,9 +114,13 @@ impl<'a> Request<'a> {
             let is_declared = categorical.contains(&find(name)?);
             wanted(name, if is_declared { Expect::Categories(None) } else { Expect::Anything })
         };
-        let weights = self.weights.map(|name| wanted(name, Expect::Numbers));
-        let extras: Vec<_> =
-            self.label.map(inferred).into_iter().chain(weights).collect::<Result<_>>()?;
+        let extras = [
+            self.label.map(inferred),
+            self.weights.map(|name| wanted(name, Expect::Numbers)),
+            self.query.map(|name| wanted(name, Expect::Categories(None))),
+            self.upper_bounds.map(|name| wanted(name, Expect::Numbers)),
+        ];
+        let extras: Vec<_> = extras.into_iter().flatten().collect::<Result<_>>()?;
         let is_feature = |field: &usize| {
             let name = &header[*field];
             !(name.is_empty() || self.ignore.contains(name) || ignored.contains(field))
@@ -130,17 +142,12 @@ impl<'a> Request<'a> {
             warn("the first column has no name, so it is taken for row labels and left out");
         }
         columns.extend(extras);
-        Ok(Plan {
-            columns,
-            has_names: true,
-            has_label: self.label.is_some(),
-            has_weights: self.weights.is_some(),
-        })
+        Ok(Plan { columns, has_names: true, has_extras: self.extras().map(|name| name.is_some()) })
     }
 
     /// Reads all of a file's columns, which have no names.
     pub(super) fn plan_by_position(&self, width: usize) -> Result<Plan<'a>> {
-        if let Some(name) = self.label.or(self.weights) {
+        if let Some(name) = self.extras().into_iter().flatten().next() {
             bail!(
                 "there is no header in which to find `{name}`; add a first line that names the columns"
             );
@@ -152,7 +159,7 @@ impl<'a> Request<'a> {
                 .map(|(field, name)| Wanted { field, name, expect: Expect::Anything })
                 .collect(),
         };
-        Ok(Plan { columns, has_names: false, has_label: false, has_weights: false })
+        Ok(Plan { columns, has_names: false, has_extras: [false; 4] })
     }
 }
 
@@ -195,7 +202,8 @@ impl Plan<'_> {
         place: impl Fn(usize) -> String,
     ) -> Result<Data> {
         let mut names: Vec<_> = self.columns.into_iter().map(|wanted| wanted.name).collect();
-        let mut complete = |wanted: bool, what: &str| {
+        // A column that is `needed` for something may have no gaps.
+        let mut pop = |wanted: bool, needed: Option<&str>| {
             let Some((column, name)) = wanted.then(|| columns.pop().zip(names.pop())).flatten()
             else {
                 return Ok(None);
@@ -207,7 +215,7 @@ impl Plan<'_> {
                 Some(_) => column.codes().position(|code| code.is_none()),
                 None => column.to_f32().into_iter().position(f32::is_nan),
             };
-            if let Some(row) = gap {
+            if let Some((row, what)) = gap.zip(needed) {
                 bail!(
                     "{}, column `{name}`: the {what} is missing; fill it in or remove the row",
                     place(row)
@@ -215,11 +223,20 @@ impl Plan<'_> {
             }
             Ok(Some(column))
         };
-        let weights = complete(self.has_weights, "weight")?;
-        ensure!(weights.as_ref().and_then(Column::categories).is_none(), "weights must be numbers");
-        let label = complete(self.has_label, "label")?;
+        let numbers = |column: Column, what: &str| {
+            ensure!(column.categories().is_none(), "{what} must be numbers");
+            Ok(column.to_f32())
+        };
+        let [has_label, has_weights, has_query, has_bounds] = self.has_extras;
+        let bounds = pop(has_bounds, None)?.map(|column| numbers(column, "upper bounds"));
+        let open = |bound: f32| if bound.is_nan() { f32::INFINITY } else { bound };
+        let upper_bounds = bounds.transpose()?.map(|bounds| bounds.into_iter().map(open).collect());
+        let queries = pop(has_query, Some("query"))?
+            .map(|column| column.codes().flatten().map(|code| code as u64).collect());
+        let weights = pop(has_weights, Some("weight"))?.map(|column| numbers(column, "weights"));
+        let label = pop(has_label, Some("label"))?;
         let mut table = Table::frame(rows, columns);
         table.set_names(self.has_names.then_some(names))?;
-        Ok(Data { table, label, weights: weights.map(|weights| weights.to_f32()), queries: None })
+        Ok(Data { table, label, weights: weights.transpose()?, queries, upper_bounds })
     }
 }
