@@ -53,13 +53,19 @@ def race_shap(name: str, boosters: dict[str, Any], x: np.ndarray, many: int) -> 
             report(f"{name}, {kind} of {rows}", times)
 
 
+def save_anew(booster: Any, path: Path) -> None:
+    booster.save_model(path)
+    path.unlink()
+
+
 def file_jobs(library: Any, booster: Any, folder: str) -> dict[str, Callable[[], object]]:
     jobs: dict[str, Callable[[], object]] = {}
     for kind in ("json", "ubj"):
         path = Path(folder, f"{library.__name__}.{kind}")
         jobs[f"save {kind} bytes"] = partial(booster.save_raw, kind)
         jobs[f"load {kind} bytes"] = partial(library.Booster, model_file=booster.save_raw(kind))
-        jobs[f"save {kind} file"] = partial(booster.save_model, path)
+        jobs[f"save new {kind} file"] = partial(save_anew, booster, path)
+        jobs[f"save over {kind} file"] = partial(booster.save_model, path)
         jobs[f"load {kind} file"] = partial(library.Booster, model_file=path)
     jobs["pickle"] = partial(pickle.dumps, booster)
     jobs["unpickle"] = partial(pickle.loads, pickle.dumps(booster))
@@ -68,7 +74,9 @@ def file_jobs(library: Any, booster: Any, folder: str) -> dict[str, Callable[[],
 
 def race_files(name: str, boosters: dict[str, Any]) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        jobs = {who: file_jobs(LIBRARIES[who], booster, folder) for who, booster in boosters.items()}
+        jobs = {
+            who: file_jobs(LIBRARIES[who], booster, folder) for who, booster in boosters.items()
+        }
         for job in jobs["xgboost"]:
             report(f"{name}, {job}", {who: seconds(own[job], BUDGET) for who, own in jobs.items()})
 

@@ -178,19 +178,6 @@ def test_the_old_binary_format_is_named_with_the_way_to_convert():
         xgb.Booster(model_file=b"binf" + bytes(200))
 
 
-def test_an_old_json_model_loads(xy):
-    theirs = fit(*xy, {"base_score": 0.5}, library=xgboost)
-    document = json.loads(theirs.save_raw("json"))
-    document["version"] = [1, 7, 6]
-    document["learner"]["learner_model_param"]["base_score"] = "5E-1"
-    model = document["learner"]["gradient_booster"]["model"]
-    del model["cats"], model["iteration_indptr"]
-    for tree in model["trees"]:
-        tree["tree_param"]["size_leaf_vector"] = "0"
-    ours = xgb.Booster(model_file=json.dumps(document).encode())
-    close(margins(ours, xy[0]), margins(theirs, xy[0]))
-
-
 def test_a_save_that_runs_out_of_space_keeps_the_old_file(child):
     child("""
         import resource

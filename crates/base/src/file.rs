@@ -42,11 +42,14 @@ fn write_beside(
     let folder = target.parent().map(PathBuf::from).unwrap_or_default();
     // Opened like any new file, so that the umask decides its permissions.
     let new = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
-    if let Some(old) = old {
+    if let Some(old) = &old {
         new.as_file().set_permissions(old.permissions())?;
     }
     fill(new.as_file())?;
-    new.as_file().sync_all()?;
+    // A power cut must not lose the old file along with the new. This takes longer than writing.
+    if old.is_some() {
+        new.as_file().sync_all()?;
+    }
     new.persist(target)?;
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tensorwood_base::{Result, bail, ensure};
+use tensorwood_base::{Cpu, Result, bail, ensure};
 use tensorwood_table::{MAX_CATEGORIES, Schema};
 
 use crate::format::extras::ATTRIBUTE;
@@ -13,6 +13,8 @@ use crate::{Booster, Condition, Params, PositionBias, Tree};
 const MOST_COLUMNS: usize = 1 << 28;
 /// The most nodes that a tree may have: their ids are predicted as `f32`.
 pub(crate) const MOST_NODES: usize = 1 << 24;
+/// About how many nanoseconds it takes to check one node.
+const CHECK_COST: usize = 2;
 
 /// Boosted trees or linear weights, with the way to read a table for them.
 #[derive(Clone, Debug, PartialEq)]
@@ -110,6 +112,13 @@ impl Model {
     ///
     /// Naming the first fault.
     pub fn validate(&self) -> Result<()> {
+        self.validate_all_but_trees()?;
+        let nodes: usize = self.trees.iter().map(|tree| tree.nodes.len()).sum();
+        let cpu = Cpu::new(self.params.nthread)?.for_work(nodes * CHECK_COST);
+        cpu.map(0..self.trees.len(), |index| self.validate_tree(index))?.into_iter().collect()
+    }
+
+    pub(crate) fn validate_all_but_trees(&self) -> Result<()> {
         let (columns, outputs, objective) =
             (self.schema.columns, self.outputs, self.params.objective);
         self.params.validate()?;
@@ -168,12 +177,15 @@ impl Model {
                 "a linear weight is not finite"
             );
         }
-        self.trees.iter().enumerate().try_for_each(|(index, tree)| {
-            self.validate_tree(tree).map_err(|error| error.context(format_args!("tree {index}")))
-        })
+        Ok(())
     }
 
-    fn validate_tree(&self, tree: &Tree) -> Result<()> {
+    pub(crate) fn validate_tree(&self, index: usize) -> Result<()> {
+        let verdict = self.validate_nodes(&self.trees[index]);
+        verdict.map_err(|error| error.context(format_args!("tree {index}")))
+    }
+
+    fn validate_nodes(&self, tree: &Tree) -> Result<()> {
         let (columns, outputs, nodes) = (self.schema.columns, self.outputs, tree.nodes.len());
         ensure!(
             tree.output < outputs,
@@ -188,16 +200,20 @@ impl Model {
             !tree.is_vector() || (tree.output, tree.vectors.len()) == (0, nodes * outputs),
             "its leaves do not have a value for each of the model's {outputs} outputs"
         );
+        let suspects = tree
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| tree.is_vector() || !node.value.is_finite());
+        for (id, _) in suspects.filter(|(_, node)| node.split.is_none()) {
+            if let Some(value) = tree.values(id).iter().find(|value| !value.is_finite()) {
+                bail!("leaf {id} holds {value}");
+            }
+        }
         // If no node has two parents and the root has none, no path from the root can loop.
         let mut is_reached = vec![false; nodes];
         is_reached[0] = true;
-        for (id, node) in tree.nodes.iter().enumerate() {
-            let Some(split) = &node.split else {
-                if let Some(value) = tree.values(id).iter().find(|value| !value.is_finite()) {
-                    bail!("leaf {id} holds {value}");
-                }
-                continue;
-            };
+        for (id, split) in tree.branches() {
             let feature = split.feature as usize;
             ensure!(
                 feature < columns,

@@ -102,6 +102,13 @@ impl Tree {
         }
     }
 
+    /// The id and split of every branch, whether or not rows can reach it.
+    pub(crate) fn branches(&self) -> impl Iterator<Item = (usize, &Split)> {
+        ids_where(self.nodes.len(), |id| self.nodes[id].split.is_some())
+            .into_iter()
+            .filter_map(|id| Some((id, self.nodes[id].split.as_ref()?)))
+    }
+
     /// The splits that rows can reach, parents first.
     pub fn splits(&self) -> impl Iterator<Item = &Split> {
         let mut stack = vec![0];
@@ -123,6 +130,18 @@ impl Tree {
         }
         deepest
     }
+}
+
+/// The ids below `count` that are `chosen`, ascending. Whether a node is a leaf is as good as
+/// random, so listing the branches like this and then visiting them beats asking on the way.
+pub(crate) fn ids_where(count: usize, chosen: impl Fn(usize) -> bool) -> Vec<usize> {
+    let (mut ids, mut found) = (vec![0; count], 0);
+    for id in 0..count {
+        ids[found] = id;
+        found += usize::from(chosen(id));
+    }
+    ids.truncate(found);
+    ids
 }
 
 /// The columns that any of `trees` splits on, ascending.

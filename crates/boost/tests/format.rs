@@ -236,6 +236,7 @@ fn other_contents_are_refused() {
     for (start, rest, message) in [
         (&b""[..], &b" "[..], "empty"),
         (b"binf", &[0; 200], "old binary format"),
+        (b"{\x14\x2e\x3f", &[0; 200], "old binary format"),
         (b"\x80\x04", b"", "pickle"),
         (b"{\"a\":", b"1}", "no `learner`"),
         (b"{\"a\":", &[b'['; 100_000], "levels deep"),

@@ -1,6 +1,7 @@
 //! The native base of `Booster`.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
@@ -142,14 +143,16 @@ impl Learner {
         py: Python<'py>,
         raw_format: &str,
     ) -> PyResult<Bound<'py, PyByteArray>> {
-        let bytes = self.0.with(py, |learner| match raw_format {
-            "ubj" => learner.to_bytes(Format::Ubjson),
-            "json" => learner.to_bytes(Format::Json),
+        let pieces = self.0.with(py, |learner| match raw_format {
+            "ubj" => model(learner)?.to_pieces(Format::Ubjson),
+            "json" => model(learner)?.to_pieces(Format::Json),
             _ => {
                 bail!("Unknown model format \"{raw_format}\"; `raw_format` is \"ubj\" or \"json\"")
             }
         })?;
-        Ok(PyByteArray::new(py, &bytes))
+        PyByteArray::new_with(py, pieces.iter().map(Vec::len).sum(), |mut bytes| {
+            Ok(pieces.iter().try_for_each(|piece| bytes.write_all(piece))?)
+        })
     }
 
     fn _params(&self, py: Python<'_>) -> PyResult<Vec<(&'static str, String)>> {

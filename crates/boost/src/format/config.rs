@@ -43,13 +43,15 @@ pub(crate) fn from_json(text: &str, model: &Model) -> Result<Params> {
     read(Field::root(&document), model)
 }
 
-/// A UBJSON object of the configuration and, if there is one, the model's `file`.
-pub(crate) fn to_snapshot(model: &Model, file: Option<Vec<u8>>) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(file.as_ref().map_or(0, Vec::len) + 4096);
+/// A UBJSON object of the configuration and, if there is one, the pieces of the model's `file`.
+pub(crate) fn to_snapshot(model: &Model, file: Option<Vec<Vec<u8>>>) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(file.iter().flatten().map(Vec::len).sum::<usize>() + 4096);
     ubjson::write(&Value::object([("Config", write(model))]), &mut bytes);
     if let Some(file) = file {
         bytes.pop();
-        bytes.extend([&b"L"[..], &5_u64.to_be_bytes(), b"Model", &file, b"}"].concat());
+        bytes.extend([&b"L"[..], &5_u64.to_be_bytes(), b"Model"].concat());
+        file.iter().for_each(|piece| bytes.extend_from_slice(piece));
+        bytes.push(b'}');
     }
     bytes
 }

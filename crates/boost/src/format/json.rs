@@ -31,8 +31,9 @@ pub(super) fn write(value: &Value<'_>, out: &mut Vec<u8>) {
             None => write_all(b"[]", numbers.floats(), write_float, out),
         },
         Value::List(items) => write_all(b"[]", items, write, out),
-        Value::Encoded(items) => {
-            write_all(b"[]", items, |item, out| out.extend_from_slice(item), out)
+        Value::Gap(_, place) => {
+            place.get_or_init(|| out.len() + 1);
+            out.extend(b"[]");
         }
         Value::Object(fields) => {
             let write_field = |(key, value): &(Cow<'_, str>, _), out: &mut Vec<u8>| {

@@ -9,10 +9,14 @@ use super::value::{Field, Value};
 use super::{categories, extras, json, objective, trees};
 use crate::objective::intercept::broadcast;
 use crate::params::{MOST_OUTPUTS, text};
-use crate::{Booster, Model, Params, Tree};
+use crate::{Booster, Model, Objective, Params, Tree};
 
 /// A linear model's file only counts its rounds, so nothing else bounds them.
 const MOST_LINEAR_ROUNDS: i64 = 1 << 26;
+
+/// About how many nanoseconds it takes to read a tree, and each of its nodes.
+const TREE_COST: usize = 700;
+const NODE_COST: usize = 5;
 
 /// `trees` is the list of the model's trees.
 pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
@@ -72,7 +76,8 @@ fn write_forest<'a>(model: &Model, trees: Value<'a>) -> Value<'a> {
 /// The model that a document describes, not yet validated.
 pub(super) fn read(document: Field<'_>) -> Result<Model> {
     // XGBoost's snapshots wrap the model together with its configuration.
-    let learner = document.find("Model").unwrap_or(document).get("learner")?;
+    let document = document.find("Model").unwrap_or(document);
+    let learner = document.get("learner")?;
     let booster = learner.get("gradient_booster")?;
     let name = booster.get("name")?.text()?;
     let forest = booster.find("gbtree").unwrap_or(booster).get("model")?;
@@ -91,6 +96,13 @@ pub(super) fn read(document: Field<'_>) -> Result<Model> {
     };
     let mut model =
         Model { feature_types, position_bias, ..Model::new(schema, params, base_score) };
+    // Before XGBoost 1.3.1, this objective's base score was a probability.
+    let version = document.find("version").and_then(|version| version.integers().ok());
+    if model.params.objective == Objective::BinaryLogitRaw
+        && version.is_some_and(|version| version[..] < [1, 3, 1][..])
+    {
+        model.base_score = Objective::BinaryLogistic.base_margins(&model.base_score)?;
+    }
 
     if model.params.booster == Booster::Linear {
         model.linear = Some(forest.get("weights")?.floats()?);
@@ -153,7 +165,13 @@ fn read_trees(forest: Field<'_>, weights: &[f32]) -> Result<Vec<Tree>> {
         let tree = trees::read(tree, outputs[id], weights.get(id).copied().unwrap_or(1.0));
         tree.map_err(|error| error.context(format_args!("tree {id}")))
     };
-    Cpu::new(0)?.for_work(count * 2000).map(trees.enumerate(), read)?.into_iter().collect()
+    let nodes = |tree: Field<'_>| tree.find("tree_param")?.parse_or("num_nodes", 0_u32).ok();
+    let first = forest.get("trees")?.items()?.next().and_then(nodes).unwrap_or(0);
+    Cpu::new(0)?
+        .for_work(count * (TREE_COST + first as usize * NODE_COST))
+        .map(trees.enumerate(), read)?
+        .into_iter()
+        .collect()
 }
 
 fn read_rounds(forest: Field<'_>, model: &Model) -> Result<Vec<usize>> {
@@ -169,7 +187,9 @@ fn read_rounds(forest: Field<'_>, model: &Model) -> Result<Vec<usize>> {
         };
         return Ok(ends.to_vec());
     }
-    let parallel: usize = forest.get("gbtree_model_param")?.parse_or("num_parallel_tree", 1)?;
+    // Before XGBoost 1.6 the size of a forest was not saved. With several outputs, it shows.
+    let in_a_row = model.trees.iter().position(|tree| tree.output != 0).unwrap_or(1);
+    let parallel = forest.get("gbtree_model_param")?.parse_or("num_parallel_tree", in_a_row)?;
     let in_each = parallel.saturating_mul(outputs).max(1);
     Ok((in_each..=trees).step_by(in_each).collect())
 }

@@ -16,15 +16,23 @@ mod value;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufWriter, Write};
+use std::iter::once;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use tensorwood_base::{Cpu, Error, Result, bail, file};
 
 use self::value::{Field, Value};
-use crate::Model;
+use crate::{Model, Tree};
 
 /// The XGBoost whose files and interfaces these are.
 pub const XGBOOST_VERSION: [usize; 3] = [3, 4, 1];
+
+/// About what a tree's keys and sizes take, in either format.
+const BYTES_A_TREE: usize = 750;
+/// The bytes of small pieces that go to a file in one call.
+const WRITTEN_TOGETHER: usize = 1 << 18;
 
 /// How a model file is encoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +54,8 @@ impl Format {
     pub fn of_contents(bytes: &[u8]) -> Option<Self> {
         match without_mark(bytes).trim_ascii_start() {
             [b'{', b'L' | b'l' | b'I' | b'i' | b'U' | b'#', ..] => Some(Self::Ubjson),
-            [b'{', ..] => Some(Self::Json),
+            // The old binary format may begin with any four bytes, but zeros follow them.
+            [b'{', ..] if !bytes.iter().take(64).any(|&byte| byte == 0) => Some(Self::Json),
             _ => None,
         }
     }
@@ -70,22 +79,36 @@ impl Model {
     ///
     /// If the model is not [valid](Self::validate), or the call is interrupted.
     pub fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
-        self.validate()?;
+        Ok(self.to_pieces(format)?.concat())
+    }
+
+    /// Those contents in pieces, for a caller that has its own place to join them in. Fresh memory
+    /// costs more than encoding does.
+    ///
+    /// # Errors
+    ///
+    /// As [`to_bytes`](Self::to_bytes).
+    pub fn to_pieces(&self, format: Format) -> Result<Vec<Vec<u8>>> {
+        self.validate_all_but_trees()?;
         let (write, bytes_a_node): (fn(&Value<'_>, &mut Vec<u8>), _) = match format {
             Format::Json => (json::write, 64),
             Format::Ubjson => (ubjson::write, 34),
         };
-        let encode = |value: Value<'_>, nodes: usize, trees: usize| {
-            let mut bytes = Vec::with_capacity(nodes * bytes_a_node + trees * 750);
-            write(&value, &mut bytes);
-            bytes
-        };
-        let nodes = self.trees.iter().map(|tree| tree.nodes.len()).sum();
-        let cpu = Cpu::new(self.params.nthread)?.for_work(nodes * bytes_a_node);
+        let (mut head, place) = (Vec::new(), OnceLock::new());
+        write(&layout::write(self, Value::Gap(self.trees.len(), &place)), &mut head);
+        let tail = head.split_off(place.into_inner().unwrap_or(0));
+
+        let size = |tree: &Tree| BYTES_A_TREE + tree.nodes.len() * bytes_a_node;
+        let cpu =
+            Cpu::new(self.params.nthread)?.for_work(self.trees.iter().map(size).sum::<usize>() / 2);
         let trees = cpu.map(self.trees.iter().enumerate(), |(id, tree)| {
-            encode(trees::write(tree, id, self.schema.columns), tree.nodes.len(), 1)
+            self.validate_tree(id)?;
+            let mut bytes = Vec::with_capacity(size(tree));
+            bytes.extend((id > 0 && format == Format::Json).then_some(b','));
+            write(&trees::write(tree, id, self.schema.columns), &mut bytes);
+            Ok(bytes)
         })?;
-        Ok(encode(layout::write(self, Value::Encoded(trees)), nodes, self.trees.len()))
+        once(Ok(head)).chain(trees).chain([Ok(tail)]).collect()
     }
 
     /// Reads a model file's contents, in either format, from tensorwood or XGBoost.
@@ -124,8 +147,12 @@ impl Model {
     /// If the model is not [valid](Self::validate), or writing fails. A file that was there is then
     /// untouched.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let bytes = self.to_bytes(Format::of_path(&path))?;
-        file::replace(path.as_ref(), |file| file.write_all(&bytes))
+        let pieces = self.to_pieces(Format::of_path(&path))?;
+        file::replace(path.as_ref(), |file| {
+            let mut file = BufWriter::with_capacity(WRITTEN_TOGETHER, file);
+            pieces.iter().try_for_each(|piece| file.write_all(piece))?;
+            file.flush()
+        })
     }
 
     /// Reads a model file, whatever its name.

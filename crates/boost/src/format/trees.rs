@@ -1,8 +1,11 @@
 //! One tree, as an array for each property of its nodes.
 
+use std::iter::{repeat_n, zip};
+
 use tensorwood_base::{Result, ensure, error};
 
-use super::value::{Field, Value};
+use super::value::{Element, Field, Packed, Value};
+use crate::tree::ids_where;
 use crate::{Condition, Node, Split, Tree};
 
 /// The children of a leaf.
@@ -14,47 +17,53 @@ const NONE: i32 = i32::MAX;
 /// The tree must be valid.
 pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
     let count = tree.nodes.len();
-    let floats = || vec![0.0_f32; count];
-    let (mut conditions, mut gains) = (floats(), floats());
-    let (mut lefts, mut rights) = (vec![NO_CHILD; count], vec![NO_CHILD; count]);
-    let (mut parents, mut features) = (vec![NONE; count], vec![0; count]);
-    let (mut default_lefts, mut is_categorical) = (vec![0_u8; count], vec![0_u8; count]);
-    let mut sets = Sets::default();
-    for (id, node) in tree.nodes.iter().enumerate() {
-        let Some(split) = &node.split else {
-            conditions[id] = node.value;
-            continue;
-        };
-        match &split.condition {
-            Condition::Below(threshold) => conditions[id] = *threshold,
+    let values = || Packed::new(tree.nodes.iter().map(|node| node.value));
+    let integers = |value: i32| Packed::new(repeat_n(value, count));
+    let (mut conditions, mut gains) = (values(), Packed::new(repeat_n(0.0_f32, count)));
+    let [mut lefts, mut rights, mut parents, mut features] =
+        [NO_CHILD, NO_CHILD, NONE, 0].map(integers);
+    let [mut default_lefts, mut is_categorical] =
+        [0_u8; 2].map(|no| Packed::new(repeat_n(no, count)));
+    let (mut sets, mut orphans) = (Sets::default(), count - 1);
+    for (id, split) in tree.branches() {
+        let condition = match &split.condition {
+            Condition::Below(threshold) => *threshold,
             // XGBoost refuses an empty set, which sends every code left.
-            Condition::Among(codes) if codes.is_empty() => conditions[id] = f32::INFINITY,
+            Condition::Among(codes) if codes.is_empty() => f32::INFINITY,
             Condition::Among(codes) => {
-                is_categorical[id] = 1;
+                is_categorical.set(id, 1);
                 sets.push(id, codes);
+                0.0
             }
-        }
-        [lefts[id], rights[id]] = split.children.map(|child| child as i32);
-        (features[id], gains[id]) = (split.feature as i32, split.gain);
-        default_lefts[id] = split.default_left.into();
-        split.children.iter().for_each(|&child| parents[child as usize] = id as i32);
+        };
+        conditions.set(id, condition);
+        lefts.set(id, split.children[0] as i32);
+        rights.set(id, split.children[1] as i32);
+        features.set(id, split.feature as i32);
+        gains.set(id, split.gain);
+        default_lefts.set(id, split.default_left.into());
+        split.children.iter().for_each(|&child| parents.set(child as usize, id as i32));
+        orphans -= 2;
     }
     let mut leaf_weights = Vec::new();
     if tree.is_vector() {
-        parents[0] = NO_CHILD;
-        for (row, id) in (0..count).filter(|&id| lefts[id] == NO_CHILD).enumerate() {
-            rights[id] = row as i32;
+        parents.set(0, NO_CHILD);
+        for (row, id) in ids_where(count, |id| lefts.get(id) == NO_CHILD).into_iter().enumerate() {
+            rights.set(id, row as i32);
             leaf_weights.extend(tree.values(id));
         }
     }
     let mut pruned = 0;
-    for id in 1..count {
-        if parents[id] == NONE && lefts[id] == NO_CHILD {
-            (features[id], default_lefts[id]) = (NONE, 1);
-            pruned += 1;
+    if orphans > 0 {
+        for id in ids_where(count, |id| id > 0 && parents.get(id) == NONE) {
+            // XGBoost follows the parent of every node but the root.
+            parents.set(id, 0);
+            if lefts.get(id) == NO_CHILD {
+                features.set(id, NONE);
+                default_lefts.set(id, 1);
+                pruned += 1;
+            }
         }
-        // XGBoost follows the parent of every node but the root.
-        parents[id] = if parents[id] == NONE { 0 } else { parents[id] };
     }
     let sizes = [
         ("num_deleted", pruned),
@@ -67,7 +76,7 @@ pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
             Value::numbers(tree.vectors.iter().copied()),
             Some(Value::numbers::<f32>(leaf_weights)),
         ),
-        false => (Value::numbers(tree.nodes.iter().map(|node| node.value)), None),
+        false => (values().into(), None),
     };
     let fields = [
         ("base_weights", weights),
@@ -75,15 +84,15 @@ pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
         ("categories_nodes", Value::numbers(sets.nodes)),
         ("categories_segments", Value::numbers(sets.starts)),
         ("categories_sizes", Value::numbers(sets.sizes)),
-        ("default_left", Value::numbers(default_lefts)),
+        ("default_left", default_lefts.into()),
         ("id", Value::Integer(id as i64)),
-        ("left_children", Value::numbers(lefts)),
-        ("loss_changes", Value::numbers(gains)),
-        ("parents", Value::numbers(parents)),
-        ("right_children", Value::numbers(rights)),
-        ("split_conditions", Value::numbers(conditions)),
-        ("split_indices", Value::numbers(features)),
-        ("split_type", Value::numbers(is_categorical)),
+        ("left_children", lefts.into()),
+        ("loss_changes", gains.into()),
+        ("parents", parents.into()),
+        ("right_children", rights.into()),
+        ("split_conditions", conditions.into()),
+        ("split_indices", features.into()),
+        ("split_type", is_categorical.into()),
         ("sum_hessian", Value::numbers(tree.nodes.iter().map(|node| node.cover))),
         ("tree_param", Value::object(sizes.map(|(key, size)| (key, Value::text(size))))),
     ];
@@ -96,42 +105,44 @@ pub(super) fn read(tree: Field<'_>, output: usize, weight: f32) -> Result<Tree> 
     let width = sizes.parse_or("size_leaf_vector", 1_usize)?;
     let count: usize = sizes.get("num_nodes")?.parse()?;
     let floats = |key| per_node(tree, key, count, Field::floats);
-    let integers = |key| per_node(tree, key, count, Field::integers);
+    let integers = |key| per_node::<i32>(tree, key, count, Field::integers_as);
+    let flags = |key| per_node::<u8>(tree, key, count, Field::integers_as);
     let conditions = floats("split_conditions")?;
-    let weights = if width > 1 { vec![0.0; count] } else { floats("base_weights")? };
+    let zeros = || Packed::new(repeat_n(0.0, count));
+    let weights = if width > 1 { zeros() } else { floats("base_weights")? };
     // Vector trees had no statistics before XGBoost 3.2.
     let statistics = |key| match tree.find(key) {
-        None if width > 1 => Ok(vec![0.0; count]),
+        None if width > 1 => Ok(zeros()),
         _ => floats(key),
     };
     let (gains, covers) = (statistics("loss_changes")?, statistics("sum_hessian")?);
     let (lefts, rights) = (integers("left_children")?, integers("right_children")?);
-    let (features, default_lefts) = (integers("split_indices")?, integers("default_left")?);
+    let (features, default_lefts) = (integers("split_indices")?, flags("default_left")?);
     let (is_categorical, sets) = match tree.find("split_type") {
-        Some(_) => (integers("split_type")?, Sets::read(tree)?),
-        None => (vec![0; count], Sets::default()),
+        Some(_) => (flags("split_type")?, Sets::read(tree)?),
+        None => (Packed::new(repeat_n(0, count)), Sets::default()),
     };
-    let leaf = |(&value, &cover)| Node { split: None, value, cover };
+    let leaf = |(value, cover)| Node { split: None, value, cover };
     let values = if width > 1 { &weights } else { &conditions };
-    let mut nodes: Vec<_> = values.iter().zip(&covers).map(leaf).collect();
-    for (id, node) in nodes.iter_mut().enumerate().filter(|&(id, _)| lefts[id] != NO_CHILD.into()) {
-        let index = |value: i64| {
+    let mut nodes: Vec<_> = zip(values.iter(), covers.iter()).map(leaf).collect();
+    for id in ids_where(count, |id| lefts.get(id) != NO_CHILD) {
+        let index = |value: i32| {
             u32::try_from(value).map_err(|_| error!("node {id} holds the index {value}"))
         };
-        let condition = match is_categorical[id] {
+        let condition = match is_categorical.get(id) {
             // Nothing is less than NaN, nor than −∞.
-            0 => Condition::Below(conditions[id].max(f32::NEG_INFINITY)),
+            0 => Condition::Below(conditions.get(id).max(f32::NEG_INFINITY)),
             _ => Condition::Among(
                 sets.get(id).ok_or_else(|| error!("node {id} lacks its categories"))?,
             ),
         };
-        node.value = weights[id];
-        node.split = Some(Split {
-            feature: index(features[id])?,
+        nodes[id].value = weights.get(id);
+        nodes[id].split = Some(Split {
+            feature: index(features.get(id))?,
             condition,
-            default_left: default_lefts[id] != 0,
-            children: [index(lefts[id])?, index(rights[id])?],
-            gain: gains[id],
+            default_left: default_lefts.get(id) != 0,
+            children: [index(lefts.get(id))?, index(rights.get(id))?],
+            gain: gains.get(id),
         });
     }
     let vectors = if width > 1 { read_vectors(tree, &nodes, &rights, width)? } else { Vec::new() };
@@ -143,7 +154,12 @@ pub(super) fn read(tree: Field<'_>, output: usize, weight: f32) -> Result<Tree> 
 }
 
 /// `width` values for each node. A leaf's right child is its row in `leaf_weights`.
-fn read_vectors(tree: Field<'_>, nodes: &[Node], rights: &[i64], width: usize) -> Result<Vec<f32>> {
+fn read_vectors(
+    tree: Field<'_>,
+    nodes: &[Node],
+    rights: &Packed<i32>,
+    width: usize,
+) -> Result<Vec<f32>> {
     let (weights, size) = (tree.get("base_weights")?.floats()?, nodes.len().saturating_mul(width));
     let Some(leaves) = tree.find("leaf_weights").map(Field::floats).transpose()? else {
         ensure!(weights.len() == size, "it has too few or too many `base_weights`");
@@ -154,21 +170,22 @@ fn read_vectors(tree: Field<'_>, nodes: &[Node], rights: &[i64], width: usize) -
     // A tree that was grown on reduced gradients has fewer weights for its branches.
     let mut vectors = if weights.len() == size { weights } else { vec![0.0; size] };
     for id in (0..nodes.len()).filter(|&id| nodes[id].split.is_none()) {
-        let row =
-            usize::try_from(rights[id]).ok().and_then(|row| leaves.chunks_exact(width).nth(row));
+        let row = usize::try_from(rights.get(id))
+            .ok()
+            .and_then(|row| leaves.chunks_exact(width).nth(row));
         let row = row.ok_or_else(|| error!("leaf {id} is not among its `leaf_weights`"))?;
         vectors[id * width..][..width].copy_from_slice(row);
     }
     Ok(vectors)
 }
 
-fn per_node<'a, T>(
+fn per_node<'a, T: Element>(
     tree: Field<'a>,
     key: &str,
     count: usize,
     read: fn(Field<'a>) -> Result<Vec<T>>,
-) -> Result<Vec<T>> {
-    let values = read(tree.get(key)?)?;
+) -> Result<Packed<'a, T>> {
+    let values = tree.get(key)?.packed(read)?;
     ensure!(values.len() == count, "it has {count} nodes, but {} `{key}`", values.len());
     Ok(values)
 }

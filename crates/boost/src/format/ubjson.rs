@@ -32,9 +32,9 @@ pub(super) fn write(value: &Value<'_>, out: &mut Vec<u8>) {
             write_length(b"[#", items.len(), out);
             items.iter().for_each(|item| write(item, out));
         }
-        Value::Encoded(items) => {
-            write_length(b"[#", items.len(), out);
-            items.iter().for_each(|item| out.extend_from_slice(item));
+        Value::Gap(items, place) => {
+            write_length(b"[#", *items, out);
+            place.get_or_init(|| out.len());
         }
         Value::Object(fields) => {
             out.push(b'{');

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 use std::str::FromStr;
+use std::sync::OnceLock;
 
+use bytemuck::Pod;
 use tensorwood_base::{Error, Result, error};
 
 /// Models nest eight deep. The limit keeps the readers' recursion within any stack.
@@ -17,8 +19,9 @@ pub(super) enum Value<'a> {
     Text(Cow<'a, str>),
     Numbers(Numbers<'a>),
     List(Vec<Self>),
-    /// A list whose items are encoded already, so that threads can share that work.
-    Encoded(Vec<Vec<u8>>),
+    /// A list of this many items that are encoded apart, so that threads can share that work.
+    /// Writing it notes where they belong.
+    Gap(usize, &'a OnceLock<usize>),
     Object(Vec<(Cow<'a, str>, Self)>),
 }
 
@@ -42,8 +45,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn numbers<T: Element>(values: impl IntoIterator<Item = T>) -> Self {
-        let values: Vec<_> = values.into_iter().map(T::to_bytes).collect();
-        Self::Numbers(Numbers { marker: T::MARKER, bytes: T::flatten(values).into() })
+        Packed::new(values).into()
     }
 }
 
@@ -55,14 +57,54 @@ pub(super) struct Numbers<'a> {
     pub bytes: Cow<'a, [u8]>,
 }
 
+/// Big-endian numbers, which are read where they lie in a file if they have this type there.
+pub(super) struct Packed<'a, T: Element>(Cow<'a, [T::Bytes]>);
+
+impl<T: Element> Packed<'_, T> {
+    pub fn new(values: impl IntoIterator<Item = T>) -> Self {
+        Self(values.into_iter().map(T::to_bytes).collect())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> T {
+        T::from_bytes(self.0[index])
+    }
+
+    #[inline]
+    pub fn set(&mut self, index: usize, value: T) {
+        self.0.to_mut()[index] = value.to_bytes();
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = T> {
+        self.0.iter().copied().map(T::from_bytes)
+    }
+}
+
+impl<T: Element> From<Packed<'_, T>> for Value<'_> {
+    fn from(values: Packed<'_, T>) -> Self {
+        Self::Numbers(Numbers {
+            marker: T::MARKER,
+            bytes: T::flatten(values.0.into_owned()).into(),
+        })
+    }
+}
+
 /// A type that [`Numbers`] can hold.
 pub(super) trait Element: Copy {
     const MARKER: u8;
-    type Bytes;
+    type Bytes: Pod;
 
     fn to_bytes(self) -> Self::Bytes;
+    fn from_bytes(bytes: Self::Bytes) -> Self;
     fn flatten(values: Vec<Self::Bytes>) -> Vec<u8>;
-    fn unpack(bytes: &[u8]) -> impl Iterator<Item = Self>;
+
+    fn unpack(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        bytemuck::cast_slice(bytes).iter().copied().map(Self::from_bytes)
+    }
 }
 
 macro_rules! elements {
@@ -79,8 +121,8 @@ macro_rules! elements {
                 values.into_flattened()
             }
 
-            fn unpack(bytes: &[u8]) -> impl Iterator<Item = Self> {
-                bytes.as_chunks().0.iter().map(|&bytes| Self::from_be_bytes(bytes))
+            fn from_bytes(bytes: Self::Bytes) -> Self {
+                Self::from_be_bytes(bytes)
             }
         }
     )*
@@ -208,6 +250,16 @@ impl<'a> Field<'a> {
     pub fn integers_as<T: TryFrom<i64>>(self) -> Result<Vec<T>> {
         let narrow = |value| T::try_from(value).map_err(|_| self.is_not("in range"));
         self.integers()?.into_iter().map(narrow).collect()
+    }
+
+    /// The numbers where they lie, or as `convert` reads them if they have another type.
+    pub fn packed<T: Element>(self, convert: fn(Self) -> Result<Vec<T>>) -> Result<Packed<'a, T>> {
+        match self.value {
+            Value::Numbers(Numbers { marker, bytes }) if *marker == T::MARKER => {
+                Ok(Packed(bytemuck::cast_slice(bytes).into()))
+            }
+            _ => convert(self).map(Packed::new),
+        }
     }
 
     pub fn floats(self) -> Result<Vec<f32>> {

@@ -38,7 +38,7 @@ impl Learner {
     ///
     /// As [`Model::to_bytes`].
     pub fn snapshot_with(&self, configured: &Self) -> Result<Vec<u8>> {
-        let file = self.model().map(|model| model.to_bytes(Format::Ubjson)).transpose()?;
+        let file = self.model().map(|model| model.to_pieces(Format::Ubjson)).transpose()?;
         Ok(config::to_snapshot(&configured.model, file))
     }
 
