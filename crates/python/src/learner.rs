@@ -6,10 +6,11 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict, PyTuple};
-use tensorwood::boost::{self, Classes, Derivatives, Format, Model, Params, Prediction};
+use tensorwood::boost::{self, Derivatives, Format, Model, Params, Prediction};
 use tensorwood::{Cpu, Result, bail, error, warning};
 
 use crate::call;
+use crate::classes::ClassList;
 use crate::dataset::Dataset;
 use crate::numbers::Numbers;
 use crate::predict::{self, Request};
@@ -19,15 +20,6 @@ use crate::shared::Shared;
 /// The native base of `Booster`.
 #[pyclass(frozen, subclass, module = "tensorwood._native")]
 pub struct Learner(Shared<boost::Learner>);
-
-/// [`Classes`] as a Python list.
-#[derive(FromPyObject, IntoPyObject)]
-enum ClassList {
-    Bool(Vec<bool>),
-    Integer(Vec<i64>),
-    Float(Vec<f64>),
-    Text(Vec<String>),
-}
 
 fn model(learner: &boost::Learner) -> Result<&Model> {
     learner.model().ok_or_else(|| error!("there is no model yet; train or load one"))
@@ -194,24 +186,13 @@ impl Learner {
 
     #[getter(_classes)]
     fn classes(&self, py: Python<'_>) -> PyResult<Option<ClassList>> {
-        Ok(self.0.get(py, |learner| learner.classes().cloned())?.map(|classes| match classes {
-            Classes::Bool(values) => ClassList::Bool(values),
-            Classes::Integer(values) => ClassList::Integer(values),
-            Classes::Float(values) => ClassList::Float(values),
-            Classes::Text(values) => ClassList::Text(values),
-        }))
+        self.0.get(py, |learner| learner.classes().cloned().map(ClassList::from))
     }
 
     #[setter(_classes)]
     fn set_classes(&self, py: Python<'_>, classes: ClassList) -> PyResult<()> {
-        let classes = match classes {
-            ClassList::Bool(values) => Classes::Bool(values),
-            ClassList::Integer(values) => Classes::Integer(values),
-            ClassList::Float(values) => Classes::Float(values),
-            ClassList::Text(values) => Classes::Text(values),
-        };
         self.0.change(py, |learner| {
-            learner.set_target(learner.label().map(String::from), Some(classes));
+            learner.set_target(learner.label().map(String::from), Some(classes.into()));
             Ok(())
         })
     }

@@ -4,6 +4,7 @@ mod array;
 mod arrow;
 mod batches;
 mod call;
+mod classes;
 mod dataset;
 mod device;
 mod export;

@@ -193,6 +193,15 @@ impl<'a> Matrix<'a> {
             .wrapping_add_signed(row as isize * self.strides[0] + column as isize * self.strides[1])
     }
 
+    /// The same memory, unless it is borrowed.
+    pub(crate) fn to_shared(&self) -> Option<Matrix<'static>> {
+        let Self { bytes: Bytes::Shared(ref owner), origin, dtype, order, shape, strides } = *self
+        else {
+            return None;
+        };
+        Some(Matrix { bytes: Bytes::Shared(owner.clone()), origin, dtype, order, shape, strides })
+    }
+
     /// The bytes of one value.
     pub(crate) fn raw(&self, row: usize, column: usize) -> &[u8] {
         &self.bytes[self.at(row, column)..][..self.dtype.size()]

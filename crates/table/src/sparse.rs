@@ -212,6 +212,18 @@ impl<'a> Sparse<'a> {
 
     /// An `f32` copy, with NaN for `blanks`.
     pub fn to_owned(&self, blanks: Blanks) -> Sparse<'static> {
+        // Entries that had to be sorted are a copy already.
+        if let (Some(indices), Some(values)) = (self.indices.to_shared(), self.values.to_shared())
+            && values.dtype() == DType::F32
+            && !blanks.any()
+        {
+            return Sparse {
+                columns: self.columns,
+                offsets: self.offsets.clone(),
+                indices,
+                values,
+            };
+        }
         let mut values = vec![0f32; self.entries()];
         self.values.read_column(0, 0, &mut values);
         blanks.apply(&mut values);

@@ -162,7 +162,7 @@ class Booster(Inspection):
         if not isinstance(data, DMatrix):
             kind = type(data).__name__
             raise TypeError(f"`predict` takes a DMatrix, not {kind}; use `inplace_predict`")
-        if output_margin + pred_leaf + pred_contribs + pred_interactions > 1:
+        if sum(map(bool, (output_margin, pred_leaf, pred_contribs, pred_interactions))) > 1:
             raise Error("`predict` gives one kind of prediction at a time; ask for only one")
         if pred_contribs or pred_interactions:
             output = "contributions" if pred_contribs else "interactions"
@@ -174,10 +174,15 @@ class Booster(Inspection):
             # Data that comes back between rounds keeps its margins, and takes only the new trees.
             is_plain = validate_features and not (training or strict_shape or any(iteration_range))
             if is_plain and data._was_predicted:
-                return self._cached_predict(data, output_margin)
+                return self._cached_predict(data, output == "margin")
             data._was_predicted = True
         return self._predict(
-            data, output, iteration_range, validate_features, training, strict_shape
+            data,
+            output,
+            iteration_range,
+            bool(validate_features),
+            bool(training),
+            bool(strict_shape),
         )
 
     def _rounds_or_best(self, given: tuple[int, int] | None) -> tuple[int, int]:

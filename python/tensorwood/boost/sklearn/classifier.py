@@ -36,6 +36,11 @@ class XGBClassifier(XGBClassifierBase, XGBModel):
         tags.classifier_tags.multi_label = True
         return tags
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "_Booster" in state and "classes_" not in state:  # XGBoost pickled it.
+            self._adopt(self._Booster)
+
     def _plan_labels(
         self, y: Any, params: dict[str, Any], booster: Booster
     ) -> Callable[[Any], Any]:

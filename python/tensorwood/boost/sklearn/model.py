@@ -59,11 +59,6 @@ class XGBModel(Parameters):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_Booster")
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        if self.__sklearn_is_fitted__():  # XGBoost's own pickles lack what this works out.
-            self._adopt(self._Booster)
-
     def get_booster(self) -> Booster:
         """The fitted model. It predicts with all rounds, where this stops at the best one."""
         try:
