@@ -94,12 +94,15 @@ impl<'a> Rows<'a> {
 
     /// Each row's −ln likelihood.
     pub fn losses(&self, level: Level, out: &mut [f64]) {
+        // Widening them in the same loop would halve its vectors.
+        let mut losses = [0.0; TILE];
         self.map(
             level,
-            out,
+            &mut losses,
             #[inline(always)]
-            |loss, _| math::min(loss.value, GREATEST_LOSS).into(),
+            |loss, _| math::min(loss.value, GREATEST_LOSS),
         );
+        zip(out, losses).for_each(|(out, loss)| *out = loss.into());
     }
 
     /// Gives `keep` each row's loss and weight. What it does not read is never computed.
