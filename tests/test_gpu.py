@@ -33,7 +33,7 @@ def labels(params, score):
     objective = params.get("objective", "reg:squarederror")
     if objective.startswith("multi"):
         return np.digitize(score, [-1, 0, 1])
-    if objective in ("count:poisson", "reg:gamma", "reg:tweedie"):
+    if objective in ("count:poisson", "reg:gamma", "reg:tweedie", "reg:squaredlogerror"):
         return np.exp(score / 3)
     return score if objective.startswith("reg:") else score > 0
 
@@ -70,6 +70,10 @@ CASES = [
     {"objective": "reg:pseudohubererror", "max_depth": 3},
     {"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.8], "max_depth": 3},
     {"objective": "binary:hinge", "max_depth": 3},
+    {"objective": "reg:squaredlogerror", "max_depth": 3},
+    {"objective": "reg:absoluteerror", "max_depth": 3},
+    {"objective": "reg:expectileerror", "expectile_alpha": 0.3, "max_depth": 3},
+    {"objective": "reg:expectileerror", "expectile_alpha": [0.3, 0.6], "max_depth": 3},
 ]
 
 

@@ -23,7 +23,7 @@ def evaluate(library, params, margins=MARGINS, **fields):
     data = library.DMatrix(np.zeros((len(margins), 1)), base_margin=margins, **fields)
     # Once training is over, XGBoost's `aft-nloglik` forgets its scale.
     history = {}
-    library.train(params | {"eta": 0, "min_child_weight": 0}, data, 1, evals=[(data, "set")], evals_result=history)
+    library.train(params | {"eta": 0}, data, 1, evals=[(data, "set")], evals_result=history)
     ((name, [value]),) = history["set"].items()
     return name, value
 
@@ -61,7 +61,10 @@ def test_areas_by_query(margins):
 @pytest.mark.parametrize("name", ["ndcg", "auc", "aucpr"])
 def test_a_query_of_weight_two_counts_twice(name):
     params = {"objective": "rank:pairwise", "eval_metric": name}
-    label, rows = np.array([0, 0, 0, 0, 1, 0, 1, 1, 0]), [0, 1, 2, 0, 1, 2, 3, 4, 5, 3, 4, 5, 6, 7, 8]
+    label, rows = (
+        np.array([0, 0, 0, 0, 1, 0, 1, 1, 0]),
+        [0, 1, 2, 0, 1, 2, 3, 4, 5, 3, 4, 5, 6, 7, 8],
+    )
     weighted = evaluate(xgb, params, MARGINS[:9], label=label, group=[3] * 3, weight=[2, 2, 1])
     assert weighted == evaluate(xgb, params, MARGINS[rows], label=label[rows], group=[3] * 5)
 

@@ -99,7 +99,9 @@ def test_gradients_give_the_same_tree(name, weighted):
     x, fields = sample(params, weighted and name != "cox")
     outputs = len(LEVELS) if name in ("quantiles", "expectiles") else 1
     start = np.random.default_rng(1).uniform(-0.9, 1.5, (len(x), outputs))
-    ours, theirs = (train(lib, params, x, fields | {"base_margin": start}) for lib in (xgb, xgboost))
+    ours, theirs = (
+        train(lib, params, x, fields | {"base_margin": start}) for lib in (xgb, xgboost)
+    )
     for our, their in zip(trees(ours), trees(theirs), strict=True):
         assert our["split_indices"] == their["split_indices"] and len(our["parents"]) > 7
         close(our["sum_hessian"], their["sum_hessian"], 1e-5)
@@ -136,7 +138,8 @@ def test_intercepts_follow_large_labels():
     label = 5000 + signal
     huber = base_score(train(xgb, CASES["huber"], x, {"label": label}))
     assert abs(np.mean((huber - label) / np.hypot(1.5, huber - label))) < 1e-3
-    close(base_score(train(xgb, CASES["squaredlog"], x, {"label": label})), [5000], 1e-4)
+    with pytest.warns(UserWarning, match=r"no split is possible.*ln\(1 \+ label\)"):
+        close(base_score(train(xgb, CASES["squaredlog"], x, {"label": label})), [5000], 1e-4)
 
 
 @pytest.mark.parametrize("form", ["json", "ubj"])
@@ -154,7 +157,9 @@ def test_files_go_both_ways(name, form):
 def test_position_bias_is_estimated_alike():
     params = CASES["ndcg-unbiased"] | {"max_depth": 2, "lambdarank_bias_norm": 0.5}
     x, fields = sample(params)
-    ours, theirs = (learner(train(lib, params, x, fields, 3))["objective"] for lib in (xgb, xgboost))
+    ours, theirs = (
+        learner(train(lib, params, x, fields, 3))["objective"] for lib in (xgb, xgboost)
+    )
     for side in ("ti+", "tj-"):
         assert np.ptp(ours[side]) > 0.1
         close(ours[side], theirs[side], 1e-4)

@@ -8,7 +8,9 @@ use super::round::Forest;
 use super::trainer::{Prepared, Trainer, check_not_empty};
 use crate::grow::{Rules, Source, check_constraints};
 use crate::params::plan::{Method, Plan};
-use crate::{Dataset, GradientPair, Params, PositionBias, ProcessType, Round, Tree, Updater};
+use crate::{
+    Dataset, GradientPair, Objective, Params, PositionBias, ProcessType, Round, Tree, Updater,
+};
 
 /// A loss's first and second derivatives: as many for each row, row after row, with weights applied.
 #[derive(Clone, Copy, Debug)]
@@ -184,8 +186,8 @@ impl Learner {
             trees.iter().all(is_finite),
             "in round {round}, a leaf is too large for float32; raise `lambda` or set `max_delta_step`"
         );
-        if round == 0 && data.weights().is_some() && weights.is_none() {
-            warn_if_too_light(&trees, &self.model.params, data.rows());
+        if round == 0 && weights.is_none() {
+            warn_if_too_light(&trees, &self.model.params, data);
         }
 
         if weights.is_some() || !dropped.is_empty() {
@@ -286,14 +288,23 @@ impl Learner {
     }
 }
 
-/// Weights that were scaled to add up to 1 allow no split under the default parameters.
-fn warn_if_too_light(trees: &[Tree], params: &Params, rows: usize) {
+/// Weights that add up to 1 allow no split under the default parameters. Nor do large labels under
+/// a loss whose curvature fades.
+fn warn_if_too_light(trees: &[Tree], params: &Params, data: &Dataset) {
+    let fix = match params.objective {
+        Objective::SquaredLogError => "fit ln(1 + label) with `reg:squarederror`",
+        Objective::PseudoHuber => "raise `huber_slope` towards the size of the residuals",
+        objective if data.weights().is_some() && !objective.is_ranking() => {
+            "scale the weights to average 1"
+        }
+        _ => return,
+    };
     let heaviest = trees.iter().map(|tree| tree.nodes[0].cover).fold(0.0, f32::max);
     let needed = 2.0 * params.min_child_weight;
-    if heaviest < needed && rows as f32 >= needed {
+    if heaviest < needed && data.rows() as f32 >= needed {
         warn(format!(
             "no split is possible: the rows' weighted Hessians add up to {heaviest}, less than \
-             twice `min_child_weight`; scale the weights to average 1, or lower that parameter"
+             twice `min_child_weight`; {fix}, or lower that parameter"
         ));
     }
 }
