@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xgboost
 from timing import installed, report, seconds
 from workloads import synthetic
@@ -26,6 +27,7 @@ MODELS = {
     "usual": (20_000, 28, 6, 100, 300),
     "deep": (20_000, 20, 12, 20, 200),
     "wide": (1000, 500, 5, 30, 200),
+    "categories": (4000, 5, 6, 30, 300),
 }
 KINDS = {
     "SHAP": {"pred_contribs": True},
@@ -35,7 +37,7 @@ KINDS = {
 }
 
 
-def race_shap(name: str, boosters: dict[str, Any], x: np.ndarray, many: int) -> None:
+def race_shap(name: str, boosters: dict[str, Any], x: Any, many: int) -> None:
     for kind, options in KINDS.items():
         sizes = (1, 100, many if "interactions" in kind else 5 * many)
         # XGBoost repeats the approximation twice for each column, which takes long.
@@ -85,6 +87,10 @@ if __name__ == "__main__":
     for name in [word for word in sys.argv[1:] if not word.startswith("--")] or MODELS:
         rows, columns, depth, rounds, many = MODELS[name]
         x, y = synthetic(max(rows, 5 * many), columns)
+        if name == "categories":
+            shops = np.random.default_rng(0).integers(2000, size=len(x))
+            x = pd.DataFrame(x).add_prefix("x").assign(shop=pd.Categorical(shops.astype(str)))
+            y += 3 * np.sin(shops)[:, None]
         params = {"max_depth": depth, "max_bin": 64, "eta": 0.1}
         model = xgboost.train(params, xgboost.DMatrix(x[:rows], y[:rows]), rounds).save_raw()
         boosters = {who: library.Booster(model_file=model) for who, library in LIBRARIES.items()}

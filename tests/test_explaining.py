@@ -11,7 +11,6 @@ from support import TASKS, close, coarse, fit, needs_xgboost_3_4, same, shops
 
 import tensorwood.boost as xgb
 
-
 EXACT = {"pred_contribs": True}
 PAIRS = {"pred_interactions": True}
 ROUGH = {"approx_contribs": True}

@@ -15,6 +15,7 @@ mod linear;
 mod metric;
 mod model;
 mod objective;
+mod pages;
 mod params;
 mod predict;
 mod random;

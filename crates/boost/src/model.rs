@@ -2,19 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use tensorwood_base::{Cpu, Result, bail, ensure};
+use tensorwood_base::{Result, ensure};
 use tensorwood_table::{MAX_CATEGORIES, Schema};
 
 use crate::format::extras::ATTRIBUTE;
 use crate::params::MOST_OUTPUTS;
+use crate::tree::{ascends, in_tree};
 use crate::{Booster, Condition, Params, PositionBias, Tree};
 
 /// The most columns that a model may have.
 const MOST_COLUMNS: usize = 1 << 28;
 /// The most nodes that a tree may have: their ids are predicted as `f32`.
 pub(crate) const MOST_NODES: usize = 1 << 24;
-/// About how many nanoseconds it takes to check one node.
-const CHECK_COST: usize = 2;
 
 /// Boosted trees or linear weights, with the way to read a table for them.
 #[derive(Clone, Debug, PartialEq)]
@@ -113,9 +112,8 @@ impl Model {
     /// Naming the first fault.
     pub fn validate(&self) -> Result<()> {
         self.validate_all_but_trees()?;
-        let nodes: usize = self.trees.iter().map(|tree| tree.nodes.len()).sum();
-        let cpu = Cpu::new(self.params.nthread)?.for_work(nodes * CHECK_COST);
-        cpu.map(0..self.trees.len(), |index| self.validate_tree(index))?.into_iter().collect()
+        (self.trees.iter().enumerate())
+            .try_for_each(|(index, tree)| self.validate_tree(tree).map_err(in_tree(index)))
     }
 
     pub(crate) fn validate_all_but_trees(&self) -> Result<()> {
@@ -180,12 +178,7 @@ impl Model {
         Ok(())
     }
 
-    pub(crate) fn validate_tree(&self, index: usize) -> Result<()> {
-        let verdict = self.validate_nodes(&self.trees[index]);
-        verdict.map_err(|error| error.context(format_args!("tree {index}")))
-    }
-
-    fn validate_nodes(&self, tree: &Tree) -> Result<()> {
+    pub(crate) fn validate_tree(&self, tree: &Tree) -> Result<()> {
         let (columns, outputs, nodes) = (self.schema.columns, self.outputs, tree.nodes.len());
         ensure!(
             tree.output < outputs,
@@ -200,16 +193,7 @@ impl Model {
             !tree.is_vector() || (tree.output, tree.vectors.len()) == (0, nodes * outputs),
             "its leaves do not have a value for each of the model's {outputs} outputs"
         );
-        let suspects = tree
-            .nodes
-            .iter()
-            .enumerate()
-            .filter(|(_, node)| tree.is_vector() || !node.value.is_finite());
-        for (id, _) in suspects.filter(|(_, node)| node.split.is_none()) {
-            if let Some(value) = tree.values(id).iter().find(|value| !value.is_finite()) {
-                bail!("leaf {id} holds {value}");
-            }
-        }
+        tree.validate_leaves()?;
         // If no node has two parents and the root has none, no path from the root can loop.
         let mut is_reached = vec![false; nodes];
         is_reached[0] = true;
@@ -224,7 +208,7 @@ impl Model {
                     ensure!(!threshold.is_nan(), "node {id} compares with NaN")
                 }
                 Condition::Among(codes) => ensure!(
-                    codes.is_sorted_by(|a, b| a < b)
+                    ascends(codes)
                         && codes.last().is_none_or(|&code| (code as usize) < MAX_CATEGORIES),
                     "the categories of node {id} do not ascend from 0 to below {MAX_CATEGORIES}"
                 ),

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use tensorwood_base::{Error, Result, bail};
+
 /// A tree whose root is node 0. Ids are those of the model file, so pruned nodes may remain in it,
 /// out of the root's reach.
 #[derive(Clone, Debug, PartialEq)]
@@ -102,6 +104,18 @@ impl Tree {
         }
     }
 
+    /// Checks that every leaf is finite.
+    pub(crate) fn validate_leaves(&self) -> Result<()> {
+        let is_suspect = |node: &Node| self.is_vector() || !node.value.is_finite();
+        for (id, node) in self.nodes.iter().enumerate().filter(|(_, node)| is_suspect(node)) {
+            let odd = self.values(id).iter().find(|value| !value.is_finite());
+            if let Some(value) = odd.filter(|_| node.split.is_none()) {
+                bail!("leaf {id} holds {value}");
+            }
+        }
+        Ok(())
+    }
+
     /// The id and split of every branch, whether or not rows can reach it.
     pub(crate) fn branches(&self) -> impl Iterator<Item = (usize, &Split)> {
         ids_where(self.nodes.len(), |id| self.nodes[id].split.is_some())
@@ -130,6 +144,16 @@ impl Tree {
         }
         deepest
     }
+}
+
+/// Says that an error is about the model's tree `index`.
+pub(crate) fn in_tree(index: usize) -> impl Fn(Error) -> Error {
+    move |error| error.context(format_args!("tree {index}"))
+}
+
+/// Whether each code is above the one before. It does not stop early, so it vectorises.
+pub(crate) fn ascends(codes: &[u32]) -> bool {
+    codes.iter().zip(codes.iter().skip(1)).fold(true, |all, (one, next)| all & (one < next))
 }
 
 /// The ids below `count` that are `chosen`, ascending. Whether a node is a leaf is as good as

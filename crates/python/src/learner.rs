@@ -136,8 +136,8 @@ impl Learner {
         raw_format: &str,
     ) -> PyResult<Bound<'py, PyByteArray>> {
         let pieces = self.0.with(py, |learner| match raw_format {
-            "ubj" => model(learner)?.to_pieces(Format::Ubjson),
-            "json" => model(learner)?.to_pieces(Format::Json),
+            "ubj" => learner.to_pieces(Format::Ubjson),
+            "json" => learner.to_pieces(Format::Json),
             _ => {
                 bail!("Unknown model format \"{raw_format}\"; `raw_format` is \"ubj\" or \"json\"")
             }

@@ -9,6 +9,7 @@ use tensorwood_table::View;
 use super::plan::by_cover;
 use crate::Tree;
 use crate::predict::Leaves;
+use crate::tree::in_tree;
 
 /// The way from a node up to its parent.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,7 +44,7 @@ impl Climber {
     pub fn new(trees: &[Tree], outputs: usize) -> Result<Self> {
         let parts = trees.iter().enumerate().map(|(index, tree)| {
             let parts: Result<_> = tree.scalars().map(|tree| Part::new(&tree)).collect();
-            parts.map_err(|error| error.context(format_args!("tree {index}")))
+            parts.map_err(in_tree(index))
         });
         Ok(Self { parts: parts.collect::<Result<_>>()?, outputs })
     }

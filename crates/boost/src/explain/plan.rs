@@ -29,7 +29,7 @@ use bytemuck::{Pod, Zeroable};
 use tensorwood_base::{Result, ensure, error, interrupt};
 
 use super::{quadrature, single};
-use crate::tree::used_features;
+use crate::tree::{in_tree, used_features};
 use crate::{Condition, Split, Tree};
 
 /// The share of a child with no cover. It is not 0, so that a pull's sign tells a row's way.
@@ -138,8 +138,7 @@ impl Plan {
         };
         for (index, tree) in trees.iter().enumerate() {
             compiler.plan.first_roots.push(compiler.plan.roots.len());
-            (tree.scalars().try_for_each(|tree| compiler.add(&tree)))
-                .map_err(|error| error.context(format_args!("tree {index}")))?;
+            (tree.scalars().try_for_each(|tree| compiler.add(&tree))).map_err(in_tree(index))?;
             interrupt::poll()?;
         }
         let mut plan = compiler.plan;

@@ -18,13 +18,13 @@ const INTEGER_TYPES: [(i64, DType); 8] = {
 };
 
 /// The `feature_types`: those `given`, as far as they agree with the schema.
-pub(super) fn write_types(schema: &Schema, given: &[String]) -> Value<'static> {
+pub(super) fn write_types<'a>(schema: &Schema, given: &'a [String]) -> Value<'a> {
     let described = if schema.kinds.iter().any(Kind::is_categorical) {
         schema.kinds.len()
     } else {
         given.len()
     };
-    Value::texts((0..described).map(|column| match given.get(column) {
+    Value::words((0..described).map(|column| match given.get(column) {
         _ if schema.kind(column).is_categorical() => CATEGORICAL,
         Some(word) if word != CATEGORICAL => word,
         _ => "float",
@@ -56,7 +56,7 @@ pub(super) fn write_names(schema: &Schema) -> Value<'static> {
 fn write_column(names: &Categories) -> (Value<'static>, Vec<i32>) {
     let mut order: Vec<_> = (0..names.len() as i32).collect();
     if let Some(integers) = names.integers() {
-        order.sort_by_key(|&code| integers[code as usize]);
+        order.sort_unstable_by_key(|&code| integers[code as usize]);
         let known = INTEGER_TYPES.iter().find(|(_, dtype)| *dtype == names.dtype());
         let (number, dtype) = *known.unwrap_or(&INTEGER_TYPES[0]);
         let integers = integers.iter().copied();
@@ -72,7 +72,7 @@ fn write_column(names: &Categories) -> (Value<'static>, Vec<i32>) {
     // XGBoost stores and compares bytes as signed.
     let signed = |name| bytemuck::cast_slice::<u8, i8>(str::as_bytes(name));
     let names: Vec<_> = names.strings().into_iter().flatten().map(signed).collect();
-    order.sort_by_key(|&code| names[code as usize]);
+    order.sort_unstable_by_key(|&code| names[code as usize]);
     let mut offsets = vec![0];
     names.iter().for_each(|name| offsets.push(offsets[offsets.len() - 1] + name.len() as i32));
     (strings(offsets, names.concat()), order)

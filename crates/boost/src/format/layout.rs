@@ -9,14 +9,11 @@ use super::value::{Field, Value};
 use super::{categories, extras, json, objective, trees};
 use crate::objective::intercept::broadcast;
 use crate::params::{MOST_OUTPUTS, text};
+use crate::tree::in_tree;
 use crate::{Booster, Model, Objective, Params, Tree};
 
 /// A linear model's file only counts its rounds, so nothing else bounds them.
 const MOST_LINEAR_ROUNDS: i64 = 1 << 26;
-
-/// About how many nanoseconds it takes to read a tree, and each of its nodes.
-const TREE_COST: usize = 700;
-const NODE_COST: usize = 5;
 
 /// `trees` is the list of the model's trees.
 pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
@@ -38,12 +35,18 @@ pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
         Booster::Trees => write_forest(model, trees),
         Booster::Linear => Value::object([
             ("boosted_rounds", Value::Integer(model.round_ends.len() as i64)),
-            ("weights", Value::numbers(model.linear.iter().flatten().copied())),
+            (
+                "weights",
+                Value::numbers(model.linear.as_deref().unwrap_or_default().iter().copied()),
+            ),
         ]),
     };
     let learner = Value::object([
         ("attributes", Value::object(attributes.chain(extras))),
-        ("feature_names", Value::texts(schema.names.iter().flatten())),
+        (
+            "feature_names",
+            Value::words(schema.names.as_deref().unwrap_or_default().iter().map(String::as_str)),
+        ),
         ("feature_types", categories::write_types(schema, &model.feature_types)),
         (
             "gradient_booster",
@@ -73,8 +76,8 @@ fn write_forest<'a>(model: &Model, trees: Value<'a>) -> Value<'a> {
     ])
 }
 
-/// The model that a document describes, not yet validated.
-pub(super) fn read(document: Field<'_>) -> Result<Model> {
+/// The model that a document describes, if it is valid.
+pub(super) fn read(document: Field<'_>, cpu: Cpu) -> Result<Model> {
     // XGBoost's snapshots wrap the model together with its configuration.
     let document = document.find("Model").unwrap_or(document);
     let learner = document.get("learner")?;
@@ -115,7 +118,8 @@ pub(super) fn read(document: Field<'_>) -> Result<Model> {
     } else {
         // The weights of dropout moved into the forest in XGBoost 3.4.
         let weights = booster.find("weight_drop").or(forest.find("weight_drop"));
-        model.trees = read_trees(forest, &weights.map_or(Ok(Vec::new()), Field::floats)?)?;
+        model.trees =
+            read_trees(cpu, &model, forest, &weights.map_or(Ok(Vec::new()), Field::floats)?)?;
         model.round_ends = read_rounds(forest, &model)?;
         if let Some(parallel) = forest.get("gbtree_model_param")?.find("num_parallel_tree") {
             model.params.set("num_parallel_tree", parallel.text()?)?;
@@ -130,6 +134,7 @@ pub(super) fn read(document: Field<'_>) -> Result<Model> {
         let place = format_args!("attribute `{}`", extras::ATTRIBUTE);
         extras::read(&text, &mut model).map_err(|error| error.context(place))?;
     }
+    model.validate_all_but_trees()?;
     Ok(model)
 }
 
@@ -150,7 +155,8 @@ fn read_sizes(sizes: Field<'_>, params: &mut Params) -> Result<Vec<f32>> {
     broadcast(&scores.map_err(|_| field.is_not("made of numbers"))?, outputs)
 }
 
-fn read_trees(forest: Field<'_>, weights: &[f32]) -> Result<Vec<Tree>> {
+/// Each tree is validated for `model` while it is in cache.
+fn read_trees(cpu: Cpu, model: &Model, forest: Field<'_>, weights: &[f32]) -> Result<Vec<Tree>> {
     let count: usize = forest.get("gbtree_model_param")?.get("num_trees")?.parse()?;
     let trees = forest.get("trees")?.items()?;
     let outputs: Vec<usize> = forest.get("tree_info")?.integers_as()?;
@@ -163,15 +169,9 @@ fn read_trees(forest: Field<'_>, weights: &[f32]) -> Result<Vec<Tree>> {
     );
     let read = |(id, tree): (usize, Field<'_>)| {
         let tree = trees::read(tree, outputs[id], weights.get(id).copied().unwrap_or(1.0));
-        tree.map_err(|error| error.context(format_args!("tree {id}")))
+        tree.and_then(|tree| model.validate_tree(&tree).map(|()| tree)).map_err(in_tree(id))
     };
-    let nodes = |tree: Field<'_>| tree.find("tree_param")?.parse_or("num_nodes", 0_u32).ok();
-    let first = forest.get("trees")?.items()?.next().and_then(nodes).unwrap_or(0);
-    Cpu::new(0)?
-        .for_work(count * (TREE_COST + first as usize * NODE_COST))
-        .map(trees.enumerate(), read)?
-        .into_iter()
-        .collect()
+    cpu.map(trees.enumerate(), read)?.into_iter().collect()
 }
 
 fn read_rounds(forest: Field<'_>, model: &Model) -> Result<Vec<usize>> {

@@ -24,6 +24,7 @@ use std::sync::OnceLock;
 use tensorwood_base::{Cpu, Error, Result, bail, file};
 
 use self::value::{Field, Value};
+use crate::tree::in_tree;
 use crate::{Model, Tree};
 
 /// The XGBoost whose files and interfaces these are.
@@ -79,16 +80,12 @@ impl Model {
     ///
     /// If the model is not [valid](Self::validate), or the call is interrupted.
     pub fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
+        self.validate()?;
         Ok(self.to_pieces(format)?.concat())
     }
 
-    /// Those contents in pieces, for a caller that has its own place to join them in. Fresh memory
-    /// costs more than encoding does.
-    ///
-    /// # Errors
-    ///
-    /// As [`to_bytes`](Self::to_bytes).
-    pub fn to_pieces(&self, format: Format) -> Result<Vec<Vec<u8>>> {
+    /// Those contents in pieces. The trees' splits must be valid, as a learner's always are.
+    pub(crate) fn to_pieces(&self, format: Format) -> Result<Vec<Vec<u8>>> {
         self.validate_all_but_trees()?;
         let (write, bytes_a_node): (fn(&Value<'_>, &mut Vec<u8>), _) = match format {
             Format::Json => (json::write, 64),
@@ -102,7 +99,7 @@ impl Model {
         let cpu =
             Cpu::new(self.params.nthread)?.for_work(self.trees.iter().map(size).sum::<usize>() / 2);
         let trees = cpu.map(self.trees.iter().enumerate(), |(id, tree)| {
-            self.validate_tree(id)?;
+            tree.validate_leaves().map_err(in_tree(id))?;
             let mut bytes = Vec::with_capacity(size(tree));
             bytes.extend((id > 0 && format == Format::Json).then_some(b','));
             write(&trees::write(tree, id, self.schema.columns), &mut bytes);
@@ -135,9 +132,8 @@ impl Model {
                  it in XGBoost 3.0 or earlier and save it under a name that ends in `.json`"
             ),
         };
-        let model = layout::read(Field::root(&document))?;
-        model.validate()?;
-        Ok(model)
+        // Reading takes about a nanosecond for every four bytes.
+        layout::read(Field::root(&document), Cpu::new(0)?.for_work(bytes.len() / 4))
     }
 
     /// Writes a model file in the format that [its name](Format::of_path) implies.
@@ -147,8 +143,14 @@ impl Model {
     /// If the model is not [valid](Self::validate), or writing fails. A file that was there is then
     /// untouched.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let pieces = self.to_pieces(Format::of_path(&path))?;
-        file::replace(path.as_ref(), |file| {
+        self.validate()?;
+        self.write_file(path.as_ref())
+    }
+
+    /// As [`to_pieces`](Self::to_pieces), to a file.
+    pub(crate) fn write_file(&self, path: &Path) -> Result<()> {
+        let pieces = self.to_pieces(Format::of_path(path))?;
+        file::replace(path, |file| {
             let mut file = BufWriter::with_capacity(WRITTEN_TOGETHER, file);
             pieces.iter().try_for_each(|piece| file.write_all(piece))?;
             file.flush()

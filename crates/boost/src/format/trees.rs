@@ -5,7 +5,7 @@ use std::iter::{repeat_n, zip};
 use tensorwood_base::{Result, ensure, error};
 
 use super::value::{Element, Field, Packed, Value};
-use crate::tree::ids_where;
+use crate::tree::{ascends, ids_where};
 use crate::{Condition, Node, Split, Tree};
 
 /// The children of a leaf.
@@ -17,54 +17,58 @@ const NONE: i32 = i32::MAX;
 /// The tree must be valid.
 pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
     let count = tree.nodes.len();
-    let values = || Packed::new(tree.nodes.iter().map(|node| node.value));
-    let integers = |value: i32| Packed::new(repeat_n(value, count));
-    let (mut conditions, mut gains) = (values(), Packed::new(repeat_n(0.0_f32, count)));
-    let [mut lefts, mut rights, mut parents, mut features] =
-        [NO_CHILD, NO_CHILD, NONE, 0].map(integers);
-    let [mut default_lefts, mut is_categorical] =
-        [0_u8; 2].map(|no| Packed::new(repeat_n(no, count)));
-    let (mut sets, mut orphans) = (Sets::default(), count - 1);
+    // Each array is big-endian from the start.
+    let [no_child, none] = [NO_CHILD, NONE].map(i32::to_be_bytes);
+    let (values, covers): (Vec<_>, Vec<_>) =
+        tree.nodes.iter().map(|node| (node.value.to_be_bytes(), node.cover.to_be_bytes())).unzip();
+    let (mut conditions, mut gains) = (values.clone(), vec![[0; 4]; count]);
+    let (mut lefts, mut rights) = (vec![no_child; count], vec![no_child; count]);
+    let (mut parents, mut features) = (vec![none; count], vec![[0; 4]; count]);
+    let (mut default_lefts, mut is_categorical) = (vec![[0]; count], vec![[0]; count]);
+    let (mut sets, mut orphans) = (Vec::new(), count - 1);
     for (id, split) in tree.branches() {
         let condition = match &split.condition {
             Condition::Below(threshold) => *threshold,
             // XGBoost refuses an empty set, which sends every code left.
             Condition::Among(codes) if codes.is_empty() => f32::INFINITY,
             Condition::Among(codes) => {
-                is_categorical.set(id, 1);
-                sets.push(id, codes);
+                is_categorical[id] = [1];
+                sets.push((id as i32, &codes[..]));
                 0.0
             }
         };
-        conditions.set(id, condition);
-        lefts.set(id, split.children[0] as i32);
-        rights.set(id, split.children[1] as i32);
-        features.set(id, split.feature as i32);
-        gains.set(id, split.gain);
-        default_lefts.set(id, split.default_left.into());
-        split.children.iter().for_each(|&child| parents.set(child as usize, id as i32));
+        (conditions[id], gains[id]) = (condition.to_be_bytes(), split.gain.to_be_bytes());
+        (features[id], default_lefts[id]) =
+            (split.feature.to_be_bytes(), [split.default_left.into()]);
+        let [left, right] = split.children;
+        (lefts[id], rights[id]) = (left.to_be_bytes(), right.to_be_bytes());
+        [parents[left as usize], parents[right as usize]] = [(id as u32).to_be_bytes(); 2];
         orphans -= 2;
     }
     let mut leaf_weights = Vec::new();
     if tree.is_vector() {
-        parents.set(0, NO_CHILD);
-        for (row, id) in ids_where(count, |id| lefts.get(id) == NO_CHILD).into_iter().enumerate() {
-            rights.set(id, row as i32);
-            leaf_weights.extend(tree.values(id));
+        parents[0] = no_child;
+        for (id, row) in zip(ids_where(count, |id| lefts[id] == no_child), 0_i32..) {
+            rights[id] = row.to_be_bytes();
+            leaf_weights.extend(tree.values(id).iter().map(|value| value.to_be_bytes()));
         }
     }
     let mut pruned = 0;
     if orphans > 0 {
-        for id in ids_where(count, |id| id > 0 && parents.get(id) == NONE) {
+        for id in ids_where(count, |id| id > 0 && parents[id] == none) {
             // XGBoost follows the parent of every node but the root.
-            parents.set(id, 0);
-            if lefts.get(id) == NO_CHILD {
-                features.set(id, NONE);
-                default_lefts.set(id, 1);
+            parents[id] = [0; 4];
+            if lefts[id] == no_child {
+                (features[id], default_lefts[id]) = (none, [1]);
                 pruned += 1;
             }
         }
     }
+    let mut codes = Vec::with_capacity(sets.iter().map(|(_, set)| set.len()).sum());
+    let starts = Value::numbers(sets.iter().map(|(_, set)| {
+        codes.extend(set.iter().map(|code| code.to_be_bytes()));
+        (codes.len() - set.len()) as i64
+    }));
     let sizes = [
         ("num_deleted", pruned),
         ("num_feature", columns),
@@ -72,28 +76,27 @@ pub(super) fn write(tree: &Tree, id: usize, columns: usize) -> Value<'static> {
         ("size_leaf_vector", tree.width()),
     ];
     let (weights, leaf_weights) = match tree.is_vector() {
-        true => (
-            Value::numbers(tree.vectors.iter().copied()),
-            Some(Value::numbers::<f32>(leaf_weights)),
-        ),
-        false => (values().into(), None),
+        true => {
+            (Value::numbers(tree.vectors.iter().copied()), Some(Value::packed::<f32>(leaf_weights)))
+        }
+        false => (Value::packed::<f32>(values), None),
     };
     let fields = [
         ("base_weights", weights),
-        ("categories", Value::numbers(sets.codes)),
-        ("categories_nodes", Value::numbers(sets.nodes)),
-        ("categories_segments", Value::numbers(sets.starts)),
-        ("categories_sizes", Value::numbers(sets.sizes)),
-        ("default_left", default_lefts.into()),
+        ("categories", Value::packed::<i32>(codes)),
+        ("categories_nodes", Value::numbers(sets.iter().map(|&(id, _)| id))),
+        ("categories_segments", starts),
+        ("categories_sizes", Value::numbers(sets.iter().map(|(_, set)| set.len() as i64))),
+        ("default_left", Value::packed::<u8>(default_lefts)),
         ("id", Value::Integer(id as i64)),
-        ("left_children", lefts.into()),
-        ("loss_changes", gains.into()),
-        ("parents", parents.into()),
-        ("right_children", rights.into()),
-        ("split_conditions", conditions.into()),
-        ("split_indices", features.into()),
-        ("split_type", is_categorical.into()),
-        ("sum_hessian", Value::numbers(tree.nodes.iter().map(|node| node.cover))),
+        ("left_children", Value::packed::<i32>(lefts)),
+        ("loss_changes", Value::packed::<f32>(gains)),
+        ("parents", Value::packed::<i32>(parents)),
+        ("right_children", Value::packed::<i32>(rights)),
+        ("split_conditions", Value::packed::<f32>(conditions)),
+        ("split_indices", Value::packed::<i32>(features)),
+        ("split_type", Value::packed::<u8>(is_categorical)),
+        ("sum_hessian", Value::packed::<f32>(covers)),
         ("tree_param", Value::object(sizes.map(|(key, size)| (key, Value::text(size))))),
     ];
     Value::object(fields.into_iter().chain(leaf_weights.map(|values| ("leaf_weights", values))))
@@ -119,8 +122,8 @@ pub(super) fn read(tree: Field<'_>, output: usize, weight: f32) -> Result<Tree> 
     let (lefts, rights) = (integers("left_children")?, integers("right_children")?);
     let (features, default_lefts) = (integers("split_indices")?, flags("default_left")?);
     let (is_categorical, sets) = match tree.find("split_type") {
-        Some(_) => (flags("split_type")?, Sets::read(tree)?),
-        None => (Packed::new(repeat_n(0, count)), Sets::default()),
+        Some(_) => (flags("split_type")?, Some(Sets::read(tree)?)),
+        None => (Packed::new(repeat_n(0, count)), None),
     };
     let leaf = |(value, cover)| Node { split: None, value, cover };
     let values = if width > 1 { &weights } else { &conditions };
@@ -133,7 +136,9 @@ pub(super) fn read(tree: Field<'_>, output: usize, weight: f32) -> Result<Tree> 
             // Nothing is less than NaN, nor than −∞.
             0 => Condition::Below(conditions.get(id).max(f32::NEG_INFINITY)),
             _ => Condition::Among(
-                sets.get(id).ok_or_else(|| error!("node {id} lacks its categories"))?,
+                sets.as_ref()
+                    .and_then(|sets| sets.get(id))
+                    .ok_or_else(|| error!("node {id} lacks its categories"))?,
             ),
         };
         nodes[id].value = weights.get(id);
@@ -191,29 +196,21 @@ fn per_node<'a, T: Element>(
 }
 
 /// The codes that each categorical split sends right.
-#[derive(Default)]
-struct Sets {
+struct Sets<'a> {
     /// Ascending ids, each with a start and a size in `codes`.
     nodes: Vec<i32>,
     starts: Vec<i64>,
     sizes: Vec<i64>,
-    codes: Vec<i32>,
+    codes: Packed<'a, i32>,
 }
 
-impl Sets {
-    fn push(&mut self, node: usize, codes: &[u32]) {
-        self.nodes.push(node as i32);
-        self.starts.push(self.codes.len() as i64);
-        self.sizes.push(codes.len() as i64);
-        self.codes.extend(codes.iter().map(|&code| code as i32));
-    }
-
-    fn read(tree: Field<'_>) -> Result<Self> {
+impl<'a> Sets<'a> {
+    fn read(tree: Field<'a>) -> Result<Self> {
         let sets = Self {
             nodes: tree.get("categories_nodes")?.integers_as()?,
             starts: tree.get("categories_segments")?.integers()?,
             sizes: tree.get("categories_sizes")?.integers()?,
-            codes: tree.get("categories")?.integers_as()?,
+            codes: tree.get("categories")?.packed(Field::integers_as)?,
         };
         // Sets that overlapped could take far more memory than the file.
         let claimed: u128 = sets.sizes.iter().map(|size| u128::from(size.unsigned_abs())).sum();
@@ -228,10 +225,12 @@ impl Sets {
         let at = self.nodes.binary_search(&node.try_into().ok()?).ok()?;
         let [start, size] =
             [&self.starts, &self.sizes].map(|list| usize::try_from(*list.get(at)?).ok());
-        let mut codes: Vec<_> =
-            self.codes.get(start?..)?.get(..size?)?.iter().map(|&code| code as u32).collect();
-        codes.sort_unstable();
-        codes.dedup();
+        let codes = self.codes.part(start?..start?.checked_add(size?)?)?;
+        let mut codes: Vec<_> = codes.map(|code| code as u32).collect();
+        if !ascends(&codes) {
+            codes.sort_unstable();
+            codes.dedup();
+        }
         Some(codes.into())
     }
 }

@@ -7,6 +7,9 @@ use tensorwood_base::{Error, Result, ensure, error};
 
 use super::value::{DEEPEST, Element, Numbers, Value, width};
 
+/// Room is made for up to this many items on the word of a count.
+const TRUSTED_COUNT: usize = 1 << 14;
+
 pub(super) fn write(value: &Value<'_>, out: &mut Vec<u8>) {
     match value {
         Value::Null => out.push(b'Z'),
@@ -48,11 +51,13 @@ pub(super) fn write(value: &Value<'_>, out: &mut Vec<u8>) {
     }
 }
 
+#[inline]
 fn write_length(prefix: &[u8], length: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(prefix);
     write_marked(i64::MARKER, &(length as i64).to_be_bytes(), out);
 }
 
+#[inline]
 fn write_marked(marker: u8, bytes: &[u8], out: &mut Vec<u8>) {
     out.push(marker);
     out.extend_from_slice(bytes);
@@ -116,7 +121,12 @@ impl<'a> Reader<'a> {
     /// Items up to their count or to `end`. Memory grows with what is there, not what is claimed.
     fn sequence<T>(&mut self, end: u8, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         if self.eat(b'#') {
-            return (0..self.length()?).map(|_| item(self)).collect();
+            let count = self.length()?;
+            let mut items = Vec::with_capacity(count.min(TRUSTED_COUNT));
+            for _ in 0..count {
+                items.push(item(self)?);
+            }
+            return Ok(items);
         }
         std::iter::from_fn(|| (!self.eat(end)).then(|| item(self))).collect()
     }
@@ -136,9 +146,18 @@ impl<'a> Reader<'a> {
         Ok(bytes.iter().fold(sign, |value, &byte| value << 8 | i64::from(byte)))
     }
 
+    #[inline]
     fn length(&mut self) -> Result<usize> {
-        let marker = self.byte()?;
-        self.integer(marker)?.try_into().map_err(|_| self.expected("a length"))
+        // Every length that XGBoost writes has this form.
+        let length =
+            if let Some(([i64::MARKER, bytes @ ..], rest)) = self.rest.split_first_chunk::<9>() {
+                self.rest = rest;
+                i64::from_be_bytes(*bytes)
+            } else {
+                let marker = self.byte()?;
+                self.integer(marker)?
+            };
+        length.try_into().map_err(|_| self.expected("a length"))
     }
 
     fn string(&mut self) -> Result<Cow<'a, str>> {

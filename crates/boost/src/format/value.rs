@@ -1,6 +1,7 @@
 //! What JSON and UBJSON have in common.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::str::FromStr;
 use std::sync::OnceLock;
 
@@ -39,13 +40,23 @@ impl<'a> Value<'a> {
         Self::List(values.into_iter().map(Self::text).collect())
     }
 
+    /// As [`texts`](Self::texts), with no copies.
+    pub fn words(values: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::List(values.into_iter().map(|text| Self::Text(text.into())).collect())
+    }
+
     /// A list of integers that UBJSON does not pack.
     pub fn counts(values: impl IntoIterator<Item = usize>) -> Self {
         Self::List(values.into_iter().map(|value| Self::Integer(value as i64)).collect())
     }
 
     pub fn numbers<T: Element>(values: impl IntoIterator<Item = T>) -> Self {
-        Packed::new(values).into()
+        Self::packed::<T>(values.into_iter().map(T::to_bytes).collect())
+    }
+
+    /// Numbers that are big-endian already.
+    pub fn packed<T: Element>(values: Vec<T::Bytes>) -> Self {
+        Self::Numbers(Numbers { marker: T::MARKER, bytes: T::flatten(values).into() })
     }
 }
 
@@ -74,22 +85,13 @@ impl<T: Element> Packed<'_, T> {
         T::from_bytes(self.0[index])
     }
 
-    #[inline]
-    pub fn set(&mut self, index: usize, value: T) {
-        self.0.to_mut()[index] = value.to_bytes();
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = T> {
         self.0.iter().copied().map(T::from_bytes)
     }
-}
 
-impl<T: Element> From<Packed<'_, T>> for Value<'_> {
-    fn from(values: Packed<'_, T>) -> Self {
-        Self::Numbers(Numbers {
-            marker: T::MARKER,
-            bytes: T::flatten(values.0.into_owned()).into(),
-        })
+    /// The numbers in `range`, if they are all there.
+    pub fn part(&self, range: Range<usize>) -> Option<impl Iterator<Item = T>> {
+        Some(self.0.get(range)?.iter().copied().map(T::from_bytes))
     }
 }
 
@@ -234,7 +236,12 @@ impl<'a> Field<'a> {
     }
 
     pub fn texts(self) -> Result<Vec<String>> {
-        self.items()?.map(|item| item.text().map(String::from)).collect()
+        let items = self.items()?;
+        let mut texts = Vec::with_capacity(items.len());
+        for item in items {
+            texts.push(item.text()?.into());
+        }
+        Ok(texts)
     }
 
     pub fn integers(self) -> Result<Vec<i64>> {

@@ -123,7 +123,7 @@ impl Learner {
     ///
     /// If there is no model yet, or as [`Model::save`].
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.fitted()?.save(path.as_ref())
+        self.fitted()?.write_file(path.as_ref())
     }
 
     /// The contents of a model file.
@@ -132,7 +132,17 @@ impl Learner {
     ///
     /// If there is no model yet.
     pub fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
-        self.fitted()?.to_bytes(format)
+        Ok(self.to_pieces(format)?.concat())
+    }
+
+    /// Those contents in pieces, for a caller that has its own place to join them in. Fresh memory
+    /// costs more than encoding does.
+    ///
+    /// # Errors
+    ///
+    /// If there is no model yet.
+    pub fn to_pieces(&self, format: Format) -> Result<Vec<Vec<u8>>> {
+        self.fitted()?.to_pieces(format)
     }
 
     /// The model; none before the learner has seen data.

@@ -108,6 +108,7 @@ impl Prediction {
             self.values = bytemuck::try_zeroed_vec(size).map_err(|()| {
                 error!("{rows} rows of {columns} values do not fit in memory; predict fewer rows at a time")
             })?;
+            crate::pages::prefer_huge(&mut self.values);
         }
         self.columns = columns;
         Ok(())

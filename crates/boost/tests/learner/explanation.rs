@@ -273,6 +273,27 @@ fn very_long_paths_are_explained() {
 }
 
 #[test]
+fn a_tree_of_any_depth_is_dumped() {
+    let learner = learner_of(3, 1, vec![chain(30_000, 3, |k| k as f32)]);
+    let model = learner.model().unwrap();
+    let graph = &model.dump(&"dot".parse().unwrap(), None, false).unwrap()[0];
+    assert_eq!(graph.matches("leaf=").count(), 30_001);
+    assert_eq!(model.node_table(None).unwrap().node, Vec::from_iter(0..=60_000));
+}
+
+#[test]
+fn scores_can_be_of_chosen_trees() {
+    let learner = learner_of(3, 1, vec![chain(3, 2, |_| 0.0), chain(3, 3, |_| 0.0)]);
+    let scores = |trees| learner.model().unwrap().feature_scores(None, None, trees);
+    assert_eq!(scores(None).unwrap().1, [3.0, 2.0, 1.0]);
+    assert_eq!(
+        scores(Some(&[0])).unwrap(),
+        (vec!["f0".into(), "f1".into()], vec![2.0, 1.0], vec![2])
+    );
+    assert!(scores(Some(&[2])).unwrap_err().to_string().contains("no tree 2"));
+}
+
+#[test]
 fn each_output_keeps_its_precision_at_any_scale() {
     let scales = [1.0, 2_f32.powi(127), 2_f32.powi(-100)];
     let tree = |output: usize| Tree {
