@@ -13,12 +13,37 @@ export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 NEXTEST := $(shell cargo nextest --version 2>/dev/null)
 RUST_TESTS := $(if $(NEXTEST),cargo nextest run,cargo test --tests -- --test-threads=1)
 
-.PHONY: test develop lint bench gpu
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+LIBRARY := libtensorwood.$(if $(filter Darwin,$(shell uname)),dylib,so)
+COMPILE := $(CC) -std=gnu11 -Wall -Wextra -Werror -Icrates/capi/include
+LINK := -L$(TARGET)/debug -Wl,-rpath,$(TARGET)/debug -ltensorwood -lm
 
-test: develop
+.PHONY: test test-c develop header tsan upstream lint bench gpu
+
+test: develop test-c
 	$(RUST_TESTS)
 	cargo test --doc -- --test-threads=1
-	$(VENV)/bin/pytest
+	TENSORWOOD_LIB=$(TARGET)/debug/$(LIBRARY) $(VENV)/bin/pytest
+
+test-c:
+	cargo build
+	$(COMPILE) examples/train.c $(LINK) -o $(TARGET)/debug/train-c
+	$(TARGET)/debug/train-c
+	$(COMPILE) tests/c/threads.c $(LINK) -pthread -o $(TARGET)/debug/threads-c
+	$(TARGET)/debug/threads-c
+
+header:
+	WRITE_HEADER=1 cargo test --package tensorwood-capi --test header
+
+tsan:
+	tests/c/tsan
+
+# XGBoost 3.4.1's own tests on the C library and on the package: `make upstream XGBOOST=its/source`.
+upstream: $(VENV)/upstream.installed
+	cargo build --release
+	$(VENV)/bin/maturin develop --release
+	-$(VENV)/bin/python tests/upstream/run.py library $(XGBOOST)
+	-$(VENV)/bin/python tests/upstream/run.py package $(XGBOOST)
 
 develop: $(VENV)/$(GROUP).installed
 	$(VENV)/bin/maturin develop
@@ -35,11 +60,14 @@ bench:
 	$(MAKE) VENV=$(BENCH_VENV) $(BENCH_VENV)/bench.installed
 	$(BENCH_VENV)/bin/pip install --quiet .
 	$(BENCH_VENV)/bin/python benchmarks/run.py $(TABLES)
+	cargo build --release
+	$(BENCH_VENV)/bin/python benchmarks/c_row.py $(TARGET)/release/$(LIBRARY)
 
 # Needs an NVIDIA GPU, and compute-sanitizer from CUDA 13.
 gpu:
 	$(MAKE) VENV=$(GPU_VENV) $(GPU_VENV)/gpu.installed
 	$(GPU_VENV)/bin/pip install --quiet .
+	cargo build --release
 	benchmarks/gpu-checks $(GPU_VENV)/bin/python
 
 $(VENV)/%.installed: pyproject.toml

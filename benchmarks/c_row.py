@@ -30,7 +30,9 @@ def main(library: Path = HERE.parent / "target/release/libtensorwood.so") -> Non
             for call, title in [("dense", "in place"), ("matrix", "through a DMatrix")]:
                 times, sums = {}, []
                 for name, path in libraries.items():
-                    output = subprocess.check_output([program, path, model, rows, str(columns), call])
+                    output = subprocess.check_output(
+                        [program, path, model, rows, str(columns), call]
+                    )
                     times[name], total = map(float, output.split())
                     sums.append(total)
                 np.testing.assert_allclose(*sums, rtol=1e-6)

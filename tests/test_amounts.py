@@ -74,8 +74,6 @@ def test_counts_that_are_all_zero():
         ({"eval_metric": "gamma-deviance"}, -1, "from 0 up, but row 7 has -1"),
         ({"eval_metric": "tweedie-nloglik"}, 1, "a power from 1 to 2"),
         (TASKS["gamma"] | {"base_score": 0}, 1, "`base_score` above 0"),
-        (TASKS["poisson"] | {"scale_pos_weight": 2}, 1, "does not take `scale_pos_weight`"),
-        (TASKS["softprob"] | {"scale_pos_weight": 2}, 1, "does not take `scale_pos_weight`"),
         ({"tweedie_variance_power": 3}, 1, "from 1 to 2"),
     ],
 )
@@ -84,3 +82,11 @@ def test_refusals(params, label, message):
     y[7] = label
     with pytest.raises(ValueError, match=message):
         scores(xgb, x, y, params)
+
+
+@pytest.mark.parametrize("task", ["poisson", "tweedie"])
+def test_a_weight_for_positives_that_has_no_effect_gets_a_warning(task):
+    data = xgb.DMatrix(*coarse("poisson"))
+    with pytest.warns(UserWarning, match="`scale_pos_weight` has no effect"):
+        weighted = xgb.train(TASKS[task] | {"scale_pos_weight": 2}, data, 2)
+    assert weighted.get_dump() == xgb.train(TASKS[task], data, 2).get_dump()

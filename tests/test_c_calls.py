@@ -161,7 +161,9 @@ def test_the_old_calls_for_gradients_and_fields(xy):
 
     gradients, hessians = (0.5 - y).astype("float32"), np.ones(200, "float32")
     old, new = xgb.Booster({}, [data]), xgb.Booster({}, [data])
-    check(lib.XGBoosterBoostOneIter(old.handle, data.handle, gradients.ctypes, hessians.ctypes, 200))
+    check(
+        lib.XGBoosterBoostOneIter(old.handle, data.handle, gradients.ctypes, hessians.ctypes, 200)
+    )
     new.boost(data, 0, grad=gradients, hess=hessians)
     assert old.save_raw() == new.save_raw()
 
@@ -194,10 +196,11 @@ def test_the_jvm_iterator_gives_the_rows_of_all_its_batches():
 
 
 def test_the_communicator_answers_for_one_process():
-    with xgb.collective.CommunicatorContext():
-        assert (xgb.collective.get_rank(), xgb.collective.get_world_size()) == (0, 1)
-        same(xgb.collective.allreduce(np.arange(3.0), xgb.collective.Op.SUM), [0, 1, 2])
-        assert xgb.collective.broadcast("text", 0) == "text"
-        assert xgb.collective.get_processor_name()
+    xgb.collective.init()
+    assert (xgb.collective.get_rank(), xgb.collective.get_world_size()) == (0, 1)
+    same(xgb.collective.allreduce(np.arange(3.0), xgb.collective.Op.SUM), [0, 1, 2])
+    assert xgb.collective.broadcast("text", 0) == "text"
+    assert xgb.collective.get_processor_name()
+    xgb.collective.finalize()
     with pytest.raises(ValueError, match="not supported yet"):
         xgb.collective.init(dmlc_communicator="federated")

@@ -32,6 +32,16 @@ def rows():
     return x, y
 
 
+class OnGpu:
+    """An array with only the CUDA interface. The emulator's would pass for NumPy's too."""
+
+    def __init__(self, array, place=cp.asarray, names_stream=True):
+        self.array, self.dtype, self.shape = place(cp.asarray(array)), array.dtype, array.shape
+        self.__cuda_array_interface__ = dict(self.array.__cuda_array_interface__)
+        if not names_stream:  # As PyTorch's. The driver is then asked where the memory is.
+            del self.__cuda_array_interface__["stream"]
+
+
 def train(params, data):
     return xgb.train(params, data, 3)
 
@@ -41,7 +51,9 @@ def test_arrays_and_labels_on_a_gpu_give_the_same_model(rows, matrix):
     x, y = rows
     weights, make = np.arange(len(x)) % 3, getattr(xgb, matrix)
     expected = train({"max_depth": 4}, make(x, y, weight=weights, missing=-9))
-    data = make(cp.asfortranarray(cp.asarray(x)), cp.asarray(y), weight=cp.asarray(weights), missing=-9)
+    data = make(
+        OnGpu(x, cp.asfortranarray), OnGpu(y, names_stream=False), weight=OnGpu(weights), missing=-9
+    )
     same(data.get_label(), y)
     assert train(CUDA, data).save_raw() == expected.save_raw()
     assert data.num_nonmissing() == (x != -9).sum()
@@ -50,17 +62,19 @@ def test_arrays_and_labels_on_a_gpu_give_the_same_model(rows, matrix):
 @pytest.mark.parametrize("device", ["cuda", "cpu"])
 def test_a_prediction_stays_on_the_gpu(rows, device):
     x, y = rows
-    booster = train({"num_class": 3, "objective": "multi:softprob"}, xgb.DMatrix(x, y.clip(0, 2) // 1))
+    booster = train(
+        {"num_class": 3, "objective": "multi:softprob"}, xgb.DMatrix(x, y.clip(0, 2) // 1)
+    )
     margins = np.linspace(-1, 1, 3 * len(x)).reshape(-1, 3)
     cases = [{}, {"missing": -9}, {"predict_type": "margin", "iteration_range": (1, 2)}]
     expected = [booster.inplace_predict(x, **options) for options in cases]
     offset = booster.inplace_predict(x, base_margin=margins)
     booster.set_param("device", device)
     for options, values in zip(cases, expected, strict=True):
-        got = booster.inplace_predict(cp.asarray(x), **options)
+        got = booster.inplace_predict(OnGpu(x), **options)
         assert isinstance(got, cp.ndarray)
         same(got.get(), values)
-    same(booster.inplace_predict(cp.asarray(x), base_margin=cp.asarray(margins)).get(), offset)
+    same(booster.inplace_predict(OnGpu(x), base_margin=OnGpu(margins)).get(), offset)
 
 
 def test_gradients_on_a_gpu_give_the_same_model(rows):
@@ -68,7 +82,7 @@ def test_gradients_on_a_gpu_give_the_same_model(rows):
         return lambda margins, data: (place(margins - rows[1]), place(np.ones_like(margins)))
 
     data = xgb.DMatrix(*rows)
-    models = [xgb.train(CUDA, data, 2, obj=loss(place)) for place in (np.asarray, cp.asarray)]
+    models = [xgb.train(CUDA, data, 2, obj=loss(place)) for place in (np.asarray, OnGpu)]
     assert models[0].save_raw() == models[1].save_raw()
 
 
@@ -95,7 +109,9 @@ def test_a_frame_on_a_gpu_reads_as_on_the_host(rows):
 
     handle = c.c_void_p()
     xgb.core._check_call(lib.XGDMatrixCreateFromCudaColumnar(frame, b"{}", c.byref(handle)))
-    same(booster.predict(xgb.DMatrix(handle), validate_features=False), booster.inplace_predict(host))
+    same(
+        booster.predict(xgb.DMatrix(handle), validate_features=False), booster.inplace_predict(host)
+    )
 
     shape, dimensions, values = c.POINTER(c.c_uint64)(), c.c_uint64(), c.POINTER(c.c_float)()
     places = map(c.byref, (shape, dimensions, values))

@@ -49,7 +49,9 @@ def test_a_model_trained_here_predicts_the_same_in_xgboost(matrix):
         options = {option: True, "strict_shape": True}
         got = ours.predict(xgb.DMatrix(x), **options)
         close(got, theirs.predict(oracle.DMatrix(x), **options), atol=1e-5, strict=True)
-    exported = (booster.get_categories(export_to_arrow=True).to_arrow() for booster in (ours, theirs))
+    exported = (
+        booster.get_categories(export_to_arrow=True).to_arrow() for booster in (ours, theirs)
+    )
     assert next(exported) == next(exported)
 
 
@@ -87,6 +89,15 @@ def test_the_extra_attribute_is_never_made(xy):
         assert attributes(copy.save_raw("json")) == {}
 
 
+def test_a_matrix_that_tensorwood_saved_leaves_nothing_for_that_attribute(xy, tmp_path):
+    x = xy[0].clip(0, 1)
+    tensorwood.boost.DMatrix(x, xy[1], missing=1).save_binary(tmp_path / "saved")
+    booster = xgb.train({}, xgb.DMatrix(tmp_path / "saved"), 3)
+    reloaded = xgb.Booster(model_file=booster.save_raw())
+    for rows in (x, scipy.sparse.csr_matrix(x)):
+        same(booster.inplace_predict(rows), reloaded.inplace_predict(rows))
+
+
 def test_an_unseen_category_is_refused_unless_asked():
     x, y = frame()
     new = x.assign(town=x["town"].cat.rename_categories({"Bath": "Bonn"}))
@@ -109,20 +120,28 @@ def test_an_unseen_category_is_refused_unless_asked():
     [
         {"eta": 0.05, "max_depth": 2, "eval_metric": "mae", "monotone_constraints": "(1,0,0)"},
         {"booster": "gblinear", "lambda": 0.5, "updater": "coord_descent"},
-        {"tree_method": "exact", "objective": "reg:pseudohubererror", "huber_slope": 3},
+        {
+            "tree_method": "exact",
+            "objective": "reg:pseudohubererror",
+            "huber_slope": 3,
+            "base_score": 9,
+        },
     ],
     ids=str,
 )
 def test_pickles_carry_parameters_to_and_from_xgboost(params):
     x = np.random.default_rng(0).integers(0, 9, size=(200, 3))
     y = 2.0 * x[:, 0] + x[:, 1] ** 2
-    whole = oracle.train(params, oracle.DMatrix(x, y), 4).predict(oracle.DMatrix(x))
-    for first, second in [(xgb, oracle), (oracle, xgb)]:
-        booster, data = revived(second, first.train(params, first.DMatrix(x, y), 2)), second.DMatrix(x, y)
+
+    def resume(first, second):
+        booster = revived(second, first.train(params, first.DMatrix(x, y), 2))
+        data = second.DMatrix(x, y)
         booster.update(data, 2)
-        booster.update(data, 3)
-        close(booster.predict(data), whole, rtol=1e-3, atol=1e-3)
         assert params.get("eval_metric", "") in booster.eval(data)
+        return booster.predict(data)
+
+    for packages in [(xgb, oracle), (oracle, xgb)]:
+        close(resume(*packages), resume(oracle, oracle), rtol=1e-4, atol=1e-4)
 
 
 def test_a_configuration_is_read_back_and_can_be_edited(xy):

@@ -7,6 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import c_library
 import pytest
 
 import tensorwood.boost as xgb
@@ -42,7 +43,10 @@ def test_an_unknown_device_is_refused(xy):
 
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("c++"), reason="needs Linux, C++")
-def test_the_gpu_tests_pass_with_kernels_compiled_for_the_host(tmp_path):
+@pytest.mark.parametrize("file", ["test_gpu.py", "test_c_gpu.py"])
+def test_the_gpu_tests_pass_with_kernels_compiled_for_the_host(tmp_path, file):
+    if file == "test_c_gpu.py":
+        c_library.official_package()  # Skips without the library.
     tests = Path(__file__).parent
     emulator = tests / "emulator"
     build = ["c++", "-std=c++17", "-shared", "-fPIC", emulator / "driver.cpp", "-ldl", "-o"]
@@ -57,7 +61,7 @@ def test_the_gpu_tests_pass_with_kernels_compiled_for_the_host(tmp_path):
     }
     emulated = "not stream and not pytorch"
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "--tb=short", tests / "test_gpu.py", "-k", emulated],
+        [sys.executable, "-m", "pytest", "-q", "--tb=short", tests / file, "-k", emulated],
         env=os.environ | variables,
         capture_output=True,
         text=True,

@@ -218,7 +218,6 @@ def test_the_labels_unit_does_not_matter(name):
         (CASES["quantile"], {"label": np.ones((4, 2))}, "one label a row"),
         (CASES["squaredlog"], {"label": [0, 1, -1, 2]}, "above -1, but row 2"),
         (CASES["hinge"], {"label": [1, -1, 1, 1]}, "from 0 to 1, but row 1"),
-        (CASES["huber"] | {"scale_pos_weight": 2}, {}, "does not take `scale_pos_weight`"),
         (AFT, {}, "needs `label_lower_bound`"),
         (AFT, {"label_lower_bound": [1, 3, 1, 1], "label_upper_bound": [2] * 4}, "row 1 runs"),
         (CASES["ndcg"], {"label": [0, 1, 32, 2]}, "row 2 has 32.*Set `ndcg_exp_gain`"),

@@ -20,7 +20,18 @@ static DMatrixHandle matrix;
 static BoosterHandle shared;
 static const char *model;
 static bst_ulong model_length;
-static pthread_barrier_t together;
+
+// Waits for all the threads. Not every system has pthread's barriers.
+static void meet(void) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static pthread_cond_t moved = PTHREAD_COND_INITIALIZER;
+  static int arrivals;
+  pthread_mutex_lock(&lock);
+  int end = (arrivals++ / THREADS + 1) * THREADS;
+  pthread_cond_broadcast(&moved);
+  while (arrivals < end) pthread_cond_wait(&moved, &lock);
+  pthread_mutex_unlock(&lock);
+}
 
 static const float *predict_rows(BoosterHandle booster, int first, int count) {
   char array[128];
@@ -56,18 +67,18 @@ static BoosterHandle load(void) {
 static void *work(void *argument) {
   int id = (int)(intptr_t)argument, first = 100 * id;
   BoosterHandle own = load();
-  pthread_barrier_wait(&together);
+  meet();
 
   // Neither another thread, another booster nor another kind of result disturbs this one.
   const float *kept = predict_rows(shared, first, 50);
-  pthread_barrier_wait(&together);
+  meet();
   for (int row = 0; row < 50; row++) assert(is_expected(predict_rows(own, row, 1), row, 1));
   assert(is_expected(predict_matrix(own, matrix, "{\"type\":0}"), 0, ROWS));
   const char *config;
   bst_ulong length;
   CHECK(XGBoosterSaveJsonConfig(shared, &length, &config));
   CHECK(XGBoosterFree(own));
-  pthread_barrier_wait(&together);
+  meet();
   assert(is_expected(kept, first, 50) && strlen(config) == length);
 
   for (int row = first; row < first + 100; row++) {
@@ -88,7 +99,7 @@ static void *work(void *argument) {
   char name[32];
   snprintf(name, sizeof name, "field_%d", id);
   assert(XGDMatrixSetFloatInfo(matrix, name, labels, ROWS) == -1);
-  pthread_barrier_wait(&together);
+  meet();
   assert(strstr(XGBGetLastError(), name));
   return NULL;
 }
@@ -112,7 +123,6 @@ int main(void) {
   memcpy(expected, predict_matrix(trained, matrix, "{\"type\":0}"), sizeof expected);
   CHECK(XGBoosterSaveModelToBuffer(trained, "{\"format\":\"ubj\"}", &model_length, &model));
 
-  pthread_barrier_init(&together, NULL, THREADS);
   for (int wave = 0; wave < WAVES; wave++) {
     // A new booster each time, so that threads also race to prepare it.
     if (shared) CHECK(XGBoosterFree(shared));

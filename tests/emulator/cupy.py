@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+bool_ = np.bool_
 cuda = SimpleNamespace(Device=nullcontext)
 
 
@@ -30,6 +31,14 @@ def asarray(data):
     if 0 in interface["shape"]:
         return asarray(np.empty(interface["shape"], interface["typestr"]))
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=data)).view(ndarray)
+
+
+def array(data, copy=True):
+    return asarray(data).copy()
+
+
+def empty(shape, dtype):
+    return asarray(np.empty(shape, dtype))
 
 
 def asnumpy(array):

@@ -17,7 +17,10 @@ RELEASE = Path(__file__).parents[2].resolve() / "target/release/libtensorwood.so
 
 # These download data, open sockets, or start interpreters that would load XGBoost itself.
 ONLINE_FILES = ["collective", "demos", "model_compatibility", "tracker"]
-ONLINE_TESTS = ["test_ranking.py::TestRanking", "test_openmp.py::TestOMP::test_with_omp_thread_limit"]
+ONLINE_TESTS = [
+    "test_ranking.py::TestRanking",
+    "test_openmp.py::TestOMP::test_with_omp_thread_limit",
+]
 
 
 class FewExamples:

@@ -1,9 +1,5 @@
 """A pytest plugin that runs XGBoost's own tests on `tensorwood.boost`.
 
-From the root of XGBoost 3.4.1's source tree, with that version installed:
-
-    PYTHONPATH=THIS_FOLDER python -m pytest -p swap_package tests/python/test_basic.py
-
 `xgboost.testing` comes from the source tree. It and the tests import a few of XGBoost's private
 names, which are borrowed from the installed package so that the rest of each file can run.
 """
@@ -15,7 +11,6 @@ import types
 from pathlib import Path
 
 import pytest
-from hypothesis import Phase, settings
 
 import tensorwood
 import tensorwood.boost
@@ -81,14 +76,3 @@ def pytest_configure():
     if not HELPERS.exists():
         raise pytest.UsageError("swap_package: run this from the root of XGBoost's source tree")
     _swap()
-
-
-def pytest_collection_modifyitems(items):
-    """Cuts each hypothesis test to five fixed examples; its own settings outrank a profile."""
-    for item in items:
-        test = getattr(item.obj, "__func__", item.obj)
-        if own := getattr(test, "_hypothesis_internal_use_settings", None):
-            phases = [Phase.explicit, Phase.generate]
-            test._hypothesis_internal_use_settings = settings(
-                own, max_examples=5, derandomize=True, database=None, phases=phases
-            )

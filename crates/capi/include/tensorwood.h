@@ -571,3 +571,9 @@ int XGDMatrixCreateFromDataIter(DataIterHandle data_handle,
 #endif  // __cplusplus
 
 #endif  /* TENSORWOOD_H */
+
+// XGBoost's names for the types of the callbacks.
+typedef int XGBCallbackSetData(DataHolderHandle, XGBoostBatchCSR);
+typedef int XGBCallbackDataIterNext(DataIterHandle, XGBCallbackSetData *, DataHolderHandle);
+typedef int XGDMatrixCallbackNext(DataIterHandle);
+typedef void DataIterResetCallback(DataIterHandle);

@@ -78,7 +78,6 @@ fn shown(params: &Params, name: &str) -> String {
         "lambda" | "reg_lambda" => params.l2_penalty().to_string(),
         "max_delta_step" => params.longest_step().to_string(),
         "monotone_constraints" => format!("({})", Vec::from_iter(text::items(&given)).join(",")),
-        "interaction_constraints" => given.replace(' ', ""),
         "updater" | "updater_seq" if given.is_empty() => match (params.booster, params.tree_method)
         {
             (Booster::Linear, _) => "shotgun",

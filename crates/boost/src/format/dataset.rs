@@ -46,13 +46,25 @@ impl Dataset {
     ///
     /// If reading fails, or the file is of another kind, a later version or damaged.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let bytes = fs::read(path).map_err(|cause| Error::io("read", path, &cause))?;
-        from_bytes(&bytes).map_err(|error| error.context(path.display()))
+        load(path.as_ref(), false)
+    }
+
+    /// As [`load`](Self::load), as though its table had been [literal](Table::literal).
+    ///
+    /// # Errors
+    ///
+    /// As [`load`](Self::load).
+    pub fn load_literal(path: impl AsRef<Path>) -> Result<Self> {
+        load(path.as_ref(), true)
     }
 }
 
-fn from_bytes(bytes: &[u8]) -> Result<Dataset> {
+fn load(path: &Path, is_literal: bool) -> Result<Dataset> {
+    let bytes = fs::read(path).map_err(|cause| Error::io("read", path, &cause))?;
+    from_bytes(&bytes, is_literal).map_err(|error| error.context(path.display()))
+}
+
+fn from_bytes(bytes: &[u8], is_literal: bool) -> Result<Dataset> {
     let bytes = bytes.strip_prefix(SIGNATURE).ok_or_else(|| {
         error!(
             "this is not a matrix that tensorwood saved; if XGBoost did, open it there and take \
@@ -67,7 +79,7 @@ fn from_bytes(bytes: &[u8]) -> Result<Dataset> {
         version == VERSION,
         "it has version {version}, but this tensorwood reads version {VERSION}; upgrade tensorwood"
     );
-    read(document).map_err(damaged)
+    read(document, is_literal).map_err(damaged)
 }
 
 fn write(data: &Dataset) -> Result<Value<'static>> {
@@ -111,7 +123,7 @@ fn write(data: &Dataset) -> Result<Value<'static>> {
     Ok(Value::object(always.into_iter().chain(optional)))
 }
 
-fn read(document: value::Field<'_>) -> Result<Dataset> {
+fn read(document: value::Field<'_>, is_literal: bool) -> Result<Dataset> {
     let texts = |key| document.find(key).map(value::Field::texts).transpose();
     let mut annotations = Annotations { types: texts("types")?, ..Annotations::default() };
     for field in Field::ALL {
@@ -120,7 +132,7 @@ fn read(document: value::Field<'_>) -> Result<Dataset> {
     }
     let mut table = read_table(document)?;
     table.set_names(texts("names")?)?;
-    if document.get("is_literal")?.parse()? {
+    if is_literal || document.get("is_literal")?.parse()? {
         table = table.literal();
     }
     let builder = Dataset::builder(&table).missing(document.get("missing")?.parse()?);

@@ -179,7 +179,7 @@ pub(crate) fn formula(
         Tweedie => &TWEEDIE,
         Softmax | Softprob | Cox | Aft | RankNdcg | RankMap | RankPairwise => return None,
     };
-    let is_weighted = targets.weights.is_some() || params.scale_pos_weight != 1.0;
+    let is_weighted = targets.weights.is_some() || params.positive_weight() != 1.0;
     Some(if is_weighted { &loss.weighted } else { &loss.plain })
 }
 
@@ -208,7 +208,7 @@ pub(crate) fn constants<'m>(
         Objective::PseudoHuber => params.huber_slope,
         Objective::Poisson => params.longest_step(),
         Objective::Tweedie => params.tweedie_variance_power,
-        _ => params.scale_pos_weight,
+        _ => params.positive_weight(),
     };
     Ok(vec![[parameter, 0.0]; targets.runs().len()])
 }

@@ -47,7 +47,7 @@ impl Objective {
             // Their losses do not change if all margins move together.
             Self::Cox => Ok(vec![1.0]),
             _ if self.is_ranking() => Ok(vec![0.0]),
-            _ if self == Self::Hinge || (params.scale_pos_weight - 1.0).abs() > 1e-6 => {
+            _ if self == Self::Hinge || (params.positive_weight() - 1.0).abs() > 1e-6 => {
                 self.newton_step(cpu, params, targets)
             }
             _ => targets.runs().map(|labels| self.centre(cpu, params, targets, labels)).collect(),

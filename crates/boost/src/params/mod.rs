@@ -64,7 +64,7 @@ pub struct Params {
     /// Whether an unset `base_score` is estimated from the labels, rather than 0.5.
     pub boost_from_average: bool,
     /// Multiplies the weight of labels that equal 1. Only squared error, gamma and the logistic losses
-    /// take it.
+    /// Multiplies the weight of labels that equal 1, under squared error, gamma and logistic losses.
     pub scale_pos_weight: f32,
     /// The metrics for evaluation sets. Early stopping watches the last.
     pub eval_metric: Vec<Metric>,
@@ -255,11 +255,6 @@ impl Params {
             self.objective,
             self.num_class
         );
-        ensure!(
-            self.scale_pos_weight == 1.0 || self.objective.takes_scale_pos_weight(),
-            "objective `{}` does not take `scale_pos_weight`; leave it unset, and weight the rows",
-            self.objective
-        );
         self.objective.base_margins(self.base_score.as_deref().unwrap_or_default()).map(drop)
     }
 
@@ -286,6 +281,11 @@ impl Params {
     /// Whether any column has a direction.
     pub(crate) fn is_monotone(&self) -> bool {
         self.monotone_constraints.iter().any(|&way| way != 0)
+    }
+
+    /// `scale_pos_weight`, if the objective takes it.
+    pub(crate) fn positive_weight(&self) -> f32 {
+        if self.objective.takes_scale_pos_weight() { self.scale_pos_weight } else { 1.0 }
     }
 
     /// `max_delta_step`, or the objective's default for it.

@@ -118,6 +118,12 @@ impl Plan {
 
     /// Names the parameters that are set, but that this plan has no use for.
     pub fn warn_of_unused(&self, params: &Params) {
+        if params.positive_weight() != params.scale_pos_weight {
+            warn(format!(
+                "`scale_pos_weight` has no effect on objective `{}`; weight the rows instead",
+                params.objective
+            ));
+        }
         let is_unused = |name: &str| match (self.method, name) {
             (Method::Linear, "top_k") => !matches!(
                 params.feature_selector,

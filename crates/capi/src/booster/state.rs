@@ -41,6 +41,8 @@ pub struct State {
     cache: Vec<Weak<Matrix>>,
     /// Whether the model was only made to answer a question, before any training.
     is_blank: bool,
+    /// Whether the objective's own metric has been in force. Others are then added to it.
+    has_metrics: bool,
     /// What a loaded model said of unseen categories, which it should say again when it is saved.
     stored_unseen: Unseen,
 }
@@ -58,7 +60,16 @@ impl State {
         let learner =
             Learner::without_extras(Params { nthread, unseen_category, ..Params::default() })?;
         let (given, waiting, words, stored_unseen) = Default::default();
-        Ok(Self { learner, given, waiting, words, cache, is_blank: false, stored_unseen })
+        Ok(Self {
+            learner,
+            given,
+            waiting,
+            words,
+            cache,
+            is_blank: false,
+            has_metrics: false,
+            stored_unseen,
+        })
     }
 
     /// A like state around another learner.
@@ -140,6 +151,7 @@ impl State {
             Loss::Caller => self.learner.prepare_for_custom_loss(data),
         }?;
         self.apply_words()?;
+        self.has_metrics = true;
         Ok(&mut self.learner)
     }
 
@@ -159,7 +171,11 @@ impl State {
     /// If they disagree they go on waiting, and every call fails until one of them is set right.
     fn apply_params(&mut self) -> Result<()> {
         if !self.waiting.is_empty() {
-            self.learner.set_params(changed(self.learner.params(), &self.waiting)?)?;
+            let mut params = self.learner.params().clone();
+            if self.has_metrics && self.waiting.iter().any(|(name, _)| name == "eval_metric") {
+                params.eval_metric = params.metrics();
+            }
+            self.learner.set_params(changed(&params, &self.waiting)?)?;
             self.waiting.clear();
         }
         Ok(())
@@ -194,7 +210,14 @@ impl State {
         let given = keep(|name| !OF_THE_MODEL.contains(&name))
             .or_else(|_| keep(|name| OF_THE_RUN.contains(&name)))?;
         let cache = std::mem::take(&mut self.cache);
-        *self = Self { given, cache, is_blank: false, stored_unseen, ..self.with_learner(learner) };
+        *self = Self {
+            given,
+            cache,
+            is_blank: false,
+            has_metrics: false,
+            stored_unseen,
+            ..self.with_learner(learner)
+        };
         Ok(())
     }
 
@@ -204,6 +227,7 @@ impl State {
         self.given.clear();
         self.load(learner)?;
         self.learner.resume_config(config.as_deref());
+        self.has_metrics = self.learner.rounds() > 0;
         self.remember_params();
         Ok(())
     }

@@ -98,9 +98,10 @@ pub unsafe extern "C" fn XGBoosterLoadModelFromBuffer(
     len: bst_ulong,
 ) -> c_int {
     guard(|| {
+        let booster = handle.get()?;
         // SAFETY: the caller vouches for `len` bytes.
         let learner = Learner::from_bytes_as_given(unsafe { slice(buf.cast(), len, "buf") }?)?;
-        handle.get()?.change(|state| state.load(learner))
+        booster.change(|state| state.load(learner))
     })
 }
 

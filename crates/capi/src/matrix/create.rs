@@ -157,7 +157,7 @@ pub extern "C" fn XGDMatrixCreateFromURI(config: Text, out: Option<&mut DMatrixH
     create(out, || {
         let options = Options::read(config)?;
         let uri = options.uri.as_ref().ok_or_else(|| error!("`config` has no `uri`"))?;
-        if Dataset::is_saved(uri) { Dataset::load(uri) } else { read_table(uri, &options) }
+        if Dataset::is_saved(uri) { Dataset::load_literal(uri) } else { read_table(uri, &options) }
     })
 }
 

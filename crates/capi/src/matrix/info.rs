@@ -112,10 +112,11 @@ pub unsafe extern "C" fn XGDMatrixSetDenseInfo(
     r#type: c_int,
 ) -> c_int {
     guard(|| {
+        let matrix = handle.get()?;
         ensure!((1..=4).contains(&r#type), "`type` is from 1 to 4, not {type}");
         let typestr = ["=f4", "=f8", "=u4", "=u8"][r#type as usize - 1];
         // SAFETY: the caller vouches for that many values.
-        handle.get()?.set_info(field, &unsafe { Array::packed(data, typestr, &[size]) })
+        matrix.set_info(field, &unsafe { Array::packed(data, typestr, &[size]) })
     })
 }
 
