@@ -193,7 +193,9 @@ fn an_early_layout_is_read() {
                 "split_conditions": [5E-1, -2, 6E0], "default_left": [false, false, false],
                 "base_weights": [0.25, NaN, -Infinity], "loss_changes": [0.5, 0, 0], "sum_hessian": [4, 2, 2]
             }]}}}}}"#;
-    assert_eq!(Model::from_bytes(format!("\u{feff}{text}\r\n").as_bytes()).unwrap(), plain());
+    let mut want = plain();
+    want.trees[0].weight = 0.5;
+    assert_eq!(Model::from_bytes(format!("\u{feff}{text}\r\n").as_bytes()).unwrap(), want);
 }
 
 #[test]
@@ -221,8 +223,8 @@ fn faults_are_named() {
         (r#""feature_names":["#, r#""feature_names":["a""#, "1 column names"),
         (r#""split_type":[0"#, r#""split_type":[1"#, "lacks its categories"),
         ("[0.5,-1.0", "[0.5,NaN", "leaf 1 holds NaN"),
-        (r#""size_leaf_vector":"1""#, r#""size_leaf_vector":"3""#, "vector leaves"),
-        (r#""gbtree""#, r#""gblinear""#, "not supported yet"),
+        (r#""size_leaf_vector":"1""#, r#""size_leaf_vector":"3""#, "`base_weights`"),
+        (r#""gbtree""#, r#""gblinear""#, "no `weights`"),
         ("reg:squarederror", "survival:box", "there is no objective"),
     ] {
         let refusal = edited(&plain(), &[(old, new)]).unwrap_err().to_string();
@@ -260,7 +262,10 @@ fn every_truncation_is_refused() {
 #[test]
 fn a_mutated_file_is_refused_or_safe_to_walk() {
     let mut random = Rng::with_seed(2);
-    for original in FORMATS.map(|format| full().to_bytes(format).unwrap()) {
+    let mut vectors = full();
+    let size = vectors.trees[0].nodes.len() * vectors.outputs;
+    (vectors.trees[0].output, vectors.trees[0].vectors) = (0, vec![0.5; size]);
+    for original in FORMATS.map(|format| vectors.to_bytes(format).unwrap()) {
         let mut accepted = 0;
         for _ in 0..2500 {
             let mut bytes = original.clone();

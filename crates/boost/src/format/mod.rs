@@ -112,7 +112,7 @@ impl Model {
     ///
     /// # Errors
     ///
-    /// If they are not a [valid](Self::validate) model, or it needs what is not supported yet.
+    /// If they are not a [valid](Self::validate) model.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         Ok(Self { omits_extras: false, ..Self::from_bytes_as_given(bytes)? })
     }

@@ -212,11 +212,11 @@ fn bits_are_the_same_for_any_level_threads_layout_and_order_of_trees() {
 fn a_linear_model_credits_each_value_times_its_weight() {
     let params = Params { booster: Booster::Linear, ..Params::default() };
     let linear = Some(vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
-    let model = Model { linear, ..Model::new(Schema::numbers(2), params, vec![0.25, 0.5]) };
+    let model = Model { linear, ..Model::new(Schema::numbers(2), params, vec![0.25; 2]) };
     let learner = Learner::from_model(model).unwrap();
     let (values, categorical) = (vec![10.0, f32::NAN, -1.0, 0.5], vec![false; 2]);
     let sample = Sample { values, categorical, labels: vec![0.0; 2] };
-    let want = [10.0, 0.0, 5.25, 20.0, 0.0, 6.5, -1.0, 1.5, 5.25, -2.0, 2.0, 6.5];
+    let want = [10.0, 0.0, 5.25, 20.0, 0.0, 6.25, -1.0, 1.5, 5.25, -2.0, 2.0, 6.25];
     let square = |values: &[f32]| [values[0], 0.0, 0.0, 0.0, values[1], 0.0, 0.0, 0.0, values[2]];
     for table in [sample.table(false), sample.table(true)] {
         let got =
