@@ -63,7 +63,6 @@ pub struct Params {
     pub base_score: Option<Vec<f32>>,
     /// Whether an unset `base_score` is estimated from the labels, rather than 0.5.
     pub boost_from_average: bool,
-    /// Multiplies the weight of labels that equal 1. Only squared error, gamma and the logistic losses
     /// Multiplies the weight of labels that equal 1, under squared error, gamma and logistic losses.
     pub scale_pos_weight: f32,
     /// The metrics for evaluation sets. Early stopping watches the last.

@@ -5,4 +5,5 @@ mod datasets;
 mod explanation;
 mod growth;
 mod prediction;
+mod storing;
 mod support;

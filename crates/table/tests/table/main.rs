@@ -6,6 +6,7 @@ mod arrow;
 mod csv;
 #[cfg(feature = "files")]
 mod files;
+mod joining;
 mod layouts;
 mod matching;
 
