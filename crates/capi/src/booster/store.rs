@@ -7,9 +7,9 @@ use std::path::Path;
 use serde::Deserialize;
 use tensorwood::boost::{Format, Learner};
 use tensorwood::warning::warn;
-use tensorwood::{Error, Result, bail, file};
+use tensorwood::{Error, Result, bail};
 
-use super::{Booster, BoosterHandle};
+use super::{Booster, BoosterHandle, State};
 use crate::argument::{Text, bst_ulong, place, slice};
 use crate::call::guard;
 
@@ -29,24 +29,24 @@ fn format_of(path: &Path) -> Option<Format> {
 }
 
 impl Booster {
-    fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
-        self.read(None, |state| state.for_saving(|learner| learner.to_bytes(format)))
-    }
-
+    /// Joins the pieces that `encode` makes in this thread's entry.
     fn give_bytes(
         &self,
         out_len: Option<&mut bst_ulong>,
         out: Option<&mut *const c_char>,
-        make: impl FnOnce() -> Result<Vec<u8>>,
+        encode: impl FnOnce(&State) -> Result<Vec<Vec<u8>>>,
     ) -> Result<()> {
-        let (out_len, out, mut bytes) =
-            (place(out_len, "out_len")?, place(out, "out_dptr")?, make()?);
-        *out_len = bytes.len() as u64;
-        // So that JSON can be printed as it is.
-        bytes.push(0);
-        *out = self.entries.with(|entry| {
-            entry.bytes = bytes;
-            entry.bytes.as_ptr().cast()
+        let (out_len, out) = (place(out_len, "out_len")?, place(out, "out_dptr")?);
+        let pieces = self.read(None, encode)?;
+        let length = pieces.iter().map(Vec::len).sum::<usize>();
+        self.entries.with(|entry| {
+            let bytes = &mut entry.bytes;
+            bytes.clear();
+            bytes.reserve_exact(length + 1);
+            pieces.iter().for_each(|piece| bytes.extend_from_slice(piece));
+            // So that JSON can be printed as it is.
+            bytes.push(0);
+            (*out_len, *out) = (length as u64, bytes.as_ptr().cast());
         });
         Ok(())
     }
@@ -79,14 +79,15 @@ pub extern "C" fn XGBoosterLoadModel(handle: BoosterHandle, fname: Text) -> c_in
 pub extern "C" fn XGBoosterSaveModel(handle: BoosterHandle, fname: Text) -> c_int {
     guard(|| {
         let (booster, path) = (handle.get()?, fname.path("fname")?);
-        let bytes = booster.to_bytes(Format::of_path(path))?;
-        if format_of(path).is_none() && !booster.state().is_quiet() {
-            let name = path.display();
-            warn(format!(
-                "Saving model in the UBJSON format, as {name} ends in neither `.json` nor `.ubj`"
-            ));
-        }
-        file::replace(path, |file| file.write_all(&bytes))
+        booster.read(None, |state| {
+            if format_of(path).is_none() {
+                let name = path.display();
+                warn(format!(
+                    "Saving model in the UBJSON format, as {name} ends in neither `.json` nor `.ubj`"
+                ));
+            }
+            state.for_saving(|learner| learner.save(path))
+        })
     })
 }
 
@@ -118,7 +119,9 @@ pub extern "C" fn XGBoosterSaveModelToBuffer(
         let Some(format) = format_named(&format) else {
             bail!("Unknown model format `{format}`; use `json` or `ubj`")
         };
-        booster.give_bytes(out_len, out_dptr, || booster.to_bytes(format))
+        booster.give_bytes(out_len, out_dptr, |state| {
+            state.for_saving(|learner| learner.to_pieces(format))
+        })
     })
 }
 
@@ -131,9 +134,8 @@ pub extern "C" fn XGBoosterSerializeToBuffer(
 ) -> c_int {
     guard(|| {
         let booster = handle.get()?;
-        booster.give_bytes(out_len, out_dptr, || {
-            booster
-                .read(None, |state| state.for_saving(|saved| saved.snapshot_with(&state.learner)))
+        booster.give_bytes(out_len, out_dptr, |state| {
+            state.for_saving(|saved| Ok(vec![saved.snapshot_with(&state.learner)?]))
         })
     })
 }
