@@ -178,3 +178,51 @@ def test_a_matrix_owns_its_values(xy):
     want, data = fit(x, y).save_raw(), xgb.DMatrix(x, y)
     x[:], y[:] = 0, 0
     assert xgb.train({}, data, 5).save_raw() == want
+
+
+def test_a_configuration_brings_an_intercept_only_if_it_was_given_one():
+    x, y = coarse(rows=200)
+    estimated, given = (fit(x, y, params, 1).save_config() for params in ({}, {"base_score": 7}))
+    data, trained = xgb.DMatrix(x, y + 100), fit(x, y + 100)
+    want = margins(trained, x)
+    for config, start in [(estimated, y.mean() + 100), (given, 7)]:
+        trained.load_config(config)
+        same(margins(trained, x), want)
+        fresh = xgb.Booster()
+        fresh.load_config(config)
+        fresh.set_param("eta", 0)
+        fresh.update(data, 0)
+        assert fresh.predict(data) == pytest.approx(start)
+
+
+def test_a_look_before_the_first_round_changes_nothing():
+    x, y = coarse(rows=200)
+    data = xgb.DMatrix(x, y + 100)
+    model = xgb.Booster({}, [data])
+    model.eval(data)
+    model.update(data, 0)
+    assert model.save_raw() == xgb.train({}, data, 1).save_raw()
+
+
+def test_parameters_that_were_set_outlast_loading():
+    x, y = coarse(rows=200)
+    model = xgb.Booster({"max_depth": 1, "eval_metric": "mae", "objective": "count:poisson"})
+    model.load_model(fit(x, y, {"max_depth": 4}, 1).save_raw())
+    model.update(xgb.DMatrix(x, y), 1)
+    assert model.get_dump()[1].count("leaf") == 2
+    assert "mae" in model.eval(xgb.DMatrix(x, y))
+
+
+def test_a_pickle_keeps_an_intercept_that_has_changed_its_link():
+    x, y = coarse("logistic", rows=200)
+    model = fit(x, y, {"objective": "binary:logistic", "base_score": 0.3})
+    model.set_param("objective", "binary:logitraw")
+    same(pickle.loads(pickle.dumps(model)).inplace_predict(x), model.inplace_predict(x))
+
+
+def test_a_first_batch_need_not_have_every_class():
+    x, y = coarse("softprob", rows=300)
+    first = xgb.XGBClassifier(n_estimators=1, num_class=3).fit(x[y < 2], y[y < 2])
+    model = xgb.XGBClassifier(n_estimators=60, min_child_weight=0).fit(x, y, xgb_model=first)
+    same(model.classes_, [0, 1, 2])
+    assert model.score(x, y) > 0.9

@@ -1,8 +1,10 @@
 """The ways to fit a model beyond plain `hist`, against XGBoost."""
 
 import json
+import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import xgboost
@@ -158,7 +160,7 @@ def test_held_out_score_is_xgboosts(name):
 @pytest.mark.parametrize("name", METHODS)
 def test_a_model_is_the_same_on_any_machine_and_when_resumed(name):
     x, y = coarse("softprob", missing=0.1)
-    params = {**TASKS["softprob"], **METHODS[name], "max_delta_step": 1}
+    params = {**TASKS["softprob"], **METHODS[name]}
     want = fit(x, y, params, 6).save_raw()
     for threads, simd in [(1, "scalar"), (7, "avx2")]:
         with tensorwood.knobs.patch("threads", threads), tensorwood.knobs.patch("simd", simd):
@@ -337,7 +339,34 @@ def test_a_method_refuses_data_that_it_cannot_read():
         fit(np.array([[np.inf], [1]]), [0, 1], LINEAR)
 
 
-@pytest.mark.parametrize("params", [{"max_depth": 3, **LINEAR}, {"tolerance": 0.1}], ids=str)
+@pytest.mark.parametrize(
+    "params", [{"max_depth": 3, **LINEAR}, {"tolerance": 0.1}, {"quantile_alpha": 0.9}], ids=str
+)
 def test_a_parameter_of_another_method_gets_a_warning(params):
     with pytest.warns(UserWarning, match=f"`{next(iter(params))}` is not used"):
         fit(*coarse(), params)
+
+
+def test_a_revised_model_grows_on_however_it_is_copied():
+    data = xgb.DMatrix(*coarse(rows=200))
+    revised = xgb.train(
+        {"process_type": "update", "updater": "refresh"}, data, 6, xgb_model=xgb.train({}, data, 6)
+    )
+    for model in (revised, pickle.loads(pickle.dumps(revised)), revised[:]):
+        assert xgb.train({}, data, 2, xgb_model=model).num_boosted_rounds() == 8
+
+
+def test_early_stopping_under_dropout_ends_with_the_model_that_scored_best():
+    (x, y), (other, want) = smooth(200), smooth(200, seed=1)
+    model = xgb.XGBRegressor(**DROPOUT, learning_rate=0.9, early_stopping_rounds=3)
+    model.fit(x, y, eval_set=[(other, want)], verbose=False)
+    assert len(model.evals_result()["validation_0"]["rmse"]) == model.best_iteration + 4
+    close(np.sqrt(np.mean((model.predict(other) - want) ** 2)), model.best_score)
+
+
+def test_feature_weights_follow_their_columns_names():
+    x, y = coarse(rows=200)
+    frame = pd.DataFrame(x, columns=list("abcde"))
+    data = xgb.DMatrix(frame[list("edcba")], y, feature_weights=[1, 0, 0, 0, 0])
+    model = xgb.train({"colsample_bytree": 0.2}, data, 3, xgb_model=fit(frame, y, rounds=1))
+    assert set(model[1:].get_score()) == {"e"}

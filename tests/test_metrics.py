@@ -41,7 +41,8 @@ def test_rankings(name, suffix, margins):
     label = GRADES if name == "ndcg" else GRADES > 0
     agree(params, margins, label=label)
     agree(params, margins, label=label, group=SIZES)
-    agree(params | {"ndcg_exp_gain": False}, margins, label=label, group=SIZES)
+    if name == "ndcg":
+        agree(params | {"ndcg_exp_gain": False}, margins, label=label, group=SIZES)
     # XGBoost leaves unweighted the NDCG of 1 that a query with nothing relevant gets.
     if name != "ndcg" or suffix.endswith("-"):
         agree(params, margins, label=label, group=SIZES, weight=WEIGHTS[: len(SIZES)])

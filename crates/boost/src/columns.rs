@@ -1,6 +1,6 @@
 //! A table's values, column by column.
 
-use tensorwood_base::{Cpu, Result, interrupt};
+use tensorwood_base::{Cpu, Result, error, interrupt};
 use tensorwood_table::View;
 
 /// A task reads this many columns, a cache line of a row-major table, and this many rows at once.
@@ -113,4 +113,12 @@ pub(crate) fn transposed(values: &[f32], width: usize) -> Vec<f32> {
     let mut columns = Vec::with_capacity(values.len());
     (0..width).for_each(|column| columns.extend(values.iter().skip(column).step_by(width)));
     columns
+}
+
+/// Empties `margins`, and makes room for those of `rows` rows.
+pub(crate) fn make_room(margins: &mut Vec<f32>, rows: usize, outputs: usize) -> Result<()> {
+    margins.clear();
+    margins.try_reserve(rows.saturating_mul(outputs)).map_err(|_| {
+        error!("{rows} rows of {outputs} outputs do not fit in memory; check the labels and `num_class`, or use fewer rows")
+    })
 }

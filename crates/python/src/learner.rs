@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict, PyTuple};
 use tensorwood::boost::{self, Derivatives, Format, Model, Params, Prediction};
-use tensorwood::{Cpu, Result, bail, error, warning};
+use tensorwood::{Cpu, Result, bail, warning};
 
 use crate::call;
 use crate::classes::ClassList;
@@ -21,9 +21,7 @@ use crate::shared::Shared;
 #[pyclass(frozen, subclass, module = "tensorwood._native")]
 pub struct Learner(Shared<boost::Learner>);
 
-fn model(learner: &boost::Learner) -> Result<&Model> {
-    learner.model().ok_or_else(|| error!("there is no model yet; train or load one"))
-}
+type Pairs = Vec<(String, String)>;
 
 fn derivatives((grad, hess): &(Numbers, Numbers), rows: usize) -> Result<Derivatives<'_>> {
     Ok(Derivatives { gradients: grad.for_rows(rows)?, hessians: hess.for_rows(rows)? })
@@ -40,7 +38,7 @@ impl Learner {
         py: Python<'_>,
         work: impl FnOnce(&Model) -> Result<R> + Send,
     ) -> PyResult<R> {
-        self.0.with(py, |learner| work(model(learner)?))
+        self.0.with(py, |learner| work(learner.fitted()?))
     }
 
     /// Changes the learner while reading `data`. Learners are always locked before datasets.
@@ -57,20 +55,22 @@ impl Learner {
         })
     }
 
-    /// Swaps in what `load` gives, if it succeeds. The thread count belongs to this process, not to
-    /// the model, so it stays.
+    /// Swaps in what `load` gives, if it succeeds. The parameters that the user has `given` stay,
+    /// unless the model decides them.
     fn replace(
         &self,
         py: Python<'_>,
+        given: Pairs,
         load: impl FnOnce() -> Result<boost::Learner> + Send,
     ) -> PyResult<()> {
         call::long(py, || {
             let mut loaded = load()?;
-            let mut learner = self.0.write()?;
             let mut params = loaded.params().clone();
-            params.nthread = learner.params().nthread;
+            let kept = given.into_iter().filter(|(name, _)| !Params::is_of_the_model(name));
+            // Unknown names have had their warning.
+            warning::capture(|| params.set_all(kept)).0?;
             loaded.set_params(params)?;
-            *learner = loaded;
+            *self.0.write()? = loaded;
             Ok(())
         })
     }
@@ -102,16 +102,16 @@ impl Learner {
         })
     }
 
-    fn _load(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        self.replace(py, || boost::Learner::load(&path))
+    fn _load(&self, py: Python<'_>, path: PathBuf, given: Pairs) -> PyResult<()> {
+        self.replace(py, given, || boost::Learner::load(&path))
     }
 
-    fn _load_bytes(&self, py: Python<'_>, bytes: &[u8]) -> PyResult<()> {
-        self.replace(py, || boost::Learner::from_bytes(bytes))
+    fn _load_bytes(&self, py: Python<'_>, bytes: &[u8], given: Pairs) -> PyResult<()> {
+        self.replace(py, given, || boost::Learner::from_bytes(bytes))
     }
 
     fn _load_snapshot(&self, py: Python<'_>, bytes: &[u8]) -> PyResult<()> {
-        self.replace(py, || boost::Learner::from_snapshot(bytes))
+        self.replace(py, Vec::new(), || boost::Learner::from_snapshot(bytes))
     }
 
     /// Every parameter, as JSON in XGBoost's layout.
@@ -148,10 +148,10 @@ impl Learner {
     }
 
     fn _params(&self, py: Python<'_>) -> PyResult<Vec<(&'static str, String)>> {
-        self.0.get(py, |learner| learner.params().pairs())
+        self.0.get(py, |learner| learner.lasting_params().pairs())
     }
 
-    fn _set_params(&self, py: Python<'_>, pairs: Vec<(String, String)>) -> PyResult<()> {
+    fn _set_params(&self, py: Python<'_>, pairs: Pairs) -> PyResult<()> {
         self.0.change(py, |learner| {
             let mut params = learner.params().clone();
             params.set_all(pairs)?;
@@ -304,7 +304,7 @@ impl Learner {
     ) -> PyResult<Bound<'py, PyAny>> {
         let numbers = self.change_with(py, data, |learner, data| {
             let margins =
-                Numbers { values: learner.margins(data)?, columns: model(learner)?.outputs };
+                Numbers { values: learner.margins(data)?, columns: learner.fitted()?.outputs };
             if margin {
                 Ok(margins)
             } else {
@@ -314,13 +314,32 @@ impl Learner {
         numbers?.into_array(py, false)
     }
 
-    fn _truncate(&self, py: Python<'_>, rounds: usize) -> PyResult<()> {
-        self.0.change(py, |learner| learner.truncate(rounds))
+    /// Goes back to the best round: `always`, or only where later rounds have changed it.
+    fn _keep_best_round(&self, py: Python<'_>, always: bool) -> PyResult<()> {
+        self.0.change(py, |learner| {
+            if always {
+                learner.keep_best_round()
+            } else {
+                learner.settle_best_round()
+            }
+            Ok(())
+        })
     }
 
-    fn _release(&self, py: Python<'_>) -> PyResult<()> {
+    fn _forget_best_round(&self, py: Python<'_>) -> PyResult<()> {
         self.0.change(py, |learner| {
-            learner.release();
+            learner.forget_best_round();
+            Ok(())
+        })
+    }
+
+    fn _trains_on_bins(&self, py: Python<'_>) -> PyResult<bool> {
+        self.0.get(py, |learner| learner.params().trains_on_bins())
+    }
+
+    fn _finish(&self, py: Python<'_>) -> PyResult<()> {
+        self.0.change(py, |learner| {
+            learner.finish();
             Ok(())
         })
     }

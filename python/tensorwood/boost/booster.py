@@ -37,6 +37,7 @@ class Booster(Inspection):
 
     _first_data: DMatrix | None = None
     _is_training = False
+    _given: tuple[tuple[str, str], ...] = ()
 
     def __init__(
         self,
@@ -65,6 +66,8 @@ class Booster(Inspection):
         if any(name == "device" and text != "cpu" for name, text in pairs):
             load_compiler()
         self._set_params(pairs)
+        names = {name for name, _ in pairs}
+        self._given = (*(pair for pair in self._given if pair[0] not in names), *pairs)
 
     def _column_names(self) -> list[str] | None:
         return (self._first_data or self).feature_names
@@ -191,15 +194,15 @@ class Booster(Inspection):
         return start, end or self._best_rounds()
 
     def _prepare_from_cache(self) -> None:
-        # A model that predicts before it trains is about to be given gradients.
+        # A model that predicts before it trains may be about to be given gradients.
         if (data := self._first_data) is not None:
             self._prepare(data, custom_objective=True)
             self._first_data = None
 
     def reset(self) -> Self:
-        """Frees what training keeps between rounds."""
+        """Ends a run of training, and frees what it keeps between rounds."""
         self._first_data, self._is_training = None, False
-        self._release()
+        self._finish()
         return self
 
     def save_model(self, fname: FilePath) -> None:
@@ -207,11 +210,14 @@ class Booster(Inspection):
         self._save(os.path.expanduser(fname))
 
     def load_model(self, fname: ModelFile) -> None:
-        """Loads a file or the bytes of `save_raw`. If that fails, the old model stays."""
+        """Loads a file or the bytes of `save_raw`. If that fails, the old model stays.
+
+        Parameters that were set outrank those that the file remembers, but for the objective.
+        """
         if isinstance(fname, bytes | bytearray | memoryview):
-            self._load_bytes(bytes(fname))
+            self._load_bytes(bytes(fname), self._given)
         else:
-            self._load(os.path.expanduser(fname))
+            self._load(os.path.expanduser(fname), self._given)
 
     def copy(self) -> Self:
         """An independent copy."""

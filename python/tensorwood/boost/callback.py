@@ -56,7 +56,8 @@ class EarlyStopping(TrainingCallback):
     """Stops once a score has gone `rounds` rounds without improving by more than `min_delta`.
 
     It watches the last metric of the last evaluation set unless others are named, and records
-    `best_iteration` and `best_score` in the model. Later rounds are kept unless `save_best`.
+    `best_iteration` and `best_score` in the model. Later rounds are kept, unless `save_best` is
+    set or they have dropout, which rescales the earlier ones.
     """
 
     @allow_positional
@@ -79,6 +80,7 @@ class EarlyStopping(TrainingCallback):
         self.save_best = save_best
         self.min_delta = min_delta
         self.stopping_history: EvalsLog = {}
+        self.best_scores: EvalsLog = {}
         self._rule: _native.EarlyStopping | None = None
 
     def before_training(self, model: Booster) -> Booster:
@@ -86,7 +88,7 @@ class EarlyStopping(TrainingCallback):
             raise Error("`save_best` does not apply to `cv`, which returns no model")
         if self.save_best and model._is_linear():
             raise Error("`save_best` does not apply to gblinear, which keeps only its last weights")
-        self.stopping_history, self._rule = {}, None
+        self.stopping_history, self.best_scores, self._rule = {}, {}, None
         return model
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
@@ -101,13 +103,15 @@ class EarlyStopping(TrainingCallback):
         self.stopping_history.setdefault(data, {}).setdefault(metric, []).append(score)
         first, *others = model._boosters()
         should_stop = self._rule.observe(first, score[0] if isinstance(score, tuple) else score)
+        if first.best_iteration == first.num_boosted_rounds() - 1:
+            self.best_scores.setdefault(data, {}).setdefault(metric, []).append(score)
         for other in others:
             other.set_attr(**{name: first.attr(name) for name in ("best_iteration", "best_score")})
         return should_stop
 
     def after_training(self, model: Booster) -> Booster:
-        if self.save_best and self._rule is not None:
-            model._truncate(model.best_iteration + 1)
+        if self._rule is not None and isinstance(model, Booster):
+            model._keep_best_round(always=bool(self.save_best))
         return model
 
     def __getstate__(self) -> dict[str, object]:

@@ -46,8 +46,7 @@ def train(
     container = CallbackContainer(callbacks, custom_metric, output_margin=obj is not None)
 
     if num_boost_round:
-        # An earlier run's best round would hide the new rounds from whoever predicts with it.
-        booster.set_attr(best_iteration=None, best_score=None)
+        booster._forget_best_round()
     booster = container.before_training(booster)
     booster._prepare(dtrain, custom_objective=obj is not None)
     container.run(booster, num_boost_round, lambda i: booster.update(dtrain, i, obj), dtrain, evals)

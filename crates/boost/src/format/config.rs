@@ -28,6 +28,8 @@ const LINEAR: &[&str] =
 
 /// The block for the parameters that XGBoost's layout has no place for. XGBoost passes it over.
 const OTHERS: &str = "tensorwood_param";
+/// Is in that block if `base_score` is a parameter, rather than an estimate.
+const SETS_BASE_SCORE: &str = "sets_base_score";
 
 /// What XGBoost writes for a count that is unset.
 const UNSET: [&str; 2] = ["4294967295", "18446744073709551615"];
@@ -124,6 +126,7 @@ fn write(model: &Model) -> Value<'_> {
     ]);
     let placed = settings(Field::root(&learner));
     let others = params.pairs().into_iter().filter(|(name, _)| !placed.contains_key(*name));
+    let others = others.chain(params.base_score.is_some().then(|| (SETS_BASE_SCORE, "1".into())));
     let others = Value::object(others.map(|(name, value)| (name, Value::text(value))));
     if let Value::Object(fields) = &mut learner {
         fields.push((OTHERS.into(), others));
@@ -209,8 +212,13 @@ fn read(document: Field<'_>, model: &Model) -> Result<Params> {
     if let Some(Ok(0)) = is_specified.map(Field::integer) {
         given.retain(|name, _| !name.starts_with("updater"));
     }
-    if model.outputs == 0 && given.get("boost_from_average").is_some_and(|flag| flag == "1") {
-        given.retain(|name, _| name != "base_score" || learner.find(OTHERS).is_some());
+    // An intercept that was estimated belongs to its model, and one that trees build on must stay.
+    let was_given = match learner.find(OTHERS) {
+        Some(others) => others.find(SETS_BASE_SCORE).is_some(),
+        None => given.get("boost_from_average").is_none_or(|flag| flag != "1"),
+    };
+    if !was_given || !model.round_ends.is_empty() {
+        given.remove("base_score");
     }
 
     let mut outline =
@@ -228,7 +236,8 @@ fn read(document: Field<'_>, model: &Model) -> Result<Params> {
         };
         outline.params.set_all(given.iter().filter(differs))?;
     }
-    Ok(outline.params)
+    // As in XGBoost, since a revision that starts again drops the rounds that it does not reach.
+    Ok(outline.params.without_revision())
 }
 
 /// XGBoost spells numbers in its own way.

@@ -8,7 +8,7 @@ use tensorwood_table::{Kind, Zeros};
 
 use super::value::{Field, Value};
 use super::{json, objective};
-use crate::{Classes, Model, Params, ProcessType};
+use crate::{Classes, Model, Params};
 
 /// The attribute's name.
 pub(crate) const ATTRIBUTE: &str = "tensorwood";
@@ -17,9 +17,8 @@ pub(crate) const ATTRIBUTE: &str = "tensorwood";
 const VERSION: i64 = 1;
 
 /// Parameters that belong to a run rather than a model, or that XGBoost has a field for.
-const LEFT_OUT: [&str; 12] = [
+const LEFT_OUT: [&str; 11] = [
     "booster",
-    "process_type",
     "max_cached_hist_node",
     "device",
     "nthread",
@@ -50,11 +49,9 @@ pub(crate) fn write(model: &Model) -> Option<String> {
     let counts = schema.kinds.iter().map(count);
     let weights = model.trees.iter().map(|tree| tree.weight);
     let defaults = Params::default().pairs();
-    let mut params = model.params.pairs();
+    let mut params = model.params.clone().without_revision().pairs();
     params.retain(|pair| !LEFT_OUT.contains(&pair.0) && !defaults.contains(pair));
     params.retain(|pair| !objective::stores(&model.params, pair.0));
-    // Training that resumes grows trees, which the updaters of a revision cannot.
-    params.retain(|pair| pair.0 != "updater" || model.params.process_type == ProcessType::Grow);
     let params: Vec<_> =
         params.into_iter().map(|(name, value)| (name, Value::text(value))).collect();
     let fields = [

@@ -67,7 +67,8 @@ impl Learner {
     ///
     /// If `data` is empty, or its labels do not suit the objective.
     pub fn prepare(&mut self, data: &Dataset) -> Result<()> {
-        if self.model().is_some() {
+        let is_new = self.model().is_none();
+        if !(is_new || (self.awaits_intercept && self.rounds() == 0)) {
             return Ok(());
         }
         check_not_empty(data)?;
@@ -78,11 +79,39 @@ impl Learner {
         }
         let base_score = objective.estimate_base_score(self.cpu()?, params, &targets)?;
         self.intercept = params.intercept(&base_score)?;
+        self.awaits_intercept = false;
+        self.release();
+        if !is_new && base_score.len() == self.model.outputs {
+            self.model.base_score = base_score;
+            return Ok(());
+        }
+        self.forget_layouts();
         self.model.schema = data.schema().clone();
         self.model.feature_types = data.feature_types().unwrap_or_default().to_vec();
         (self.model.outputs, self.model.base_score) = (base_score.len(), base_score);
         self.model.start_weights();
         Ok(())
+    }
+
+    /// A caller's gradients were taken at the intercept that there is.
+    fn prepare_once(&mut self, data: &Dataset) -> Result<()> {
+        if self.model().is_some() { Ok(()) } else { self.prepare(data) }
+    }
+
+    /// As [`prepare`](Self::prepare), for a loss of the caller's own: the labels tell nothing of
+    /// its best intercept. If the first round is the objective's after all, it estimates one.
+    ///
+    /// # Errors
+    ///
+    /// If `data` is empty.
+    pub fn prepare_for_custom_loss(&mut self, data: &Dataset) -> Result<()> {
+        if self.model().is_some() {
+            return Ok(());
+        }
+        let estimates = std::mem::take(&mut self.model.params.boost_from_average);
+        let prepared = self.prepare(data);
+        (self.model.params.boost_from_average, self.awaits_intercept) = (estimates, true);
+        prepared
     }
 
     /// Adds a round of trees that lower the objective's loss on `data`.
@@ -105,7 +134,7 @@ impl Learner {
     /// As [`update`](Self::update), or if there are too many or too few derivatives, or one is
     /// not finite.
     pub fn boost(&mut self, data: &Dataset, gradients: &[f32], hessians: &[f32]) -> Result<()> {
-        self.prepare(data)?;
+        self.prepare_once(data)?;
         let pairs = Derivatives { gradients, hessians }.pairs(data.rows(), self.model.outputs)?;
         self.add_round(data, Given { pairs: Some(pairs), reduced: None })
     }
@@ -122,7 +151,7 @@ impl Learner {
         for_splits: Derivatives,
         for_leaves: Derivatives,
     ) -> Result<()> {
-        self.prepare(data)?;
+        self.prepare_once(data)?;
         let (rows, outputs) = (data.rows(), self.model.outputs);
         ensure!(
             Plan::new(self.params(), outputs)?.has_vector_leaves,
@@ -217,7 +246,8 @@ impl Learner {
         // The exact method leaves `gamma` to pruning.
         let gamma =
             if plan.method == Method::Exact { 0.0 } else { f64::from(params.gamma).next_down() };
-        let rules = Rules::new(params, trainer.noise.max(gamma), data.feature_weights());
+        let rules =
+            Rules::new(params, trainer.noise.max(gamma), trainer.feature_weights.as_deref());
         let adds_leaves = plan.revisions.is_empty() && reduced.is_none() && !has_dropped;
         let forest = Forest { cpu, model, data, plan, rules, adds_leaves };
         let grow = |source: &mut dyn Source, output| forest.grow(source, output);

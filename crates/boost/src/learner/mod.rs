@@ -58,6 +58,10 @@ pub struct Learner {
     cache: Vec<Margins>,
     /// Under `process_type=update`, the rounds that the model had before the first was revised.
     unrevised: Option<Vec<Vec<Tree>>>,
+    /// Under dropout, the trees as they were at the best round, since later rounds scale them.
+    best_trees: Option<Vec<Tree>>,
+    /// Whether the intercept was set without the objective, which may yet estimate it.
+    awaits_intercept: bool,
 }
 
 impl Learner {
@@ -96,6 +100,8 @@ impl Learner {
             trainer: None,
             cache: Vec::new(),
             unrevised: None,
+            best_trees: None,
+            awaits_intercept: false,
         }
     }
 
@@ -175,7 +181,7 @@ impl Learner {
     ///
     /// If they are invalid, or call for another number of outputs than the model has. Nothing
     /// changes then.
-    pub fn set_params(&mut self, params: Params) -> Result<()> {
+    pub fn set_params(&mut self, mut params: Params) -> Result<()> {
         params.validate()?;
         let (old, outputs) = (&self.model.params, self.model.outputs);
         let objective = params.objective;
@@ -198,7 +204,11 @@ impl Learner {
             let base_score = match &params.base_score {
                 Some(given) if params.base_score != old.base_score => broadcast(given, outputs)?,
                 _ if objective.link() == old.objective.link() => self.model.base_score.clone(),
-                _ => objective.base_score_of(Cpu::new(1)?.level(), &self.intercept),
+                _ => {
+                    let scores = objective.base_score_of(Cpu::new(1)?.level(), &self.intercept);
+                    params.base_score = params.base_score.map(|_| scores.clone());
+                    scores
+                }
             };
             let intercept = params.intercept(&base_score)?;
             let reading = |params: &Params| {
@@ -298,11 +308,8 @@ impl Learner {
             classes: whole.classes.clone(),
             feature_types: whole.feature_types.clone(),
             omits_extras: whole.omits_extras,
-            ..Model::new(whole.schema.clone(), whole.params.clone(), whole.base_score.clone())
+            ..Model::new(whole.schema.clone(), self.lasting_params(), whole.base_score.clone())
         };
-        model
-            .attributes
-            .retain(|name, _| !matches!(name.as_str(), "best_iteration" | "best_score"));
         for round in rounds {
             let options = PredictOptions {
                 rounds: Some(round..round.saturating_add(1)),
@@ -311,7 +318,23 @@ impl Learner {
             model.trees.extend_from_slice(&whole.trees[self.trees_of(&options)?]);
             model.round_ends.push(model.trees.len());
         }
-        Ok(Self::with(model, self.intercept.clone()))
+        let mut part = Self::with(model, self.intercept.clone());
+        part.forget_best_round();
+        Ok(part)
+    }
+
+    /// The parameters for a copy, or for a later run. A revision that has begun is not among them,
+    /// since it would start again and drop the rounds that it did not reach.
+    pub fn lasting_params(&self) -> Params {
+        let params = self.params().clone();
+        if self.unrevised.is_some() { params.without_revision() } else { params }
+    }
+
+    /// Ends a run of training: frees its memory, and ends any revision, so that later rounds grow.
+    pub fn finish(&mut self) {
+        self.model.params = self.lasting_params();
+        self.unrevised = None;
+        self.release();
     }
 
     /// Frees the memory that training and evaluation keep between rounds.
@@ -325,10 +348,14 @@ impl Learner {
     }
 }
 
-/// A clone has the same model and parameters, and caches of its own.
+/// A clone has the same model and [parameters](Learner::lasting_params), and caches of its own.
 impl Clone for Learner {
     fn clone(&self) -> Self {
-        Self::with(self.model.clone(), self.intercept.clone())
+        let model = Model { params: self.lasting_params(), ..self.model.clone() };
+        Self {
+            awaits_intercept: self.awaits_intercept,
+            ..Self::with(model, self.intercept.clone())
+        }
     }
 }
 

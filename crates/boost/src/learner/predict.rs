@@ -7,7 +7,7 @@ use tensorwood_table::{Reading, Table, View};
 
 use super::request::Request;
 use super::{Learner, Output, PredictOptions, Prediction, Rows};
-use crate::columns::transposed;
+use crate::columns::{make_room, transposed};
 use crate::cuda::Input;
 use crate::dataset::check_base_margin;
 use crate::predict::Predictor;
@@ -177,13 +177,10 @@ impl Learner {
         margins: &mut Vec<f32>,
     ) -> Result<()> {
         let outputs = self.model.outputs;
-        margins.clear();
+        make_room(margins, rows, outputs)?;
         match (base_margin, &self.intercept[..]) {
             (None, &[intercept]) => margins.resize(rows, intercept),
-            (None, intercept) => {
-                margins.reserve(rows * outputs);
-                (0..rows).for_each(|_| margins.extend_from_slice(intercept));
-            }
+            (None, intercept) => (0..rows).for_each(|_| margins.extend_from_slice(intercept)),
             (Some(given), _) => {
                 check_base_margin(rows, base_margin)?;
                 ensure!(

@@ -6,7 +6,7 @@ use tensorwood_base::{Error, ErrorKind, Result, ensure};
 use super::Learner;
 use crate::dataset::categorical;
 use crate::format::{config, extras};
-use crate::{Dataset, Format, Model, Params};
+use crate::{Format, Model, Params};
 
 impl Learner {
     /// The parameters as JSON, in the layout of XGBoost's `save_config`.
@@ -94,19 +94,6 @@ impl Learner {
         let mut learner = Self::new(params)?;
         learner.model.omits_extras = true;
         Ok(learner)
-    }
-
-    /// As [`prepare`](Self::prepare), for a loss of the caller's own: the labels tell nothing of
-    /// its best intercept.
-    ///
-    /// # Errors
-    ///
-    /// If `data` is empty.
-    pub fn prepare_for_custom_loss(&mut self, data: &Dataset) -> Result<()> {
-        let estimates = std::mem::take(&mut self.model.params.boost_from_average);
-        let prepared = self.prepare(data);
-        self.model.params.boost_from_average = estimates;
-        prepared
     }
 
     /// Replaces XGBoost's words for the columns' types. Which are categorical does not change.

@@ -18,7 +18,7 @@ pub struct Training<'a> {
     /// Named datasets that are scored after each round.
     pub evals: &'a [(&'a str, &'a Dataset)],
     /// Stops after this many rounds that do not improve the last metric on the last of `evals`.
-    /// Those rounds stay in the model; see [`Learner::best_round`].
+    /// Without dropout, those rounds stay in the model; see [`Learner::best_round`].
     pub early_stopping: Option<usize>,
 }
 
@@ -67,6 +67,7 @@ impl EarlyStopping {
             return self.rounds_since_best >= self.patience;
         }
         (self.best, self.rounds_since_best) = (Some(score), 0);
+        learner.best_trees = learner.params().has_dropout().then(|| learner.model.trees.clone());
         let round = learner.rounds().saturating_sub(1);
         learner.attributes_mut().insert(BEST_ROUND.into(), round.to_string());
         learner.attributes_mut().insert(BEST_SCORE.into(), score.to_string());
@@ -114,7 +115,8 @@ impl Learner {
                 break;
             }
         }
-        self.release();
+        self.settle_best_round();
+        self.finish();
         Ok(())
     }
 
@@ -123,6 +125,21 @@ impl Learner {
     pub fn keep_best_round(&mut self) {
         if let Some(best) = self.best_round() {
             _ = self.truncate(best + 1);
+        }
+        if let Some(trees) =
+            self.best_trees.take().filter(|trees| trees.len() == self.model.trees.len())
+        {
+            self.model.trees = trees;
+            self.forget_layouts();
+            self.release();
+        }
+    }
+
+    /// Call it when early stopping has watched its last round; [`train`](Self::train) does. Under
+    /// dropout it goes back to the best round, which is no part of a later model.
+    pub fn settle_best_round(&mut self) {
+        if self.best_trees.is_some() {
+            self.keep_best_round();
         }
     }
 
@@ -134,6 +151,7 @@ impl Learner {
     /// Forgets early stopping's verdict, which would make callers ignore the rounds that follow.
     /// Call it before training a model further; [`train`](Self::train) does.
     pub fn forget_best_round(&mut self) {
+        self.best_trees = None;
         self.attributes_mut().retain(|name, _| name != BEST_ROUND && name != BEST_SCORE);
     }
 }

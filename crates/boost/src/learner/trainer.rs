@@ -28,6 +28,8 @@ pub(super) struct Trainer {
     pub given_cuts: Option<Arc<[Cuts]>>,
     /// The gain below which a split is put down to rounding.
     pub noise: f64,
+    /// The data's, in the order of the model's columns.
+    pub feature_weights: Option<Vec<f32>>,
     pub has_checked_labels: bool,
 }
 
@@ -161,6 +163,7 @@ impl Learner {
             first_tree: self.model.trees.len(),
             given_cuts: data.cuts().cloned(),
             noise: self.params().objective.min_gain(cpu, &data.targets()?)?,
+            feature_weights: feature_weights(data, &self.model),
             has_checked_labels: false,
         })
     }
@@ -222,6 +225,16 @@ impl Learner {
             ));
         }
     }
+}
+
+fn feature_weights(data: &Dataset, model: &Model) -> Option<Vec<f32>> {
+    let mut weights = data.feature_weights()?.to_vec();
+    if let (Some(wanted), Some(names)) = (&model.schema.names, &data.schema().names) {
+        let by_name: HashMap<_, _> = names.iter().zip(weights).collect();
+        weights = wanted.iter().map(|name| by_name.get(name).copied().unwrap_or(0.0)).collect();
+    }
+    weights.resize(model.schema.columns, 0.0);
+    Some(weights)
 }
 
 pub(super) fn check_not_empty(data: &Dataset) -> Result<()> {

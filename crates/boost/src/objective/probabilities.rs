@@ -12,6 +12,14 @@ impl Objective {
         if classes == 1 {
             return Prediction { values: vec![1.0; values.len() / columns], columns: 1 };
         }
+        if self == Self::Hinge {
+            // Its margins are not odds, so it has only a verdict.
+            self.transform(level, &mut values, columns);
+            if columns == 1 {
+                (values, columns) = (values.into_iter().flat_map(|x| [1.0 - x, x]).collect(), 2);
+            }
+            return Prediction { values, columns };
+        }
         if columns == 1 {
             // Not 1 − p, which would round a small probability to zero.
             (values, columns) = (values.into_iter().flat_map(|x| [-x, x]).collect(), 2);

@@ -257,6 +257,19 @@ impl Params {
         self.objective.base_margins(self.base_score.as_deref().unwrap_or_default()).map(drop)
     }
 
+    /// Whether a model that is loaded decides this parameter, whatever was set before.
+    pub fn is_of_the_model(name: &str) -> bool {
+        matches!(
+            name,
+            "base_score"
+                | "boost_from_average"
+                | "booster"
+                | "num_class"
+                | "num_target"
+                | "objective"
+        )
+    }
+
     /// `eta`, or the booster's default for it.
     pub fn learning_rate(&self) -> f32 {
         self.eta.unwrap_or(if self.booster == Booster::Linear { 0.5 } else { 0.3 })

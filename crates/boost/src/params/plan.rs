@@ -5,7 +5,7 @@ use tensorwood_base::{Result, bail, ensure};
 
 use super::Params;
 use super::choices::{Booster, FeatureSelector, MultiStrategy, ProcessType, TreeMethod, Updater};
-use crate::{Dataset, Device};
+use crate::{Dataset, Device, Metric, Objective};
 
 const FOR_LINEAR_MODELS: [&str; 3] = ["feature_selector", "top_k", "tolerance"];
 const FOR_TREES: [&str; 26] = [
@@ -58,6 +58,35 @@ pub(crate) struct Plan {
 }
 
 impl Params {
+    /// These parameters, for rounds that grow trees.
+    #[must_use]
+    pub(crate) fn without_revision(self) -> Self {
+        match self.process_type {
+            ProcessType::Revise => {
+                Self { process_type: ProcessType::Grow, updater: Vec::new(), ..self }
+            }
+            ProcessType::Grow => self,
+        }
+    }
+
+    /// Whether `name` belongs to objectives and metrics, none of which is in use.
+    fn has_no_loss_for(&self, name: &str) -> bool {
+        let (objective, metrics) = (self.objective, self.metrics());
+        let serves = |own, metric| objective == own || metrics.contains(&metric);
+        !match name {
+            "huber_slope" => serves(Objective::PseudoHuber, Metric::Mphe),
+            "quantile_alpha" => serves(Objective::Quantile, Metric::Quantile),
+            "expectile_alpha" => serves(Objective::Expectile, Metric::Expectile),
+            "tweedie_variance_power" => objective == Objective::Tweedie,
+            "ndcg_exp_gain" => {
+                objective == Objective::RankNdcg
+                    || metrics.iter().any(|metric| matches!(metric, Metric::Ndcg(_)))
+            }
+            _ if name.starts_with("aft_") => serves(Objective::Aft, Metric::AftLoss),
+            _ if name.starts_with("lambdarank_") => objective.is_ranking(),
+            _ => true,
+        }
+    }
     /// Whether training takes a binned dataset, which needs less memory than one of values.
     pub fn trains_on_bins(&self) -> bool {
         matches!(steps(self), Ok((Method::Hist, _)))
@@ -129,6 +158,7 @@ impl Plan {
                 params.feature_selector,
                 FeatureSelector::Greedy | FeatureSelector::Thrifty
             ),
+            (Method::Linear, "max_delta_step") => params.objective != Objective::Poisson,
             (Method::Linear, _) => FOR_TREES.contains(&name),
             (_, "tree_method") => !params.updater.is_empty(),
             (Method::Exact, "max_bin") | (Method::Hist | Method::Approx, "default_direction") => {
@@ -142,9 +172,12 @@ impl Plan {
             _ => "this `updater`",
         };
         let defaults = Params::default().pairs();
-        for pair in params.pairs().iter().filter(|_| params.validate_parameters) {
-            if is_unused(pair.0) && !defaults.contains(pair) {
-                warn(format!("parameter `{}` is not used by {chosen}", pair.0));
+        let is_set = |pair: &_| params.validate_parameters && !defaults.contains(pair);
+        for (name, _) in params.pairs().into_iter().filter(is_set) {
+            if is_unused(name) {
+                warn(format!("parameter `{name}` is not used by {chosen}"));
+            } else if params.has_no_loss_for(name) {
+                warn(format!("parameter `{name}` is not used by objective `{}`", params.objective));
             }
         }
         if params.device != Device::Cpu && !self.runs_on_gpu() {

@@ -123,7 +123,7 @@ pub extern "C" fn XGBoosterReset(handle: BoosterHandle) -> c_int {
     guard(|| {
         let booster = handle.get()?;
         booster.read(None, |_| Ok(()))?;
-        booster.state_mut().learner.release();
+        booster.state_mut().learner.finish();
         booster.entries.release();
         Ok(())
     })

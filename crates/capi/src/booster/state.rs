@@ -24,10 +24,6 @@ const OF_THE_RUN: [&str; 7] = [
     "verbosity",
 ];
 
-/// Parameters that a loaded model decides.
-const OF_THE_MODEL: [&str; 6] =
-    ["base_score", "boost_from_average", "booster", "num_class", "num_target", "objective"];
-
 type Setting = (String, String);
 
 pub struct State {
@@ -207,7 +203,7 @@ impl State {
             let kept: Vec<_> = self.given.iter().filter(|s| is_kept(&s.0)).cloned().collect();
             learner.set_params(capture(|| changed(&base, &kept)).0?).map(|()| kept)
         };
-        let given = keep(|name| !OF_THE_MODEL.contains(&name))
+        let given = keep(|name| !Params::is_of_the_model(name))
             .or_else(|_| keep(|name| OF_THE_RUN.contains(&name)))?;
         let cache = std::mem::take(&mut self.cache);
         *self = Self {

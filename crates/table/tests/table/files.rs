@@ -68,9 +68,12 @@ fn damaged_parquet_never_panics() {
 
 #[test]
 fn libsvm() {
-    let data = parse("# made by hand\n0\n+1 qid:3 2:0.5 0:-1e1 # note\r\n\n-1\t1:0\n").unwrap();
+    let data = parse("# made by hand\n0 qid:3\n+1 qid:3 2:0.5 0:-1e1 # note\r\n\n-1\tqid:7\t1:0\n")
+        .unwrap();
     assert_eq!(own_values(&data.table), cells(&[NAN, NAN, NAN, -10.0, NAN, 0.5, NAN, 0.0, NAN]));
     assert_eq!(data.label.unwrap().to_f32(), [0.0, 1.0, -1.0]);
+    assert_eq!(data.queries.unwrap(), [3, 3, 7]);
+    assert_refused(parse("1 qid:1 0:1\n0 0:2\n"), "give every line one `qid:`");
     assert_eq!(parse("1:0.5 0:1\n0:2 0:3\n").unwrap().weights.unwrap(), [0.5, 2.0]);
     assert_refused(parse("1 0:1\n0 1:x\n"), "line 2: expected `index:value`, but found `1:x`");
     assert_refused(parse("1 0:1 2000000000:1\n"), "an index from 0");

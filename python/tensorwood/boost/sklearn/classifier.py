@@ -51,7 +51,7 @@ class XGBClassifier(XGBClassifierBase, XGBModel):
             raise Error("a classifier's `objective` predicts probabilities; leave it out")
         if labels.ndim == 2:
             return lambda labels: labels
-        classes = _classes_of(booster) if booster.num_features() else find_classes(labels)
+        classes = _plan_classes(labels, params.get("num_class"), booster)
         if len(classes) > 2 or task == Task.ManyClasses:
             if task == Task.TwoClasses:
                 params["objective"] = "multi:softprob"
@@ -99,6 +99,21 @@ class XGBClassifier(XGBClassifierBase, XGBModel):
         if self._is_multilabel:
             return (probabilities > 0.5).astype(np.int64)
         return self.classes_[probabilities.argmax(1)]
+
+
+def _plan_classes(labels: Labels, count: int | None, booster: Booster) -> Labels:
+    """The classes to train for, which a batch of `labels` need not all have."""
+    if booster.num_features():
+        return _classes_of(booster)
+    found = find_classes(labels)
+    if not count or count < 2 or count == len(found):
+        return found
+    if found.dtype.kind not in "iuf" or not np.isin(found, np.arange(count)).all():
+        raise Error(
+            f"`num_class` is {count}, but the labels have {len(found)} classes; leave it out, or "
+            f"number the classes from 0 to {count - 1}"
+        )
+    return np.arange(count, dtype=found.dtype)
 
 
 def _classes_of(booster: Booster) -> Labels:

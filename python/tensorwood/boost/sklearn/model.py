@@ -106,7 +106,8 @@ class XGBModel(Parameters):
         params["eval_metric"], metric = split_metrics(params["eval_metric"])
         encode_labels = self._plan_labels(rows["label"], params, booster)
         # An earlier model's thresholds may fall inside this data's bins.
-        needs_values = start is not None or _needs_values(params)
+        method = {name: params.get(name) for name in ("booster", "tree_method", "updater")}
+        needs_values = start is not None or not Booster(method)._trains_on_bins()
 
         def matrix(given: Rows, ref: DMatrix | None = None) -> DMatrix:
             given = given | {"label": encode_labels(given["label"])}
@@ -280,9 +281,3 @@ def zip_evals(sets: Sequence[tuple[Any, Any]] | None, **info: Sequence[Any] | No
 
 def _is_same(first: Rows, second: Rows) -> bool:
     return all(first[name] is second[name] for name in first)
-
-
-def _needs_values(params: dict[str, Any]) -> bool:
-    """Whether training reads more of a value than its bin."""
-    is_hist = params["tree_method"] in (None, "auto", "hist") and "updater" not in params
-    return not is_hist or params["booster"] == "gblinear"

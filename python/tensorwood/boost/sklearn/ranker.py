@@ -79,7 +79,7 @@ class XGBRanker(XGBModel):
             raise Error('`score` needs the queries; pass a frame with a column "qid"')
         booster = self.get_booster()
         # Like `predict`, this stops at the best round. The copy keeps `booster` free of caches.
-        best = booster[: booster._rounds_or_best(None)[1]]
+        best = booster[:rounds] if (rounds := booster._best_rounds()) else booster.copy()
         _, metric = split_metrics(self.eval_metric)
         data = DMatrix(X, y, qid=qid, **self._reading())
         return float(best._score_all([(data, "")], metric, margin=False)[-1][-1])

@@ -17,7 +17,7 @@ use tensorwood_base::{Cpu, Result};
 
 use super::{Engine, GrowSome, Start};
 use crate::bin::{Bins, Cuts};
-use crate::{GradientPair, Params, Round, Targets, Tree};
+use crate::{GradientPair, Params, Round, Targets, Tree, columns};
 
 /// With fewer cells to add for each thread than this, and a histogram of at most so many cells, the
 /// steps of one tree are too short to share well. Each thread then grows whole trees, if a round
@@ -43,10 +43,14 @@ impl MemoryEngine {
     ) -> Result<Self> {
         let margins = match start {
             Start::Margins(margins) => margins,
-            Start::Intercept(intercept) => intercept
-                .iter()
-                .flat_map(|&margin| std::iter::repeat_n(margin, bins.rows))
-                .collect(),
+            Start::Intercept(intercept) => {
+                let mut margins = Vec::new();
+                columns::make_room(&mut margins, bins.rows, intercept.len())?;
+                margins.extend(
+                    intercept.iter().flat_map(|&margin| std::iter::repeat_n(margin, bins.rows)),
+                );
+                margins
+            }
         };
         Ok(Self {
             pairs: Buffer::zeroed(margins.len())?,
