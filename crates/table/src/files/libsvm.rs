@@ -15,7 +15,7 @@ const MAX_COLUMNS: i32 = 1 << 26;
 pub(super) fn recognises(text: &str) -> bool {
     let is_entry = |token: &str| {
         token.split_once(':').is_some_and(|(index, value)| {
-            index.parse::<i64>().is_ok() && value.parse::<f64>().is_ok()
+            (index == "qid" || index.parse::<i64>().is_ok()) && value.parse::<f64>().is_ok()
         })
     };
     let lines = text.lines().map(tokens).filter(|tokens| tokens.clone().next().is_some());
