@@ -229,3 +229,43 @@ def test_warnings_reach_the_log_unless_silenced(xy):
         with xgb.config_context(verbosity=0):
             xgb.train({"max_dept": 2}, xgb.DMatrix(*xy), 1)
     assert not seen
+
+
+def test_an_iterator_that_cannot_rewind_loses_no_rows():
+    x, y = frame()
+
+    def spent_once():
+        parts = [slice(start, start + 60) for start in range(0, 300, 60)]
+        source = Batches([{"data": x[part], "label": y[part]} for part in parts])
+        source.reset()
+        source.reset = lambda: None
+        return source
+
+    assert xgb.DMatrix(spent_once()).num_row() == 300
+    with pytest.raises(ValueError, match="gave 5 batches, and then 0"):
+        xgb.QuantileDMatrix(spent_once())
+
+
+@pytest.mark.parametrize("library", [xgb, tensorwood.boost], ids=["C", "Python"])
+def test_a_loaded_model_keeps_its_objectives_parameters(xy, library):
+    def quantile(level):
+        params = {"objective": "reg:quantileerror", "quantile_alpha": level}
+        return library.train(params, library.DMatrix(*xy), 1)
+
+    model, raw = quantile(0.1), quantile(0.9).save_raw()
+    model.load_model(raw)
+    assert model.save_raw() == raw
+
+
+def test_a_transposed_base_margin_is_refused(xy):
+    x, y = xy
+    model = xgb.train({}, xgb.DMatrix(x, np.column_stack([y, -y])), 1)
+    with pytest.raises(ValueError, match="`base_margin` has the shape"):
+        model.inplace_predict(x, base_margin=np.zeros((2, len(x))))
+
+
+def test_a_configuration_may_hold_a_number(xy):
+    model = xgb.train({}, xgb.DMatrix(*xy), 1)
+    model.load_config(model.save_config().replace('"max_depth":"6"', '"max_depth":1'))
+    model.update(xgb.DMatrix(*xy), 1)
+    assert model.get_dump()[1].count("leaf") == 2

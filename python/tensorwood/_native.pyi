@@ -59,6 +59,7 @@ def read_file(
 
 @final
 class Batches:
+    def __new__(cls, threads: int) -> Self: ...
     def push(self, data: Any, info: dict[str, Any]) -> None: ...
 
 class Dataset:

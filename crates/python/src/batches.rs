@@ -12,7 +12,6 @@ use crate::table::with_table;
 
 /// Copies of the batches so far.
 #[pyclass(frozen, module = "tensorwood._native")]
-#[derive(Default)]
 pub struct Batches(Shared<boost::Batches>);
 
 impl Batches {
@@ -25,8 +24,8 @@ impl Batches {
 #[pymethods]
 impl Batches {
     #[new]
-    fn new() -> Self {
-        Self::default()
+    fn new(threads: usize) -> Self {
+        Self(Shared::new(boost::Batches::new(threads)))
     }
 
     fn push(&self, data: &Bound<'_, PyAny>, info: &Bound<'_, PyDict>) -> PyResult<()> {

@@ -66,11 +66,14 @@ impl Learner {
         call::long(py, || {
             let mut loaded = load()?;
             let mut params = loaded.params().clone();
-            let kept = given.into_iter().filter(|(name, _)| !Params::is_of_the_model(name));
+            let mut learner = self.0.write()?;
+            let has_trained = learner.rounds() > 0;
+            let kept =
+                given.into_iter().filter(|(name, _)| !Params::is_of_the_model(name, has_trained));
             // Unknown names have had their warning.
             warning::capture(|| params.set_all(kept)).0?;
             loaded.set_params(params)?;
-            *self.0.write()? = loaded;
+            *learner = loaded;
             Ok(())
         })
     }

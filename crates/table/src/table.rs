@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::ops::Range;
 
 use hashbrown::HashMap;
-use tensorwood_base::{Cpu, Result, bail, ensure, suggestion};
+use tensorwood_base::{Cpu, Result, bail, ensure, error, suggestion};
 
 use crate::column::Dictionary;
 use crate::sparse::Sparse;
@@ -373,7 +373,9 @@ impl<'a> Table<'a> {
 
 fn copy(cpu: Cpu, matrix: &Matrix, blanks: Blanks) -> Result<Matrix<'static>> {
     let (rows, columns) = (matrix.rows(), matrix.columns());
-    let mut values = vec![0f32; rows * columns];
+    let mut values: Vec<f32> = bytemuck::try_zeroed_vec(rows.saturating_mul(columns)).map_err(|()| {
+        error!("a copy of {rows} rows and {columns} columns does not fit in memory; use a `QuantileDMatrix`, or fewer rows")
+    })?;
     let step = (COPY_BLOCK / columns.max(1)).max(1);
     let parts = blocks(0..rows, step).zip(values.chunks_mut(step * columns.max(1)));
     cpu.for_each(parts, |(rows, out)| {

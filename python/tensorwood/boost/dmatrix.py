@@ -98,7 +98,7 @@ class DMatrix(_native.Dataset):
             if path is not None:
                 data, info = _read_file(path, info, threads)
             elif isinstance(data, DataIter):
-                data, info = _read_all(data, info), {}
+                data, info = _read_all(data, info, threads), {}
             self._build(data, _given(info), missing, threads, binning)
         if not enable_categorical and "c" in (self.feature_types or ()):
             raise Error("the data has categorical columns; set `enable_categorical` to True")
@@ -228,10 +228,10 @@ def _given(info: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _read_all(source: DataIter, info: dict[str, Any]) -> _native.Batches:
+def _read_all(source: DataIter, info: dict[str, Any], threads: int) -> _native.Batches:
     if beside := list(_given(info)):
         raise Error(f"with a DataIter, {beside} must be specified as batch arguments instead")
-    batches = _native.Batches()
+    batches = _native.Batches(threads)
     read_batches(source, lambda *, data, **info: batches.push(data, _given(info)))
     return batches
 

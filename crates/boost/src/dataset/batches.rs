@@ -25,16 +25,26 @@ use super::{Annotations, Field};
 pub struct Batches {
     tables: Vec<Table<'static>>,
     annotations: Vec<Annotations>,
+    threads: usize,
 }
 
 impl Batches {
+    /// No batches yet. They are copied by `threads`, where 0 leaves it to the `threads` knob.
+    pub fn new(threads: usize) -> Self {
+        Self { threads, ..Self::default() }
+    }
+
+    /// How many there are.
+    pub fn count(&self) -> usize {
+        self.tables.len()
+    }
     /// Adds a copy of a batch.
     ///
     /// # Errors
     ///
     /// If its names or types do not suit it, or the call is interrupted.
     pub fn push(&mut self, table: &Table, annotations: Annotations) -> Result<()> {
-        self.tables.push(annotations.describe(table.clone())?.into_owned(Cpu::new(0)?)?);
+        self.tables.push(annotations.describe(table.clone())?.into_owned(Cpu::new(self.threads)?)?);
         self.annotations.push(annotations);
         Ok(())
     }

@@ -259,6 +259,16 @@ impl<'t> DatasetBuilder<'t> {
             "there are {count} feature types for {} columns",
             schema.columns
         );
-        Ok(Dataset { rows, schema, content, info, feature_types, is_sparse, is_literal, identity })
+        Ok(Dataset {
+            rows,
+            schema,
+            content,
+            info,
+            feature_types,
+            is_sparse,
+            is_literal,
+            threads: self.threads,
+            identity,
+        })
     }
 }

@@ -44,7 +44,8 @@ impl Dataset {
         }
         let (table, cuts) = (self.to_table()?, Arc::from(cuts));
         let view = self.schema.view(&table, Reading::default())?;
-        let mut bins = Bins::new(Cpu::new(0)?, &view, &self.schema, CutSource::Given(&cuts))?;
+        let mut bins =
+            Bins::new(Cpu::new(self.threads)?, &view, &self.schema, CutSource::Given(&cuts))?;
         for (column, shape) in bins.columns.iter_mut().zip(shapes) {
             column.shape.is_lossless = shape.is_lossless;
         }

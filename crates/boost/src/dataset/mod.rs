@@ -53,6 +53,8 @@ pub struct Dataset {
     /// Whether its table was sparse, and whether [literal](Table::literal).
     is_sparse: bool,
     is_literal: bool,
+    /// What it was built with, and makes its slices with.
+    threads: usize,
     /// Replaced by every change, so that nothing cached for the old contents is found again.
     identity: Arc<()>,
 }
@@ -206,9 +208,9 @@ impl Dataset {
     ///
     /// If a row does not exist, or none of them has weight.
     pub fn take_rows(&self, rows: &[usize]) -> Result<Self> {
-        let table = self.to_table()?.take_rows(Cpu::new(0)?, rows)?;
+        let table = self.to_table()?.take_rows(Cpu::new(self.threads)?, rows)?;
         let info = self.info.take_rows(self.rows, rows)?;
-        let builder = Self::builder(&table).missing(self.schema.missing);
+        let builder = Self::builder(&table).missing(self.schema.missing).threads(self.threads);
         let taken = match self.content {
             Content::Values(_) => builder.info(info).build_of_copy(table.clone())?,
             Content::Bins(_) => builder.info(info).build_binned_like(self)?,

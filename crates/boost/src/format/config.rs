@@ -173,12 +173,19 @@ fn settings(learner: Field<'_>) -> BTreeMap<String, String> {
     fn gather(field: Field<'_>, known: &Params, found: &mut BTreeMap<String, String>) {
         field.items().into_iter().flatten().for_each(|item| gather(item, known, found));
         for (name, field) in field.entries().into_iter().flatten() {
-            match field.text() {
+            // XGBoost writes every value as text, but an editor may not.
+            let number = || {
+                field
+                    .integer()
+                    .map(|x| x.to_string())
+                    .or_else(|_| field.float().map(|x| x.to_string()))
+            };
+            match field.text().map(String::from).or_else(|_| number()) {
                 Ok(text)
                     if known.get(name).is_some()
-                        && (name.ends_with("seed") || !UNSET.contains(&text)) =>
+                        && (name.ends_with("seed") || !UNSET.contains(&&*text)) =>
                 {
-                    found.insert(name.into(), text.into());
+                    found.insert(name.into(), text);
                 }
                 _ => gather(field, known, found),
             }
@@ -205,12 +212,13 @@ fn read(document: Field<'_>, model: &Model) -> Result<Params> {
     let learner = document.find("learner").ok_or_else(|| {
         error!("the configuration has no `learner`; pass what `save_config` gave")
     })?;
-    let mut given = settings(learner);
+    let (mut given, mut params) = (settings(learner), model.params.clone());
     let booster = learner.find("gradient_booster");
     let booster = booster.map(|booster| booster.find("gbtree").unwrap_or(booster));
     let is_specified = booster.and_then(|booster| booster.find("specified_updater"));
     if let Some(Ok(0)) = is_specified.map(Field::integer) {
         given.retain(|name, _| !name.starts_with("updater"));
+        params.updater.clear();
     }
     // An intercept that was estimated belongs to its model, and one that trees build on must stay.
     let was_given = match learner.find(OTHERS) {
@@ -221,8 +229,7 @@ fn read(document: Field<'_>, model: &Model) -> Result<Params> {
         given.remove("base_score");
     }
 
-    let mut outline =
-        Model::new(model.schema.clone(), model.params.clone(), model.base_score.clone());
+    let mut outline = Model::new(model.schema.clone(), params, model.base_score.clone());
     let stages: [fn(&str) -> bool; 3] = [
         |name| matches!(name, "booster" | "num_class" | "objective"),
         |name| name != "eval_metric",

@@ -220,7 +220,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    fn float(self) -> Result<f32> {
+    pub fn float(self) -> Result<f32> {
         match *self.value {
             Value::Float(value) => Ok(value),
             Value::Integer(value) => Ok(value as f32),

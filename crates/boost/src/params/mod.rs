@@ -257,17 +257,20 @@ impl Params {
         self.objective.base_margins(self.base_score.as_deref().unwrap_or_default()).map(drop)
     }
 
-    /// Whether a model that is loaded decides this parameter, whatever was set before.
-    pub fn is_of_the_model(name: &str) -> bool {
-        matches!(
-            name,
-            "base_score"
-                | "boost_from_average"
-                | "booster"
-                | "num_class"
-                | "num_target"
-                | "objective"
-        )
+    /// Whether a model that is loaded decides this parameter, whatever was set before. It decides
+    /// its objective's too, if those that were set have gone into an `earlier` model.
+    pub fn is_of_the_model(name: &str, earlier: bool) -> bool {
+        match name {
+            "base_score" | "boost_from_average" | "booster" | "num_class" | "num_target"
+            | "objective" => true,
+            "expectile_alpha"
+            | "huber_slope"
+            | "ndcg_exp_gain"
+            | "quantile_alpha"
+            | "scale_pos_weight"
+            | "tweedie_variance_power" => earlier,
+            _ => earlier && (name.starts_with("aft_") || name.starts_with("lambdarank_")),
+        }
     }
 
     /// `eta`, or the booster's default for it.

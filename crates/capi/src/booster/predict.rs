@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_uint};
 
 use serde::Deserialize;
-use tensorwood::boost::{Dataset, DeviceTable, Field, Learner, Output, PredictOptions, Rows};
+use tensorwood::boost::{Dataset, DeviceTable, Learner, Output, PredictOptions, Rows};
 use tensorwood::{Result, ensure, error};
 
 use super::BoosterHandle;
@@ -59,7 +59,7 @@ impl Request {
         let end = match (self.iteration_end, self.ntree_limit.unwrap_or(0)) {
             (0, 0) => learner.rounds(),
             (end, 0) => end,
-            (0, trees) => trees.div_ceil(learner.params().num_parallel_tree as usize),
+            (0, trees) => (trees / learner.params().num_parallel_tree as usize).max(1),
             _ => return Err(error!("give `ntree_limit` or `iteration_end`, not both")),
         };
         let (rounds, training) = (Some(self.iteration_begin..end), self.training);
@@ -188,9 +188,8 @@ fn predict_in_place(
     places: Places,
 ) -> Result<()> {
     let (booster, lent) = (handle.get()?, source.lend()?);
-    let base_margin = proxy.optional().map(|proxy| {
-        proxy.read_proxy(|proxy| Ok(proxy.annotations.field(Field::BaseMargin).map(Vec::from)))
-    });
+    let base_margin =
+        proxy.optional().map(|proxy| proxy.read_proxy(|proxy| proxy.base_margin(lent.rows())));
     let base_margin = base_margin.transpose()?.flatten();
     booster.read(None, |state| {
         booster.entries.with(|entry| {

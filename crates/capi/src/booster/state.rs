@@ -199,12 +199,15 @@ impl State {
         let stored_unseen = learner.params().unseen_category;
         let nthread = global::settings().nthread;
         let base = Params { nthread, unseen_category: Unseen::Error, ..learner.params().clone() };
-        let mut keep = |is_kept: fn(&str) -> bool| {
+        let mut keep = |is_kept: &dyn Fn(&str) -> bool| {
             let kept: Vec<_> = self.given.iter().filter(|s| is_kept(&s.0)).cloned().collect();
             learner.set_params(capture(|| changed(&base, &kept)).0?).map(|()| kept)
         };
-        let given = keep(|name| !Params::is_of_the_model(name))
-            .or_else(|_| keep(|name| OF_THE_RUN.contains(&name)))?;
+        let is_used = |name: &str| {
+            self.learner.rounds() > 0 && self.waiting.iter().all(|setting| setting.0 != name)
+        };
+        let given = keep(&|name| !Params::is_of_the_model(name, is_used(name)))
+            .or_else(|_| keep(&|name| OF_THE_RUN.contains(&name)))?;
         let cache = std::mem::take(&mut self.cache);
         *self = Self {
             given,

@@ -65,7 +65,12 @@ impl Matrix {
 
     fn set_field(&self, field: Field, Numbers { values, shape }: Numbers) -> Result<()> {
         match (&mut *self.content_mut(), filled(values)) {
-            (Content::Proxy(proxy), values) => proxy.annotations.set_field(field, values),
+            (Content::Proxy(proxy), values) => {
+                if field == Field::BaseMargin {
+                    proxy.margin_shape = shape;
+                }
+                proxy.annotations.set_field(field, values);
+            }
             (Content::Data(data), Some(labels)) if field == Field::Label => {
                 let rows = data.rows();
                 ensure!(
@@ -86,7 +91,11 @@ fn by_row<'a>(data: &'a Dataset, field: Field, entry: &'a mut Entry) -> &'a [f32
     if field != Field::Label || values.len() <= data.rows() {
         return values;
     }
-    entry.floats = transposed(values.to_vec(), values.len() / data.rows());
+    // A pointer that was given for the same labels stays valid.
+    let rearranged = transposed(values.to_vec(), values.len() / data.rows());
+    if entry.floats != rearranged {
+        entry.floats = rearranged;
+    }
     &entry.floats
 }
 

@@ -11,6 +11,7 @@ use super::info::transposed;
 use super::{Content, DMatrixHandle, Matrix, Proxy, create};
 use crate::argument::{Text, bst_ulong, null, place, slice};
 use crate::call::guard;
+use crate::global;
 use crate::source::{Lent, Source};
 
 /// The caller's own iterator.
@@ -62,7 +63,8 @@ impl<'a> Lender<'a> {
     }
 
     fn read<R>(&self, work: impl FnOnce(Lent, Annotations) -> Result<R>) -> Result<R> {
-        let Proxy { source, mut annotations } = self.proxy.read_proxy(|proxy| Ok(proxy.clone()))?;
+        let Proxy { source, mut annotations, .. } =
+            self.proxy.read_proxy(|proxy| Ok(proxy.clone()))?;
         let source =
             source.ok_or_else(|| error!("the iterator's `next` gave its proxy no data"))?;
         let rows = source.lend()?;
@@ -72,26 +74,44 @@ impl<'a> Lender<'a> {
         work(rows, annotations)
     }
 
-    /// Lends `build` all the rows. A lone batch is read where it lies, and others are joined.
-    fn build(&self, build: impl FnOnce(Lent, Annotations) -> Result<Dataset>) -> Result<Dataset> {
+    /// Lends `build` all the rows, in a second pass. A lone batch is read where it lies.
+    fn build(
+        &self,
+        threads: usize,
+        build: impl FnOnce(Lent, Annotations) -> Result<Dataset>,
+    ) -> Result<Dataset> {
         (self.reset)(self.iter);
-        let is_lone = self.advance()? && !self.advance()?;
+        let mut count = 0;
+        while self.advance()? {
+            count += 1;
+        }
         (self.reset)(self.iter);
-        let built = if is_lone && self.advance()? {
-            self.read(build)
-        } else {
-            self.join().and_then(|(table, annotations)| build(Lent::Host(table), annotations))
-        };
-        (self.reset)(self.iter);
-        built
+        if count == 1 && self.advance()? {
+            let built = self.read(build);
+            (self.reset)(self.iter);
+            return built;
+        }
+        let batches = self.copy(threads)?;
+        ensure!(
+            batches.count() == count,
+            "the iterator gave {count} batches, and then {}; its `reset` must go back to the first",
+            batches.count()
+        );
+        batches.finish().and_then(|(table, annotations)| build(Lent::Host(table), annotations))
     }
 
-    fn join(&self) -> Result<(Table<'static>, Annotations)> {
-        let mut batches = Batches::default();
-        while self.advance()? {
-            self.read(|rows, annotations| batches.push(&rows.into_host()?, annotations))?;
-        }
-        batches.finish()
+    /// Copies the batches that are left, and rewinds.
+    fn copy(&self, threads: usize) -> Result<Batches> {
+        let mut batches = Batches::new(threads);
+        let mut push_all = || -> Result<()> {
+            while self.advance()? {
+                self.read(|rows, annotations| batches.push(&rows.into_host()?, annotations))?;
+            }
+            Ok(())
+        };
+        let pushed = push_all();
+        (self.reset)(self.iter);
+        pushed.map(|()| batches)
     }
 }
 
@@ -162,7 +182,10 @@ pub extern "C" fn XGDMatrixCreateFromCallback(
 ) -> c_int {
     create(out, || {
         let options = Options::read(config)?;
-        Lender::new(iter, &proxy, reset, next)?.build(|rows, about| options.build(rows, about))
+        let lender = Lender::new(iter, &proxy, reset, next)?;
+        (lender.reset)(iter);
+        let (table, annotations) = lender.copy(options.threads())?.finish()?;
+        options.build(Lent::Host(table), annotations)
     })
 }
 
@@ -186,9 +209,11 @@ pub extern "C" fn XGQuantileDMatrixCreateFromCallback(
                 builder.build_quantiles(options.max_bin, reference)
             })
         };
-        Lender::new(iter, &proxy, reset, next)?.build(|rows, about| match reference.optional() {
-            Some(reference) => reference.read(|reference| bin(rows, about, Some(reference))),
-            None => bin(rows, about, None),
+        Lender::new(iter, &proxy, reset, next)?.build(options.threads(), |rows, about| {
+            match reference.optional() {
+                Some(reference) => reference.read(|reference| bin(rows, about, Some(reference))),
+                None => bin(rows, about, None),
+            }
         })
     })
 }
@@ -271,7 +296,7 @@ pub extern "C" fn XGDMatrixCreateFromDataIter(
 ) -> c_int {
     create(out, || {
         let callback = callback.ok_or_else(|| null("callback"))?;
-        let mut holder: Holder = Ok(Batches::default());
+        let mut holder: Holder = Ok(Batches::new(global::threads(None)));
         while holder.is_ok() && callback(data_handle, set_data, (&raw mut holder).cast()) != 0 {}
         let (table, annotations) = holder?.finish()?;
         Options::plain(missing, 0).build(Lent::Host(table), annotations)

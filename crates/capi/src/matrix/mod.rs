@@ -10,8 +10,8 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 pub use info::Words;
-use tensorwood::boost::{Annotations, Dataset};
-use tensorwood::{Error, Result, error};
+use tensorwood::boost::{Annotations, Dataset, Field};
+use tensorwood::{Error, Result, ensure, error};
 
 use crate::argument::place;
 use crate::call::guard;
@@ -38,7 +38,20 @@ enum Content {
 pub struct Proxy {
     source: Option<Source>,
     /// Its labels are row after row, as they came.
-    pub annotations: Annotations,
+    annotations: Annotations,
+    margin_shape: [usize; 2],
+}
+
+impl Proxy {
+    /// Its base margins, if they are flat or have a row for each of `rows`.
+    pub fn base_margin(&self, rows: usize) -> Result<Option<Vec<f32>>> {
+        let (values, shape) = (self.annotations.field(Field::BaseMargin), self.margin_shape);
+        ensure!(
+            values.is_none() || shape[0] == rows || shape.contains(&1),
+            "the data has {rows} rows, but `base_margin` has the shape {shape:?}"
+        );
+        Ok(values.map(Vec::from))
+    }
 }
 
 impl DMatrixHandle {
