@@ -105,8 +105,9 @@ pub(crate) fn read_sparse(cpu: Cpu, view: &View) -> Result<Vec<(Vec<u32>, Vec<f3
     Ok(columns)
 }
 
-/// The transpose of a matrix whose rows have `width` values.
-pub(crate) fn transposed(values: &[f32], width: usize) -> Vec<f32> {
+/// The transpose of a matrix whose rows have `width` values. It turns labels that come row
+/// after row into a run for each target, and back.
+pub fn transposed(values: &[f32], width: usize) -> Vec<f32> {
     if width <= 1 || width == values.len() {
         return values.to_vec();
     }

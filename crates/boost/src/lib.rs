@@ -24,6 +24,7 @@ mod sum;
 mod targets;
 mod tree;
 
+pub use columns::transposed;
 pub use cuda::{DeviceTable, compile_kernels};
 pub use dataset::{Annotations, Batches, Dataset, DatasetBuilder, Field};
 pub use dump::{DumpFormat, FeatureMap, GraphStyle, NodeTable};

@@ -68,8 +68,10 @@ impl Numbers {
 
     /// The same numbers with rows and columns exchanged.
     pub fn transposed(&self) -> Self {
-        let column = |j| self.values.iter().skip(j).step_by(self.columns).copied();
-        Self { values: (0..self.columns).flat_map(column).collect(), columns: self.rows() }
+        Self {
+            values: tensorwood::boost::transposed(&self.values, self.columns),
+            columns: self.rows(),
+        }
     }
 
     /// An array, which for one column has one dimension unless `always_2d`.

@@ -1,6 +1,6 @@
 //! Where each part of a model goes in XGBoost's document.
 
-use std::iter::{once, zip};
+use std::iter::once;
 
 use tensorwood_base::{Cpu, Result, ensure};
 use tensorwood_table::Schema;
@@ -62,8 +62,7 @@ fn write_forest<'a>(model: &Model, trees: Value<'a>) -> Value<'a> {
     let count = model.trees.len();
     // XGBoost sizes a round of leaf indices by this.
     let of_first_output = |round: &[Tree]| round.iter().filter(|tree| tree.output == 0).count();
-    let mut rounds = zip(once(&0).chain(&model.round_ends), &model.round_ends)
-        .map(|(&start, &end)| of_first_output(&model.trees[start..end]));
+    let mut rounds = model.rounds().map(of_first_output);
     let parallel = rounds.next().filter(|&first| rounds.all(|other| other == first));
     let parallel = parallel.unwrap_or(model.params.num_parallel_tree as usize).max(1);
     let sizes = [("num_parallel_tree", Value::text(parallel)), ("num_trees", Value::text(count))];

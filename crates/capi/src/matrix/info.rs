@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use tensorwood::boost::{Dataset, Field};
+use tensorwood::boost::{self, Dataset, Field};
 use tensorwood::{Result, bail, ensure};
 
 use super::{Content, DMatrixHandle, Matrix};
@@ -32,9 +32,7 @@ impl Words {
 /// holds its labels that way, one run for each target.
 pub(super) fn transposed(values: Vec<f32>, rows: usize) -> Vec<f32> {
     match values.len().checked_div(rows) {
-        Some(width @ 2..) if values.len().is_multiple_of(rows) => {
-            (0..width).flat_map(|at| values[at..].iter().step_by(width)).copied().collect()
-        }
+        Some(width @ 2..) if values.len().is_multiple_of(rows) => boost::transposed(&values, width),
         _ => values,
     }
 }
