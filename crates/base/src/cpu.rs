@@ -1,5 +1,6 @@
 //! The threads and the SIMD level of one call.
 
+use std::cell::Cell;
 use std::sync::{Mutex, PoisonError};
 
 use crate::knobs::{self, Value};
@@ -27,32 +28,49 @@ impl Cpu {
     /// # Errors
     ///
     /// If `TENSORWOOD_THREADS` or `TENSORWOOD_SIMD` holds a bad value.
+    #[inline]
     pub fn new(threads: usize) -> Result<Self> {
-        let (Value::Integer(knob), Value::Choice(simd)) =
+        thread_local! {
+            /// Reading the knobs would take as long as a small tensor operation.
+            static LATEST: Cell<Option<(u64, Cpu)>> = const { Cell::new(None) };
+        }
+
+        let changes = knobs::changes();
+        let cpu = match LATEST.get() {
+            Some((seen, cpu)) if seen == changes => cpu,
+            _ => Self::from_knobs().inspect(|&cpu| LATEST.set(Some((changes, cpu))))?,
+        };
+        Ok(match threads {
+            0 => cpu,
+            asked => Self { threads: asked.min(pool::usable_cpus().max(ALWAYS_ALLOWED)), ..cpu },
+        })
+    }
+
+    fn from_knobs() -> Result<Self> {
+        let (Value::Integer(threads), Value::Choice(simd)) =
             (knobs::THREADS.get()?, knobs::SIMD.get()?)
         else {
             unreachable!("knobs keep their kinds")
         };
-        let threads = match (threads, knob) {
-            (0, 0) => pool::usable_cpus(),
-            (0, knob) => knob as usize,
-            (asked, _) => asked.min(pool::usable_cpus().max(ALWAYS_ALLOWED)),
-        };
+        let threads = if threads == 0 { pool::usable_cpus() } else { threads as usize };
         Ok(Self { threads, level: Level::best(&simd), least_work: WORTH_WAKING })
     }
 
     /// The most threads that work at once, the caller's included.
+    #[inline]
     pub fn threads(self) -> usize {
         self.threads
     }
 
     /// The instruction set for [`dispatch!`](crate::dispatch).
+    #[inline]
     pub fn level(self) -> Level {
         self.level
     }
 
     /// Keeps only as many threads as pay for a job that takes one about `nanoseconds`.
     #[must_use]
+    #[inline]
     pub fn for_work(self, nanoseconds: usize) -> Self {
         Self { threads: (nanoseconds / self.least_work).clamp(1, self.threads), ..self }
     }
@@ -60,6 +78,7 @@ impl Cpu {
     /// For a call that makes many jobs in quick succession. Workers stay awake between them, so
     /// [`for_work`](Self::for_work) shares smaller ones.
     #[must_use]
+    #[inline]
     pub fn for_many_jobs(self) -> Self {
         Self { least_work: WORTH_SHARING, ..self }
     }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 /// A result whose error is tensorwood's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -27,13 +28,21 @@ pub enum ErrorKind {
 
 /// An error whose message names the cause and the fix, and reads the same from every language.
 #[derive(Clone)]
-pub struct Error(Box<(ErrorKind, String)>);
+pub struct Error(Box<(ErrorKind, String, Option<Cause>)>);
+
+type Cause = Arc<dyn std::error::Error + Send + Sync>;
 
 impl Error {
     /// An error of any kind.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new((kind, message.into())))
+        Self(Box::new((kind, message.into(), None)))
+    }
+
+    /// Carries the error of a user's callback, which [`source`](std::error::Error::source) gives
+    /// back whole.
+    pub fn from_callback(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self(Box::new((ErrorKind::Value, cause.to_string(), Some(Arc::new(cause)))))
     }
 
     /// A failure to `action` ("read", "write") the file at `path`.
@@ -44,8 +53,9 @@ impl Error {
 
     /// Says where the error happened, as in `model.json: ...`.
     #[must_use]
-    pub fn context(self, place: impl Display) -> Self {
-        Self::new(self.kind(), format!("{place}: {self}"))
+    pub fn context(mut self, place: impl Display) -> Self {
+        self.0.1 = format!("{place}: {self}");
+        self
     }
 
     /// The kind of failure.
@@ -66,11 +76,18 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.2.as_deref().map(|cause| cause as _)
+    }
+}
 
-/// Formats an [`Error`] of kind [`ErrorKind::Value`].
+/// Formats an [`Error`] of kind [`ErrorKind::Value`], or of another as in `error!(Index: "...")`.
 #[macro_export]
 macro_rules! error {
+    ($kind:ident: $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
+    };
     ($($message:tt)+) => { $crate::Error::new($crate::ErrorKind::Value, format!($($message)+)) };
 }
 

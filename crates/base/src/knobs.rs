@@ -163,6 +163,14 @@ pub(crate) static SIMD: LazyLock<Arc<Knob>> = LazyLock::new(|| {
 static REGISTRY: LazyLock<ArcSwap<Vec<Arc<Knob>>>> =
     LazyLock::new(|| ArcSwap::from_pointee(vec![THREADS.clone(), SIMD.clone()]));
 
+static CHANGES: AtomicU64 = AtomicU64::new(0);
+
+/// How many patches have begun or ended. What was read from knobs holds until this grows.
+#[inline]
+pub fn changes() -> u64 {
+    CHANGES.load(Ordering::Acquire)
+}
+
 /// Adds a knob, whose first value comes from `TENSORWOOD_<NAME>` if that is set.
 ///
 /// Registering the same knob again returns it, so that a module can be loaded twice.
@@ -225,6 +233,7 @@ pub fn patch(name: &str, value: impl Into<Value>) -> Result<Guard> {
     let value = knob.kind.check(name, value.into())?;
     let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
     knob.patches.rcu(|patches| [patches.as_slice(), &[(id, value.clone())]].concat());
+    CHANGES.fetch_add(1, Ordering::Release);
     Ok(Guard { knob, id })
 }
 
@@ -241,5 +250,6 @@ impl Drop for Guard {
         self.knob.patches.rcu(|patches| {
             patches.iter().filter(|(id, _)| *id != self.id).cloned().collect::<Vec<_>>()
         });
+        CHANGES.fetch_add(1, Ordering::Release);
     }
 }

@@ -40,3 +40,4 @@ pub use tensorwood_base::{
 };
 pub use tensorwood_boost as boost;
 pub use tensorwood_table as table;
+pub use tensorwood_tensor as tensor;
