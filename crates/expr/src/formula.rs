@@ -1,145 +1,244 @@
 //! Writing formulas.
 
-use std::array;
-use std::collections::HashMap;
-use std::ops::{Add, Div, Mul, Sub};
+use std::collections::{HashMap, HashSet};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Rem, Shl, Shr, Sub};
+use std::sync::Arc;
+use std::{array, fmt, mem};
 
-/// One operation. Its operands are the positions of earlier ones.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Step {
-    Input(usize),
-    /// The bits of an `f32`.
-    Constant(u32),
-    Unary(Unary, usize),
-    Binary(Binary, [usize; 2]),
-    Select([usize; 3]),
+use smallvec::SmallVec;
+
+use crate::Program;
+use crate::primitive::Primitive;
+
+/// A formula over numbered inputs, built with operators and the methods here. Clones share it.
+///
+/// It has no type: every step runs in the one [`Lane`](crate::Lane) that its caller chooses. A
+/// truth is one or zero. Integers wrap, `/` and `%` round towards zero, and dividing an integer by
+/// zero gives zero.
+#[derive(Clone)]
+pub struct Expr(Arc<Node>);
+
+struct Node {
+    primitive: Primitive,
+    operands: SmallVec<[Expr; 3]>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Unary {
-    Exp,
-    Ln,
-    Ln1p,
-    Sigmoid,
-    Tanh,
-    Sqrt,
+impl Drop for Node {
+    /// Unlinks the nodes in a loop, as a long formula would overflow the stack.
+    fn drop(&mut self) {
+        let mut orphans = mem::take(&mut self.operands);
+        while let Some(Expr(node)) = orphans.pop() {
+            if let Some(mut node) = Arc::into_inner(node) {
+                orphans.append(&mut node.operands);
+            }
+        }
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Binary {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    Max,
-    Equal,
-    Less,
-}
-
-/// A formula over `f32` inputs, built with arithmetic operators and the methods here.
-#[derive(Clone, Debug)]
-pub struct Expr {
-    /// No step appears twice, and the last gives the value. A flat list needs no recursion.
-    steps: Vec<Step>,
+macro_rules! methods {
+    ($($(#[$doc:meta])* $method:ident($($operand:ident),*) = $Primitive:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $method(&self, $($operand: impl Into<Self>),*) -> Self {
+            Self::new(Primitive::$Primitive, [self.clone(), $($operand.into()),*])
+        }
+    )*};
 }
 
 impl Expr {
-    /// The first `N` inputs of a [`Program`](crate::Program).
+    /// The input at `index`.
+    pub fn input(index: usize) -> Self {
+        Self::new(Primitive::Input(index), [])
+    }
+
+    /// The first `N` inputs.
     pub fn inputs<const N: usize>() -> [Self; N] {
-        array::from_fn(|index| Self { steps: vec![Step::Input(index)] })
+        array::from_fn(Self::input)
     }
 
-    /// See [`math::exp`](crate::math::exp).
-    pub fn exp(self) -> Self {
-        self.unary(Unary::Exp)
+    methods! {
+        /// The same value, with a derivative of zero.
+        detach() = Copy;
+        /// The same value, whose derivative with respect to `x` is greater by `slope`. After
+        /// [`detach`](Self::detach), this replaces a derivative that would be slow or inexact.
+        with_slope(x, slope) = Slope;
+
+        /// The magnitude. Its slope at zero is zero.
+        abs() = Abs;
+        /// 1 or −1, and 0 for zero and NaN.
+        sign() = Sign;
+        /// Rounds down.
+        floor() = Floor;
+        /// Rounds up.
+        ceil() = Ceil;
+        /// Rounds towards zero.
+        trunc() = Trunc;
+        /// Rounds to the nearest integer, and a tie to the even one.
+        round() = Round;
+        /// The square root.
+        sqrt() = Sqrt;
+        /// See [`math::exp`](crate::math::exp).
+        exp() = Exp;
+        /// See [`math::exp_m1`](crate::math::exp_m1).
+        exp_m1() = ExpM1;
+        /// See [`math::ln`](crate::math::ln).
+        ln() = Ln;
+        /// See [`math::ln_1p`](crate::math::ln_1p).
+        ln_1p() = Ln1p;
+        /// See [`math::sigmoid`](crate::math::sigmoid).
+        sigmoid() = Sigmoid;
+        /// See [`math::tanh`](crate::math::tanh).
+        tanh() = Tanh;
+        /// The sine, within 2 ulp for any angle.
+        sin() = Sin;
+        /// The cosine, within 2 ulp for any angle.
+        cos() = Cos;
+        /// See [`math::erf`](crate::math::erf).
+        erf() = Erf;
+        /// See [`math::erfc`](crate::math::erfc).
+        erfc() = Erfc;
+        /// See [`math::erf_inverse`](crate::math::erf_inverse).
+        erf_inverse() = ErfInverse;
+        /// See [`math::normal_cdf`](crate::math::normal_cdf).
+        normal_cdf() = NormalCdf;
+        /// The logarithm of the gamma function's magnitude.
+        ln_gamma() = LnGamma;
+        /// See [`math::polygamma`](crate::math::polygamma).
+        polygamma(order) = Polygamma;
+
+        /// See [`math::pow`](crate::math::pow). An integer's negative powers round towards zero.
+        pow(exponent) = Pow;
+        /// The angle of the point (`x`, this); see [`math::atan2`](crate::math::atan2).
+        atan2(x) = Atan2;
+        /// This magnitude with the sign of `sign`.
+        copysign(sign) = Copysign;
+        /// This, raised to `floor` if it is less. NaN stays, and a tie's slope goes to `floor`.
+        max(floor) = Max;
+        /// This, lowered to `ceiling` if it is more; see [`max`](Self::max).
+        min(ceiling) = Min;
+        /// The greater of the two, or NaN if either is. A tie shares the slope.
+        maximum(other) = Maximum;
+        /// The lesser of the two, or NaN if either is. A tie shares the slope.
+        minimum(other) = Minimum;
+        /// Whether the two are equal.
+        equals(other) = Equal;
+        /// Whether the two are not equal, as NaN never is.
+        differs_from(other) = Unequal;
+        /// Whether this is less than `other`.
+        is_below(other) = Less;
+        /// Whether this is less than `other`, or equal.
+        is_at_most(other) = LessOrEqual;
+        /// `self * factor + term`, rounded once.
+        mul_add(factor, term) = MulAdd;
+        /// `otherwise` where this is zero, and `then` elsewhere.
+        select(then, otherwise) = Select;
     }
 
-    /// See [`math::ln`](crate::math::ln).
-    pub fn ln(self) -> Self {
-        self.unary(Unary::Ln)
+    /// Whether this is greater than `other`.
+    pub fn is_above(&self, other: impl Into<Self>) -> Self {
+        other.into().is_below(self)
     }
 
-    /// See [`math::ln_1p`](crate::math::ln_1p).
-    pub fn ln_1p(self) -> Self {
-        self.unary(Unary::Ln1p)
+    /// Whether this is greater than `other`, or equal.
+    pub fn is_at_least(&self, other: impl Into<Self>) -> Self {
+        other.into().is_at_most(self)
     }
 
-    /// See [`math::tanh`](crate::math::tanh).
-    pub fn tanh(self) -> Self {
-        self.unary(Unary::Tanh)
+    /// Whether this is NaN.
+    pub fn is_nan(&self) -> Self {
+        self.differs_from(self)
     }
 
-    /// The square root.
-    pub fn sqrt(self) -> Self {
-        self.unary(Unary::Sqrt)
+    /// This times itself.
+    pub fn square(&self) -> Self {
+        (self * self).detach().with_slope(self, self + self)
     }
 
-    /// See [`math::sigmoid`](crate::math::sigmoid).
-    pub fn sigmoid(self) -> Self {
-        self.unary(Unary::Sigmoid)
+    /// This formula with each input replaced by the formula at its index in `inputs`.
+    ///
+    /// # Panics
+    ///
+    /// If it uses an input beyond them.
+    pub fn of(&self, inputs: &[Self]) -> Self {
+        self.rewrite(|part| part.as_input().map(|index| inputs[index].clone()))
     }
 
-    /// See [`math::max`](crate::math::max).
-    pub fn max(self, other: impl Into<Self>) -> Self {
-        self.binary(Binary::Max, other.into())
+    /// This formula with `new` wherever it has `old`, or a clone of it.
+    pub fn replace(&self, old: &Self, new: &Self) -> Self {
+        self.rewrite(|part| (part.identity() == old.identity()).then(|| new.clone()))
     }
 
-    /// One where the two are equal, and zero elsewhere.
-    pub fn equals(self, other: impl Into<Self>) -> Self {
-        self.binary(Binary::Equal, other.into())
+    /// The input's index, if this is nothing more than an input.
+    pub fn as_input(&self) -> Option<usize> {
+        if let Primitive::Input(index) = self.primitive() { Some(index) } else { None }
     }
 
-    /// One where this is the lesser of the two, and zero elsewhere.
-    pub fn is_below(self, other: impl Into<Self>) -> Self {
-        self.binary(Binary::Less, other.into())
+    fn rewrite(&self, replacement: impl Fn(&Self) -> Option<Self>) -> Self {
+        let mut rewritten = HashMap::<_, Self>::new();
+        for part in Self::parts([self], Self::operands) {
+            let operands = part.operands().iter().map(|old| rewritten[&old.identity()].clone());
+            let new = replacement(part).unwrap_or_else(|| Self::new(part.primitive(), operands));
+            rewritten.insert(part.identity(), new);
+        }
+        rewritten[&self.identity()].clone()
     }
 
-    /// `otherwise` where this is zero, and `then` elsewhere.
-    pub fn select(self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
-        Self::apply([self, then.into(), otherwise.into()], Step::Select)
+    /// Everything that `operands` leads to from `roots`, once each, and each after its operands.
+    pub(crate) fn parts<'a>(
+        roots: impl IntoIterator<Item = &'a Self, IntoIter: DoubleEndedIterator>,
+        operands: impl Fn(&'a Self) -> &'a [Self],
+    ) -> Vec<&'a Self> {
+        let (mut parts, mut seen) = (Vec::new(), HashSet::new());
+        let mut stack: Vec<_> = roots.into_iter().rev().map(|root| (root, false)).collect();
+        while let Some((part, is_expanded)) = stack.pop() {
+            if is_expanded {
+                parts.push(part);
+            } else if seen.insert(part.identity()) {
+                stack.push((part, true));
+                stack.extend(operands(part).iter().rev().map(|operand| (operand, false)));
+            }
+        }
+        parts
     }
 
-    fn unary(self, operation: Unary) -> Self {
-        Self::apply([self], |[operand]| Step::Unary(operation, operand))
+    fn new(primitive: Primitive, operands: impl IntoIterator<Item = Self>) -> Self {
+        let mut operands: SmallVec<_> = operands.into_iter().collect();
+        // Derivatives are full of factors of one.
+        let is_one = |operand: &Self| operand.primitive() == Primitive::Constant(1_f64.to_bits());
+        match operands.iter().position(is_one) {
+            Some(at) if primitive == Primitive::Mul => operands.swap_remove(1 - at),
+            _ => Self(Arc::new(Node { primitive, operands })),
+        }
     }
 
-    fn binary(self, operation: Binary, other: Self) -> Self {
-        Self::apply([self, other], |operands| Step::Binary(operation, operands))
+    pub(crate) fn primitive(&self) -> Primitive {
+        self.0.primitive
     }
 
-    fn apply<const N: usize>(operands: [Self; N], step: impl FnOnce([usize; N]) -> Step) -> Self {
-        let (mut steps, operands) = merge(operands);
-        steps.push(step(operands));
-        Self { steps }
+    pub(crate) fn operands(&self) -> &[Self] {
+        &self.0.operands
+    }
+
+    /// What clones have in common, while one of them lives.
+    pub(crate) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
     }
 }
 
-/// The steps of all the formulas with shared ones kept once, and the position of each one's value.
-pub(crate) fn merge<const N: usize>(formulas: [Expr; N]) -> (Vec<Step>, [usize; N]) {
-    let mut steps = Vec::new();
-    let mut positions = HashMap::new();
-    let values = formulas.map(|formula| {
-        let mut moved: Vec<usize> = Vec::new();
-        for step in formula.steps {
-            let step = match step {
-                Step::Input(_) | Step::Constant(_) => step,
-                Step::Unary(operation, operand) => Step::Unary(operation, moved[operand]),
-                Step::Binary(operation, pair) => Step::Binary(operation, pair.map(|at| moved[at])),
-                Step::Select(operands) => Step::Select(operands.map(|at| moved[at])),
-            };
-            moved.push(*positions.entry(step).or_insert_with(|| {
-                steps.push(step);
-                steps.len() - 1
-            }));
-        }
-        moved[moved.len() - 1]
-    });
-    (steps, values)
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Program::new([self.clone()]).fmt(f)
+    }
+}
+
+impl From<f64> for Expr {
+    fn from(value: f64) -> Self {
+        Self::new(Primitive::Constant(value.to_bits()), [])
+    }
 }
 
 impl From<f32> for Expr {
     fn from(value: f32) -> Self {
-        Self { steps: vec![Step::Constant(value.to_bits())] }
+        f64::from(value).into()
     }
 }
 
@@ -149,12 +248,26 @@ impl From<&Self> for Expr {
     }
 }
 
+impl Neg for Expr {
+    type Output = Expr;
+    fn neg(self) -> Expr {
+        Expr::new(Primitive::Neg, [self])
+    }
+}
+
+impl Neg for &Expr {
+    type Output = Expr;
+    fn neg(self) -> Expr {
+        -self.clone()
+    }
+}
+
 macro_rules! operators {
     ($($Operator:ident::$method:ident),*) => {$(
         impl<T: Into<Expr>> $Operator<T> for Expr {
             type Output = Expr;
             fn $method(self, other: T) -> Expr {
-                self.binary(Binary::$Operator, other.into())
+                Expr::new(Primitive::$Operator, [self, other.into()])
             }
         }
 
@@ -165,7 +278,14 @@ macro_rules! operators {
             }
         }
 
-        impl $Operator<&Expr> for f32 {
+        impl $Operator<Expr> for f64 {
+            type Output = Expr;
+            fn $method(self, other: Expr) -> Expr {
+                Expr::from(self).$method(other)
+            }
+        }
+
+        impl $Operator<&Expr> for f64 {
             type Output = Expr;
             fn $method(self, other: &Expr) -> Expr {
                 Expr::from(self).$method(other)
@@ -174,4 +294,5 @@ macro_rules! operators {
     )*};
 }
 
-operators!(Add::add, Sub::sub, Mul::mul, Div::div);
+operators!(Add::add, Sub::sub, Mul::mul, Div::div, Rem::rem);
+operators!(BitAnd::bitand, BitOr::bitor, BitXor::bitxor, Shl::shl, Shr::shr);

@@ -1,156 +1,114 @@
-//! Running formulas over arrays.
+//! Formulas as a list of steps.
 
-use std::iter::zip;
-use std::ops::Range;
+use std::collections::HashMap;
+use std::sync::OnceLock;
 
-use tensorwood_base::dispatch;
+use smallvec::SmallVec;
+use tensorwood_base::Result;
 use tensorwood_base::simd::Level;
 
-use crate::formula::{self, Binary, Expr, Step, Unary};
-use crate::math;
-
-/// The values that all the steps' tiles hold together: half of a small L1 cache.
-const CACHED_VALUES: usize = 4096;
-
-/// Tiles are multiples of this, so that only the last has a ragged end.
-const NARROWEST_TILE: usize = 64;
+use crate::primitive::Primitive;
+use crate::{Expr, Kernel, Lane, Number, Source};
 
 /// The values of one of a formula's inputs.
 #[derive(Clone, Copy, Debug)]
-pub enum Input<'a> {
+pub enum Input<'a, T> {
     /// A value for each element.
-    Each(&'a [f32]),
+    Each(&'a [T]),
     /// One value for all of them.
-    All(f32),
+    All(T),
 }
 
-/// `N` formulas that are evaluated together, and compute what they share once.
-#[derive(Clone, Debug)]
-pub struct Program<const N: usize> {
+/// One operation. Its operands are the positions of earlier ones.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Step {
+    pub primitive: Primitive,
+    pub operands: SmallVec<[usize; 3]>,
+}
+
+/// Formulas that are evaluated together, and compute what they share once.
+#[derive(Debug)]
+pub struct Program {
+    /// No step appears twice, and a result needs each.
     pub(crate) steps: Vec<Step>,
-    pub(crate) results: [usize; N],
+    pub(crate) results: Vec<usize>,
+    kernels: [OnceLock<Result<Kernel>>; Lane::COUNT],
 }
 
-impl<const N: usize> Program<N> {
+impl Program {
     /// Prepares the formulas. Nothing is compiled: each step is a loop that already exists.
-    pub fn new(formulas: [Expr; N]) -> Self {
-        let (steps, results) = formula::merge(formulas);
-        Self { steps, results }
+    pub fn new(formulas: impl IntoIterator<Item = Expr>) -> Self {
+        // These two only steer derivatives.
+        let is_alias = |part: &Expr| matches!(part.primitive(), Primitive::Copy | Primitive::Slope);
+        let formulas: Vec<_> = formulas.into_iter().collect();
+        let (mut steps, mut of_step, mut of_part) = (Vec::new(), HashMap::new(), HashMap::new());
+        // The first result comes last if it can, which lets it overwrite an input.
+        let parts = Expr::parts(formulas.iter().rev(), |part| {
+            if is_alias(part) { &part.operands()[..1] } else { part.operands() }
+        });
+        for part in parts {
+            let position_of = |operand: &Expr| of_part[&operand.identity()];
+            let position = if is_alias(part) {
+                position_of(&part.operands()[0])
+            } else {
+                let operands = part.operands().iter().map(position_of).collect();
+                let step = Step { primitive: part.primitive(), operands };
+                *of_step.entry(step).or_insert_with_key(|step| {
+                    steps.push(step.clone());
+                    steps.len() - 1
+                })
+            };
+            of_part.insert(part.identity(), position);
+        }
+        let results = formulas.iter().map(|formula| of_part[&formula.identity()]).collect();
+        Self { steps, results, kernels: Default::default() }
     }
 
-    /// Evaluates `len` elements a tile at a time, and gives `take` each tile's place and results.
+    /// Whether any result depends on the input at `index`.
+    pub fn reads(&self, index: usize) -> bool {
+        self.steps.iter().any(|step| step.primitive == Primitive::Input(index))
+    }
+
+    /// The loops that evaluate this in `lane`.
+    ///
+    /// # Errors
+    ///
+    /// If a step has no meaning there, as `exp` has none for integers.
+    #[inline]
+    pub fn kernel(&self, lane: Lane) -> Result<&Kernel> {
+        let kernel = self.kernels[lane as usize].get_or_init(|| Kernel::new(self, lane));
+        kernel.as_ref().map_err(Clone::clone)
+    }
+
+    /// Fills each of `results` with its formula's values.
+    ///
+    /// # Errors
+    ///
+    /// As [`kernel`](Self::kernel).
     ///
     /// # Panics
     ///
-    /// If an input that the formulas use is absent or shorter than `len`.
-    pub fn run(
+    /// Unless there is a result for each formula, all of one length, and every input that the
+    /// formulas use is present and at least as long.
+    #[expect(unsafe_code, reason = "kernels take pointers, so that a result may replace an input")]
+    pub fn run<T: Number>(
         &self,
         level: Level,
-        inputs: &[Input<'_>],
-        len: usize,
-        mut take: impl FnMut(Range<usize>, [&[f32]; N]),
-    ) {
-        let width = (CACHED_VALUES / self.steps.len().max(1)).min(len);
-        let width = width.max(1).next_multiple_of(NARROWEST_TILE);
-        let mut scratch = vec![0.0; self.steps.len() * width + NARROWEST_TILE];
-        // A vector that straddles two cache lines costs twice as much to store.
-        let skipped = scratch.as_ptr().align_offset(64).min(NARROWEST_TILE);
-        let scratch = &mut scratch[skipped..];
-        for start in (0..len).step_by(width) {
-            let tile =
-                Tile { steps: &self.steps, inputs, width, at: start..len.min(start + width) };
-            tile.evaluate(level, scratch);
-            let results = self.results.map(|step| tile.read(scratch, step));
-            dispatch!(level, _simd => take(tile.at.clone(), results));
-        }
-    }
-}
-
-/// Some consecutive elements. Scratch memory holds `width` values for each step.
-struct Tile<'a> {
-    steps: &'a [Step],
-    inputs: &'a [Input<'a>],
-    width: usize,
-    at: Range<usize>,
-}
-
-impl Tile<'_> {
-    fn evaluate(&self, level: Level, scratch: &mut [f32]) {
-        dispatch!(level, _simd => for (position, step) in self.steps.iter().enumerate() {
-            let (earlier, out) = scratch.split_at_mut(position * self.width);
-            let out = &mut out[..self.at.len()];
-            match *step {
-                Step::Input(index) => if let Input::All(value) = self.inputs[index] {
-                    self.fill_once(out, value);
-                },
-                Step::Constant(bits) => self.fill_once(out, f32::from_bits(bits)),
-                Step::Unary(operation, x) => unary(operation, self.read(earlier, x), out),
-                Step::Binary(operation, [a, b]) => {
-                    binary(operation, self.read(earlier, a), self.read(earlier, b), out);
-                }
-                Step::Select([test, a, b]) => {
-                    let choices = zip(self.read(earlier, a), self.read(earlier, b));
-                    for ((out, &test), (&a, &b)) in zip(zip(out, self.read(earlier, test)), choices) {
-                        *out = if test == 0.0 { b } else { a };
-                    }
-                }
-            }
-        });
-    }
-
-    /// Later tiles find the value still there.
-    #[inline(always)]
-    fn fill_once(&self, out: &mut [f32], value: f32) {
-        if self.at.start == 0 {
-            out.fill(value);
-        }
-    }
-
-    #[inline(always)]
-    fn read<'a>(&'a self, scratch: &'a [f32], step: usize) -> &'a [f32] {
-        match self.steps[step] {
-            Step::Input(index) if let Input::Each(values) = self.inputs[index] => {
-                &values[self.at.clone()]
-            }
-            _ => &scratch[step * self.width..][..self.at.len()],
-        }
-    }
-}
-
-#[inline(always)]
-fn unary(operation: Unary, x: &[f32], out: &mut [f32]) {
-    macro_rules! each {
-        ($function:path) => {
-            for (out, &x) in zip(out, x) {
-                *out = $function(x);
-            }
+        inputs: &[Input<'_, T>],
+        results: &mut [&mut [T]],
+    ) -> Result<()> {
+        let len = results.first().map_or(0, |result| result.len());
+        assert!(results.iter().all(|result| result.len() == len), "results share one length");
+        let source = |input: &Input<'_, T>| match *input {
+            Input::Each(values) => Source::Each(values[..len].as_ptr().cast()),
+            Input::All(value) => Source::all(value),
         };
-    }
-    match operation {
-        Unary::Exp => each!(math::exp),
-        Unary::Ln => each!(math::ln),
-        Unary::Ln1p => each!(math::ln_1p),
-        Unary::Tanh => each!(math::tanh),
-        Unary::Sqrt => each!(f32::sqrt),
-        Unary::Sigmoid => each!(math::sigmoid),
-    }
-}
-
-#[inline(always)]
-fn binary(operation: Binary, a: &[f32], b: &[f32], out: &mut [f32]) {
-    #[inline(always)]
-    fn each(a: &[f32], b: &[f32], out: &mut [f32], function: impl Fn(f32, f32) -> f32) {
-        for (out, (&a, &b)) in zip(out, zip(a, b)) {
-            *out = function(a, b);
-        }
-    }
-    match operation {
-        Binary::Add => each(a, b, out, |a, b| a + b),
-        Binary::Sub => each(a, b, out, |a, b| a - b),
-        Binary::Mul => each(a, b, out, |a, b| a * b),
-        Binary::Div => each(a, b, out, |a, b| a / b),
-        Binary::Max => each(a, b, out, math::max),
-        Binary::Equal => each(a, b, out, |a, b| f32::from(a == b)),
-        Binary::Less => each(a, b, out, |a, b| f32::from(a < b)),
+        let sources: SmallVec<[_; 8]> = inputs.iter().map(source).collect();
+        let results: SmallVec<[_; 4]> =
+            results.iter_mut().map(|result| result.as_mut_ptr().cast()).collect();
+        // SAFETY: every pointer comes from a slice of `len` numbers of the lane, and the results
+        // are borrowed exclusively.
+        unsafe { self.kernel(T::LANE)?.run(level, &sources, &results, len) };
+        Ok(())
     }
 }

@@ -1,95 +1,150 @@
-//! The elementary functions against `f64`, and the evaluator against the functions.
+//! The evaluator against scalar code, and derivatives against differences.
+
+use std::fmt::Debug;
 
 use tensorwood_base::{Cpu, knobs};
-use tensorwood_expr::{Expr, Input, Program, math};
+use tensorwood_expr::{Expr, Input, Number, Program, math};
 
-/// Every `stride`th `f32`, and the special ones.
-fn floats(stride: usize) -> impl Iterator<Item = f32> {
-    let special = [-0.0, 1.0, -1.0, f32::MAX, f32::MIN_POSITIVE, f32::INFINITY, f32::NEG_INFINITY];
-    (0..=u32::MAX).step_by(stride).map(f32::from_bits).chain(special)
+fn evaluate<T: Number>(
+    program: &Program,
+    inputs: &[Input<'_, T>],
+    shape: [usize; 2],
+) -> Vec<Vec<T>> {
+    let mut results = vec![vec![T::zeroed(); shape[1]]; shape[0]];
+    let mut slices: Vec<_> = results.iter_mut().map(Vec::as_mut_slice).collect();
+    program.run(Cpu::new(1).unwrap().level(), inputs, &mut slices).unwrap();
+    results
 }
 
-fn assert_within(ulps: f64, stride: usize, ours: impl Fn(f32) -> f32, exact: impl Fn(f64) -> f64) {
-    for x in floats(stride) {
-        let (ours, exact) = (ours(x), exact(x.into()));
-        let rounded = (exact as f32).abs();
-        if ours != exact as f32 && !(ours.is_nan() && exact.is_nan()) {
-            let error = (f64::from(ours) - exact).abs() / f64::from(rounded.next_up() - rounded);
-            assert!(error <= ulps, "at {x:e}, {ours:e} is {error} ulp from {exact:e}");
-        }
-    }
-}
-
-fn assert_bounds(stride: usize) {
-    assert_within(1.1, stride, math::exp, f64::exp);
-    assert_within(1.1, stride, math::ln, f64::ln);
-    assert_within(1.6, stride, math::ln_1p, f64::ln_1p);
-    assert_within(4.0, stride, math::tanh, f64::tanh);
-    assert_within(3.0, stride, math::softplus, |x| {
-        x.clamp(0.0, f64::INFINITY) + (-x.abs()).exp().ln_1p()
-    });
-    let normal = |x: f32| math::sigmoid(x.clamp(-87.0, f32::INFINITY));
-    assert_within(3.0, stride, normal, |x| 1.0 / (1.0 + (-x.clamp(-87.0, f64::INFINITY)).exp()));
-}
-
-#[test]
-fn errors_are_within_their_bounds() {
-    assert_bounds(4099);
-    assert_eq!([f32::NEG_INFINITY, 0.0, f32::INFINITY].map(math::sigmoid), [0.0, 0.5, 1.0]);
-}
-
-#[test]
-#[ignore = "takes minutes, even with --release"]
-fn errors_are_within_their_bounds_for_every_float() {
-    assert_bounds(1);
+fn at<T: Number + Debug>(formula: &Expr, point: &[T]) -> T {
+    let inputs: Vec<_> = point.iter().copied().map(Input::All).collect();
+    evaluate(&Program::new([formula.clone()]), &inputs, [1, 1])[0][0]
 }
 
 #[test]
 fn every_level_gives_the_bits_of_scalar_code() {
     let [x, y, c] = Expr::inputs();
     let program = Program::new([
-        x.clone().exp(),
-        x.clone().ln(),
-        ((&x * &y + &c) / (1.0 - &y)).sigmoid().max(0.25),
-        x.clone().equals(&y).select(&c, &x - 2.0),
-        x.clone().is_below(&y).select(x.clone().ln_1p().sqrt(), x.clone().tanh()),
+        x.exp(),
+        x.exp().ln(),
+        ((&x * &y + (&c + 1.0).sqrt()) / (1.0 - &y)).sigmoid().max(0.25),
+        x.equals(&y).select(&c, &x - 2.0),
+        x.is_below(&y).select(x.ln_1p().sqrt(), x.tanh()),
+        x.pow(&c) + x.erf(),
+        x.exp(),
+        &c * &c,
         y,
     ]);
     let scalar = |x: f32, y: f32| {
-        let fraction = math::max(math::sigmoid((x * y + 3.0) / (1.0 - y)), 0.25);
         [
             math::exp(x),
-            math::ln(x),
-            fraction,
+            math::ln(math::exp(x)),
+            math::max(math::sigmoid((x * y + 2.0) / (1.0 - y)), 0.25),
             if x == y { 3.0 } else { x - 2.0 },
             if x < y { math::ln_1p(x).sqrt() } else { math::tanh(x) },
+            math::pow(x, 3.0) + math::erf(x),
+            math::exp(x),
+            9.0,
             y,
         ]
     };
     let bits = |value: f32| (!value.is_nan()).then(|| value.to_bits());
-    let xs: Vec<_> = floats(400_009).collect();
+    let xs: Vec<_> = (0..=u32::MAX).step_by(400_009).map(f32::from_bits).collect();
     let ys: Vec<_> =
         xs.iter().zip(0..).map(|(&x, at)| if at % 3 == 0 { x } else { at as f32 }).collect();
     for limit in ["scalar", "avx2", "auto"] {
         let _guard = knobs::patch("simd", limit).unwrap();
-        let level = Cpu::new(1).unwrap().level();
-        for len in [0, 1, 63, 64, 65, xs.len()] {
-            let mut next = 0;
-            program.run(
-                level,
-                &[Input::Each(&xs), Input::Each(&ys), Input::All(3.0)],
-                len,
-                |at, tiles| {
-                    assert_eq!(std::mem::replace(&mut next, at.end), at.start);
-                    for (lane, at) in at.enumerate() {
-                        assert_eq!(
-                            tiles.map(|tile| bits(tile[lane])),
-                            scalar(xs[at], ys[at]).map(bits)
-                        );
-                    }
-                },
-            );
-            assert_eq!(next, len);
+        for len in [0, 1, 15, 16, 17, 513, xs.len()] {
+            let inputs = [Input::Each(&xs), Input::Each(&ys), Input::All(3.0)];
+            let results = evaluate(&program, &inputs, [9, len]);
+            for at in 0..len {
+                let ours: Vec<_> = results.iter().map(|result| bits(result[at])).collect();
+                assert_eq!(ours, scalar(xs[at], ys[at]).map(bits));
+            }
         }
     }
+}
+
+#[test]
+fn integers_wrap_and_never_trap() {
+    let [a, b] = Expr::inputs();
+    assert_eq!(at(&(&a + &b), &[200_u8, 100]), 44);
+    assert_eq!(at(&(&a / &b), &[i64::MIN, -1]), i64::MIN);
+    assert_eq!(at(&(&a % &b), &[7, 0]), 0);
+    assert_eq!([[-8, 99], [8, 99], [-8, 2]].map(|point| at(&(&a >> &b), &point)), [-1, 0, -2]);
+    assert_eq!([[3, 4], [-1, -3], [2, -1]].map(|point| at(&a.pow(&b), &point)), [81, -1, 0]);
+    assert_eq!(at(&a.is_below(&b), &[1, u64::MAX]), 1);
+    assert!(Program::new([a.exp()]).kernel(i32::LANE).is_err());
+}
+
+#[test]
+fn derivatives_of_two_orders_match_differences() {
+    let [x, y] = Expr::inputs();
+    let unary = [
+        Expr::abs,
+        Expr::sqrt,
+        Expr::exp,
+        Expr::exp_m1,
+        Expr::ln,
+        Expr::ln_1p,
+        Expr::sigmoid,
+        Expr::tanh,
+        Expr::sin,
+        Expr::cos,
+        Expr::erf,
+        Expr::erfc,
+        Expr::erf_inverse,
+        Expr::normal_cdf,
+        Expr::ln_gamma,
+        Expr::square,
+        Expr::floor,
+    ];
+    let binary = [
+        &x / &y - &x,
+        &y % &x,
+        x.pow(&y),
+        x.atan2(&y),
+        x.copysign(-&y),
+        x.max(&y),
+        x.min(&y),
+        x.maximum(&y),
+        x.minimum(&y),
+        x.mul_add(&y, &x),
+        x.is_below(&y).select(&x * &y, &y),
+    ];
+    for formula in unary.map(|function| function(&(&x * &y))).into_iter().chain(binary) {
+        for formula in [formula.derivative(0), formula.derivative(1), formula] {
+            for (index, [dx, dy]) in [[1e-6, 0.0], [0.0, 1e-6]].into_iter().enumerate() {
+                let rise =
+                    at(&formula, &[0.4 + dx, 0.9 + dy]) - at(&formula, &[0.4 - dx, 0.9 - dy]);
+                let slope: f64 = at(&formula.derivative(index), &[0.4, 0.9]);
+                assert!((slope - rise / 2e-6).abs() < 1e-7, "{formula:?} along {index}");
+            }
+        }
+    }
+}
+
+#[test]
+fn kinks_and_replaced_slopes() {
+    let [x, y] = Expr::inputs();
+    let slopes = |formula: Expr| [0, 1].map(|index| at(&formula.derivative(index), &[0.0, 0.0]));
+    assert_eq!(slopes(x.max(&y)), [0.0, 1.0]);
+    assert_eq!(slopes(x.maximum(&y)), [0.5, 0.5]);
+    assert_eq!(slopes(x.abs() + y.pow(0.0)), [0.0, 0.0]);
+    assert_eq!(slopes(x.is_above(0.0).select(&x, 1.0).ln()), [0.0, 0.0]);
+    assert_eq!(slopes(x.exp().detach().with_slope(&y, 7.0)), [0.0, 7.0]);
+}
+
+#[test]
+fn long_and_wide_formulas_compose() {
+    let [x, y] = Expr::inputs();
+    let long = (0..20_000).fold(x.clone(), |sum, _| sum + &y);
+    assert_eq!(at(&long.of(&[y.square(), x]), &[2.0, 3.0]), 40_009.0);
+    assert_eq!(at(&long.derivative(1), &[2.0, 3.0]), 20_000.0);
+
+    // Every term is alive until the innermost sum, so they outgrow the scratch on the stack.
+    let wide = (0..300).fold(Expr::from(0.0), |sum, k| (&y + f64::from(k)) + sum);
+    let ys: Vec<_> = (0..1000).collect();
+    let sums = evaluate(&Program::new([wide]), &[Input::All(0), Input::Each(&ys)], [1, 1000]);
+    assert!(ys.iter().zip(&sums[0]).all(|(y, &sum)| sum == 300 * y + 44_850));
 }

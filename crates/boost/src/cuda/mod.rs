@@ -51,7 +51,7 @@ static SOURCE: LazyLock<String> = LazyLock::new(|| {
     ];
     let printed = elementwise::formulas().map(|Formula { kernel, program }| {
         let name = kernel.to_string_lossy();
-        let formula = program.to_cuda(&format!("{name}_formula"));
+        let formula = program.to_cuda(&format!("{name}_formula")).expect("losses run on a GPU");
         format!("{formula}GRADIENTS({name}) FROM_FORMULA({name}_formula)\n")
     });
     written.concat() + &printed.collect::<String>()

@@ -15,8 +15,9 @@ use crate::{GradientPair, Params, Targets};
 /// Keeps a saturated row's Hessian positive.
 pub(crate) const LEAST_HESSIAN: f32 = 1e-16;
 
-/// The rows that a thread takes at a time.
+/// The rows that a thread takes at a time, and those whose results stay in its cache.
 const BLOCK: usize = 8192;
+const TILE: usize = 1024;
 
 /// The width of the quantile loss's rounded corner, in units of the residuals' scale, and the
 /// least share of its greatest curvature that a far row keeps. Both are XGBoost's.
@@ -31,7 +32,7 @@ static SQUARED_LOG_ERROR: LazyLock<Loss> = LazyLock::new(|| {
     let [margin, label, weight] = Expr::inputs();
     // The label of a row that does not count may be anything.
     let (margin, label) = (margin.max(-1.0 + 1e-6), label.max((-1.0_f32).next_up()));
-    let (miss, size) = (margin.clone().ln_1p() - label.ln_1p(), margin + 1.0);
+    let (miss, size) = (margin.ln_1p() - label.ln_1p(), margin + 1.0);
     let hessian = ((1.0 - &miss) / (&size * &size)).max(1e-6);
     Loss::new("squared_log_error", [miss / size, hessian], weight)
 });
@@ -56,8 +57,8 @@ static ABSOLUTE_ERROR: LazyLock<Loss> = LazyLock::new(|| {
 static QUANTILE: LazyLock<Loss> = LazyLock::new(|| {
     let [margin, label, weight, scale, level] = Expr::inputs();
     let x = (margin - label) / (&scale * CORNER).max(f32::MIN_POSITIVE);
-    let tanh = x.clone().tanh();
-    let ratio = x.clone().select(&tanh / x, 1.0).max(LEAST_CURVATURE);
+    let tanh = x.tanh();
+    let ratio = x.select(&tanh / x, 1.0).max(LEAST_CURVATURE);
     let gradient = scale * (tanh * 0.5 + (0.5 - &level));
     Loss::new("quantile", [gradient, ratio * (0.5 / CORNER)], weight)
 });
@@ -65,13 +66,13 @@ static QUANTILE: LazyLock<Loss> = LazyLock::new(|| {
 static EXPECTILE: LazyLock<Loss> = LazyLock::new(|| {
     let [prediction, label, weight, _, level] = Expr::inputs();
     let residual = prediction - label;
-    let tilt = residual.clone().is_below(0.0).select(&level, 1.0 - &level);
+    let tilt = residual.is_below(0.0).select(&level, 1.0 - &level);
     Loss::new("expectile", [residual * &tilt, tilt], weight)
 });
 
 static HINGE: LazyLock<Loss> = LazyLock::new(|| {
     let [margin, label, weight] = Expr::inputs();
-    let away = 1.0 - &(label * 2.0);
+    let away = 1.0 - label * 2.0;
     let is_short = Expr::from(-1.0).is_below(margin * &away);
     Loss::new("hinge", [away * &is_short, is_short.max(LEAST_HESSIAN)], weight)
 });
@@ -107,13 +108,13 @@ static TWEEDIE: LazyLock<Loss> = LazyLock::new(|| {
 /// 1 / √(1 + (residual / slope)²)
 fn damping(residual: &Expr, slope: Expr) -> Expr {
     let ratio = residual / slope;
-    1.0 / &(&ratio * &ratio + 1.0).sqrt()
+    1.0 / (&ratio * &ratio + 1.0).sqrt()
 }
 
 /// The gradient and the Hessian, from margin, label, weight and the two [`constants`].
 pub(crate) struct Formula {
     pub kernel: CString,
-    pub program: Program<2>,
+    pub program: Program,
 }
 
 struct Loss {
@@ -243,26 +244,25 @@ pub(super) fn gradients(
     let blocks = out.chunks_mut(targets.rows).enumerate().flat_map(|(output, out)| {
         zip((0..).step_by(BLOCK), out.chunks_mut(BLOCK)).map(move |(row, out)| (output, row, out))
     });
-    cpu.for_work(margins.len()).for_each(blocks, |(output, row, out)| {
-        let start = output * targets.rows + row;
-        let inputs = [
-            Input::Each(&margins[start..]),
-            // Levels share one run of labels.
-            Input::Each(&targets.labels[start % targets.labels.len()..]),
-            targets.weights.map_or(Input::All(1.0), |weights| Input::Each(&weights[row..])),
-            Input::All(constants[output][0]),
-            Input::All(constants[output][1]),
-        ];
-        program.run(
-            cpu.level(),
-            &inputs,
-            out.len(),
-            #[inline(always)]
-            |at, [gradients, hessians]| {
-                for (pair, (&gradient, &hessian)) in zip(&mut out[at], zip(gradients, hessians)) {
+    cpu.for_work(margins.len()).for_each(blocks, |(output, first_row, out)| {
+        let (mut gradients, mut hessians) = ([0.0; TILE], [0.0; TILE]);
+        for (row, out) in zip((first_row..).step_by(TILE), out.chunks_mut(TILE)) {
+            let start = output * targets.rows + row;
+            let inputs = [
+                Input::Each(&margins[start..]),
+                // Levels share one run of labels.
+                Input::Each(&targets.labels[start % targets.labels.len()..]),
+                targets.weights.map_or(Input::All(1.0), |weights| Input::Each(&weights[row..])),
+                Input::All(constants[output][0]),
+                Input::All(constants[output][1]),
+            ];
+            let results = &mut [&mut gradients[..out.len()], &mut hessians[..out.len()]];
+            program.run(cpu.level(), &inputs, results).expect("losses are defined for floats");
+            dispatch!(cpu.level(), _simd => {
+                for (pair, (&gradient, &hessian)) in zip(out, zip(&gradients, &hessians)) {
                     *pair = GradientPair { gradient, hessian };
                 }
-            },
-        );
+            });
+        }
     })
 }

@@ -1,0 +1,201 @@
+//! Evaluating a program: a vector loop for each step, over tiles that stay in the L1 cache.
+//!
+//! Loops work in whole [`Line`]s, through [`Register`]s. A value that all elements share is one
+//! line whose register does not advance, so one loop serves every mix of arrays and scalars.
+
+#![expect(unsafe_code, reason = "results are written in place, and may replace an input")]
+
+mod lane;
+mod loops;
+mod plan;
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use bytemuck::{Pod, Zeroable};
+use smallvec::SmallVec;
+use tensorwood_base::simd::Level;
+
+pub use self::lane::{Lane, Number};
+
+/// The bytes of a cache line, and of the widest vector.
+const LINE: usize = 64;
+
+/// The lines of scratch memory: half of a small L1 cache.
+const SCRATCH_LINES: usize = 256;
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Line([u64; LINE / 8]);
+
+/// Where a value's first line is, and the bytes to the next: [`LINE`], or none.
+#[derive(Clone, Copy)]
+struct Register {
+    start: *mut u8,
+    step: usize,
+}
+
+/// Computes some lines from up to three operands. It reads each line before it writes that line.
+///
+/// # Safety
+///
+/// The operands that it uses must be readable for that many lines, and the result writable.
+type Loop = unsafe fn(Level, [&Register; 3], *mut u8, usize);
+
+#[derive(Debug)]
+struct Instruction {
+    run: Loop,
+    /// Registers, which are numbered through inputs, results, constants and scratch slots.
+    /// Operands that the loop lacks repeat the first.
+    operands: [usize; 3],
+    result: usize,
+}
+
+/// Where a [`Kernel`] finds one input.
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    /// A number for each element, one after another.
+    Each(*const u8),
+    /// One number for all of them, repeated to fill eight bytes.
+    All(u64),
+}
+
+impl Source {
+    /// The same `value` for every element.
+    #[inline]
+    pub fn all<T: Pod>(value: T) -> Self {
+        Self::All(Self::pattern(value))
+    }
+
+    #[inline]
+    fn pattern<T: Pod>(value: T) -> u64 {
+        let mut pattern = [0_u64];
+        bytemuck::cast_slice_mut(&mut pattern).fill(value);
+        pattern[0]
+    }
+}
+
+/// A [`Program`](crate::Program) for one [`Lane`].
+#[derive(Debug)]
+pub struct Kernel {
+    instructions: Vec<Instruction>,
+    constants: Vec<Line>,
+    inputs: usize,
+    results: usize,
+    slots: usize,
+    /// The lines of a tile.
+    width: usize,
+    lane: Lane,
+    cost: usize,
+}
+
+impl Kernel {
+    /// Roughly the picoseconds that an element takes, when its operands are in cache.
+    #[inline]
+    pub fn cost(&self) -> usize {
+        self.cost
+    }
+
+    /// Evaluates `len` elements.
+    ///
+    /// # Safety
+    ///
+    /// Every [`Source::Each`] must be readable for `len` numbers of the lane, and every result
+    /// writable. A result must overlap nothing else, except that the first may start exactly where
+    /// inputs do.
+    ///
+    /// # Panics
+    ///
+    /// If an input that the program reads is absent, or the number of results is wrong.
+    pub unsafe fn run(&self, level: Level, inputs: &[Source], results: &[*mut u8], len: usize) {
+        assert_eq!(results.len(), self.results, "each formula has a result");
+        let inputs = &inputs[..self.inputs];
+        let (arrays, bytes) = (self.inputs + self.results, len * self.lane.size());
+
+        // A line for each input and result, and then a tile for each slot.
+        let mut near = [const { MaybeUninit::<Line>::uninit() }; SCRATCH_LINES];
+        let (needed, mut far) = (arrays + self.slots * self.width, Vec::<Line>::new());
+        let scratch = if needed <= SCRATCH_LINES {
+            near.as_mut_ptr().cast::<Line>()
+        } else {
+            far.reserve(needed);
+            far.as_mut_ptr()
+        };
+        let line = |index: usize| scratch.wrapping_add(index).cast::<u8>();
+
+        let mut registers = SmallVec::<[Register; 24]>::new();
+        for (index, input) in inputs.iter().enumerate() {
+            registers.push(match *input {
+                Source::Each(start) => Register { start: start.cast_mut(), step: LINE },
+                Source::All(pattern) => {
+                    // SAFETY: scratch memory has a line for each input.
+                    unsafe { scratch.add(index).write(Line([pattern; _])) };
+                    Register { start: line(index), step: 0 }
+                }
+            });
+        }
+        for &start in results {
+            registers.push(Register { start, step: LINE });
+        }
+        for constant in &self.constants {
+            registers.push(Register { start: ptr::from_ref(constant).cast_mut().cast(), step: 0 });
+        }
+        for slot in 0..self.slots {
+            registers.push(Register { start: line(arrays + slot * self.width), step: LINE });
+        }
+        let registers = &mut registers[..];
+
+        let mut left = bytes / LINE;
+        while left > 0 {
+            let lines = left.min(self.width);
+            // SAFETY: the caller's arrays have `left` more lines, and a slot has `width`.
+            unsafe { self.run_tile(level, registers, lines) };
+            for register in &mut registers[..arrays] {
+                register.start = register.start.wrapping_add(register.step * lines);
+            }
+            left -= lines;
+        }
+
+        // A ragged end is padded to a whole line in scratch memory.
+        let ragged = bytes % LINE;
+        if ragged == 0 {
+            return;
+        }
+        for (index, register) in registers[..arrays].iter_mut().enumerate() {
+            if register.step != 0 && index < self.inputs {
+                // SAFETY: the input has `ragged` more bytes, and scratch memory a line for it.
+                unsafe {
+                    scratch.add(index).write(Line::zeroed());
+                    line(index).copy_from_nonoverlapping(register.start, ragged);
+                }
+            }
+            register.start = line(index);
+        }
+        // SAFETY: every register has a line. Each result has `bytes`, and the tile fills its line.
+        unsafe {
+            self.run_tile(level, registers, 1);
+            for (index, result) in (self.inputs..).zip(results) {
+                result.add(bytes - ragged).copy_from_nonoverlapping(line(index), ragged);
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Every register that advances must have `lines` lines, and every other one.
+    #[inline(always)]
+    unsafe fn run_tile(&self, level: Level, registers: &mut [Register], lines: usize) {
+        for &Instruction { run, operands: [a, b, c], result } in &self.instructions {
+            let operands = [&registers[a], &registers[b], &registers[c]];
+            let is_slot = result >= self.inputs + self.results;
+            // What comes of scalars alone is a scalar.
+            let is_scalar = is_slot && operands.iter().all(|operand| operand.step == 0);
+            // SAFETY: the plan reads a slot or a result only after it has written it, writes only
+            // those, and writes the first result, which may be an input, last.
+            unsafe {
+                run(level, operands, registers[result].start, if is_scalar { 1 } else { lines })
+            };
+            registers[result].step = if is_scalar { 0 } else { LINE };
+        }
+    }
+}

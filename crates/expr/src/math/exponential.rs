@@ -1,0 +1,84 @@
+//! The exponential, and functions made of it.
+
+use std::f64::consts::LOG2_E;
+
+use super::polynomials::EXP;
+use super::real::{bias, either, ln_2, rounder};
+use super::{Real, ln_1p, max, min};
+
+/// Writes x as n ln 2 + r. Gives n + `offset` in the low bits of an integer, and r.
+#[inline(always)]
+fn reduce<T: Real>(x: T, offset: T) -> (T::Bits, T) {
+    let shift = rounder::<T>() + offset;
+    let rounded = x.mul_add(T::of(LOG2_E), shift);
+    let (n, [high, low]) = (rounded - shift, ln_2::<T>());
+    (rounded.bits(), n.mul_add(-low, n.mul_add(-high, x)))
+}
+
+/// eʳ − 1, for an r from [`reduce`].
+#[inline(always)]
+fn growth<T: Real>(r: T) -> T {
+    (r * r).mul_add(EXP.at(r), r)
+}
+
+#[inline(always)]
+fn with_exponent_field<T: Real>(field: T::Bits) -> T {
+    T::of_bits(field << T::FRACTION_BITS)
+}
+
+/// The exponential of `x + correction`, a number that has more digits than a float.
+#[inline(always)]
+pub(super) fn exp_corrected<T: Real>(x: T, correction: Option<T>) -> T {
+    // Beyond these bounds the result is zero or infinity anyway.
+    let bounded = min(max(x, either(-105.0, -746.0)), either(89.0, 710.0));
+    let (fields, r) = reduce(bounded, bias::<T>() + bias());
+    let r = match correction {
+        Some(correction) => r + if bounded == x { correction } else { T::of(0.0) },
+        None => r,
+    };
+    // 2ⁿ itself may be out of range, but its two halves are not.
+    let half: T = with_exponent_field(fields >> 1);
+    growth(r).mul_add(half, half) * with_exponent_field(fields - (fields >> 1))
+}
+
+/// eˣ, within 1.1 ulp.
+#[inline(always)]
+pub fn exp<T: Real>(x: T) -> T {
+    exp_corrected(x, None)
+}
+
+/// eˣ − 1, within 2 ulp however small `x` is.
+#[inline(always)]
+pub fn exp_m1<T: Real>(x: T) -> T {
+    let bounded = min(max(x, T::of(-40.0)), either(89.0, 710.0));
+    // Half of 2ⁿ is always in range.
+    let (field, r) = reduce(bounded, bias::<T>() - T::of(1.0));
+    let half: T = with_exponent_field(field);
+    let result = growth(r).mul_add(half, half - T::of(0.5));
+    if x.abs() < T::of(1e-20) { x } else { result + result }
+}
+
+/// 1 / (1 + e⁻ˣ), within 3 ulp where that is a normal number.
+#[inline(always)]
+pub fn sigmoid<T: Real>(x: T) -> T {
+    // At the upper bound 2ⁿ is infinite, and the result zero.
+    let (field, r) = reduce(min(max(-x, T::of(-40.0)), either(89.0, 710.0)), bias());
+    let one = T::of(1.0);
+    one / (growth(r) + one).mul_add(with_exponent_field(field), one)
+}
+
+/// ln(1 + eˣ), within 3 ulp.
+#[inline(always)]
+pub fn softplus<T: Real>(x: T) -> T {
+    max(x, T::of(0.0)) + ln_1p(exp(-x.abs()))
+}
+
+/// The hyperbolic tangent, within 3.5 ulp.
+#[inline(always)]
+pub fn tanh<T: Real>(x: T) -> T {
+    // Beyond the bound, the result is 1 anyway.
+    let (field, r) = reduce(min((x + x).abs(), T::of(40.0)), bias());
+    let power: T = with_exponent_field(field);
+    let excess = growth(r).mul_add(power, power - T::of(1.0));
+    (excess / (excess + T::of(2.0))).copysign(x)
+}

@@ -1,0 +1,89 @@
+//! Logarithms and powers.
+
+use std::f64::consts::FRAC_1_SQRT_2;
+
+use super::Real;
+use super::exponential::exp_corrected;
+use super::polynomials::{LN, LN_PRECISE};
+use super::real::{bias, either, ln_2};
+
+/// Writes a positive x as 2ⁿ (1 + f), with 1 + f from √½ to √2, and gives n and f.
+#[inline(always)]
+fn reduce<T: Real>(x: T) -> (T, T) {
+    let (one, root) = (T::of(1.0), T::of(FRAC_1_SQRT_2));
+    let lift = T::of((1_u64 << T::FRACTION_BITS) as f64);
+    let is_tiny = x < either(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE);
+    let normal = if is_tiny { x * lift } else { x }.bits();
+    let field = (normal + (one.bits() - root.bits())) >> T::FRACTION_BITS;
+    let f = T::of_bits(normal - (field << T::FRACTION_BITS) + one.bits()) - one;
+    // AVX2 cannot convert a 64-bit integer, so the field goes in the low bits of a float.
+    let zero = lift + bias();
+    let zero = if is_tiny { zero + T::of(T::FRACTION_BITS as f64) } else { zero };
+    (T::of_bits(field | lift.bits()) - zero, f)
+}
+
+/// `logarithm` if `x` is positive and finite, and otherwise the logarithm of `x`.
+#[inline(always)]
+fn with_edges<T: Real>(x: T, logarithm: T) -> T {
+    let at_edge = if x == T::of(0.0) { -T::INFINITY } else { T::of(f64::NAN) };
+    let inside = if x == T::INFINITY { x } else { logarithm };
+    if x > T::of(0.0) { inside } else { at_edge }
+}
+
+/// The natural logarithm, within 1.1 ulp.
+#[inline(always)]
+pub fn ln<T: Real>(x: T) -> T {
+    let ((n, f), [high, low]) = (reduce(x), ln_2());
+    // ln(1 + f) = 2 atanh(s), arranged so that rounding touches only the small terms.
+    let s = f / (T::of(2.0) + f);
+    let z = s * s;
+    let shortfall = (-z).mul_add(LN.at(z), f);
+    with_edges(x, n.mul_add(high, f + (-s).mul_add(shortfall, n * low)))
+}
+
+/// ln(1 + x), within 1.6 ulp however small `x` is.
+#[inline(always)]
+pub fn ln_1p<T: Real>(x: T) -> T {
+    let sum = T::of(1.0) + x;
+    let lost = (x - (sum - T::of(1.0))) / sum;
+    (ln(sum) + if lost.is_nan() { T::of(0.0) } else { lost }).copysign(x)
+}
+
+/// The logarithm of a positive, finite `x`, and what rounding it lost.
+#[inline(always)]
+fn ln_in_two_parts<T: Real>(x: T) -> [T; 2] {
+    let (n, f) = reduce(x);
+    let (two, divisor) = (T::of(2.0), T::of(2.0) + f);
+    let inverse = T::of(1.0) / divisor;
+    let s = f * inverse;
+    let s_lost = (-s).mul_add(f - (divisor - two), (-s).mul_add(divisor, f)) * inverse;
+    let square = product([s, s_lost], [s, s_lost]);
+    let two_thirds = [T::of(2.0 / 3.0), either(-1.9868215517249155e-8, 3.700743415417188e-17)];
+    let series = sum(two_thirds, [square[0] * LN_PRECISE.at(square[0]), T::of(-0.0)]);
+    let fraction = product([s, s_lost], sum([two, T::of(-0.0)], product(square, series)));
+    sum(product([n, T::of(0.0)], ln_2()), fraction)
+}
+
+#[inline(always)]
+fn product<T: Real>([a, a_lost]: [T; 2], [b, b_lost]: [T; 2]) -> [T; 2] {
+    [a * b, a_lost.mul_add(b, a.mul_add(b_lost, a.mul_add(b, -(a * b))))]
+}
+
+/// `a` must be zero, or the greater in magnitude.
+#[inline(always)]
+fn sum<T: Real>([a, a_lost]: [T; 2], [b, b_lost]: [T; 2]) -> [T; 2] {
+    [a + b, (a - (a + b)) + b + (a_lost + b_lost)]
+}
+
+/// xʸ, within 2 ulp, with C's special cases.
+#[inline(always)]
+pub fn pow<T: Real>(x: T, y: T) -> T {
+    let (zero, one, size) = (T::of(0.0), T::of(1.0), x.abs());
+    let [logarithm, lost] = ln_in_two_parts(size);
+    let [exponent, lost] = product([with_edges(size, logarithm), lost], [y, zero]);
+    let power = exp_corrected(exponent, Some(lost));
+    let power = if (y == zero) | (size == one) & !y.is_nan() | (x == one) { one } else { power };
+    let (is_whole, half) = (y.trunc() == y, y * T::of(0.5));
+    let power = if is_whole & (half.trunc() != half) { power.copysign(x) } else { power };
+    if (x < zero) & (size < T::INFINITY) & !is_whole { T::of(f64::NAN) } else { power }
+}
