@@ -58,7 +58,7 @@ static QUANTILE: LazyLock<Loss> = LazyLock::new(|| {
     let [margin, label, weight, scale, level] = Expr::inputs();
     let x = (margin - label) / (&scale * CORNER).max(f32::MIN_POSITIVE);
     let tanh = x.tanh();
-    let ratio = x.select(&tanh / x, 1.0).max(LEAST_CURVATURE);
+    let ratio = x.select(&tanh / &x, 1.0).max(LEAST_CURVATURE);
     let gradient = scale * (tanh * 0.5 + (0.5 - &level));
     Loss::new("quantile", [gradient, ratio * (0.5 / CORNER)], weight)
 });
