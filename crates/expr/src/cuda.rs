@@ -53,6 +53,7 @@ fn print(step: &Step) -> Result<String> {
         (Sub, [a, b]) => format!("v{a} - v{b}"),
         (Mul, [a, b]) => format!("v{a} * v{b}"),
         (Div, [a, b]) => format!("v{a} / v{b}"),
+        (Copysign, [a, b]) => format!("copysignf(v{a}, v{b})"),
         (Max, [a, b]) => format!("math::max(v{a}, v{b})"),
         (Min, [a, b]) => format!("math::min(v{a}, v{b})"),
         (Maximum, [a, b]) => format!("v{b} != v{b} ? v{b} : math::max(v{a}, v{b})"),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LN_10};
 use std::hash::Hash;
 
 use crate::Expr;
@@ -19,7 +19,7 @@ impl Expr {
     pub fn gradients(&self, seed: &Self) -> HashMap<usize, Self> {
         let mut of_parts = HashMap::from([(self.identity(), seed.clone())]);
         let mut of_inputs = HashMap::new();
-        for part in Self::parts([self], Self::operands).into_iter().rev() {
+        for part in Self::parts([self], |part| part).into_iter().rev() {
             let Some(gradient) = of_parts.remove(&part.identity()) else { continue };
             if let Some(index) = part.as_input() {
                 accumulate(&mut of_inputs, index, gradient);
@@ -60,6 +60,9 @@ fn shares(y: &Expr, g: &Expr) -> Vec<Option<Expr>> {
         (ExpM1, _) => to![g * (y + 1.0)],
         (Ln, [x]) => to![g / x],
         (Ln1p, [x]) => to![g / (x + 1.0)],
+        (Exp2, _) => to![g * y * LN_2],
+        (Log2, [x]) => to![g / (x * LN_2)],
+        (Log10, [x]) => to![g / (x * LN_10)],
         (Sigmoid, _) => to![g * (1.0 - y) * y],
         (Tanh, _) => to![g * (1.0 - y * y)],
         (Sin, [x]) => to![g * x.cos()],

@@ -58,10 +58,6 @@ impl Expr {
     methods! {
         /// The same value, with a derivative of zero.
         detach() = Copy;
-        /// The same value, whose derivative with respect to `x` is greater by `slope`. After
-        /// [`detach`](Self::detach), this replaces a derivative that would be slow or inexact.
-        with_slope(x, slope) = Slope;
-
         /// The magnitude. Its slope at zero is zero.
         abs() = Abs;
         /// 1 or −1, and 0 for zero and NaN.
@@ -84,6 +80,12 @@ impl Expr {
         ln() = Ln;
         /// See [`math::ln_1p`](crate::math::ln_1p).
         ln_1p() = Ln1p;
+        /// See [`math::exp2`](crate::math::exp2).
+        exp2() = Exp2;
+        /// See [`math::log2`](crate::math::log2).
+        log2() = Log2;
+        /// See [`math::log10`](crate::math::log10).
+        log10() = Log10;
         /// See [`math::sigmoid`](crate::math::sigmoid).
         sigmoid() = Sigmoid;
         /// See [`math::tanh`](crate::math::tanh).
@@ -150,7 +152,21 @@ impl Expr {
 
     /// This times itself.
     pub fn square(&self) -> Self {
-        (self * self).detach().with_slope(self, self + self)
+        (self * self).with_slopes([(self, self + self)])
+    }
+
+    /// ln(1 + eˣ), which never overflows.
+    pub fn softplus(&self) -> Self {
+        // The two terms have corners at zero, though their sum has none.
+        (self.max(0.0) + self.copysign(-1.0).exp().ln_1p()).with_slopes([(self, self.sigmoid())])
+    }
+
+    /// The same value, whose only slopes are these, each with respect to the formula beside it. It
+    /// replaces a derivative that would be slow or inexact.
+    pub fn with_slopes<const N: usize>(&self, slopes: [(&Self, Self); N]) -> Self {
+        let add =
+            |value, (x, slope): (&Self, _)| Self::new(Primitive::Slope, [value, x.clone(), slope]);
+        slopes.into_iter().fold(self.detach(), add)
     }
 
     /// This formula with each input replaced by the formula at its index in `inputs`.
@@ -162,9 +178,9 @@ impl Expr {
         self.rewrite(|part| part.as_input().map(|index| inputs[index].clone()))
     }
 
-    /// This formula with `new` wherever it has `old`, or a clone of it.
+    /// This formula with `new` wherever it has `old`, whatever slopes were given to either.
     pub fn replace(&self, old: &Self, new: &Self) -> Self {
-        self.rewrite(|part| (part.identity() == old.identity()).then(|| new.clone()))
+        self.rewrite(|part| (part.bare().identity() == old.bare().identity()).then(|| new.clone()))
     }
 
     /// The input's index, if this is nothing more than an input.
@@ -174,7 +190,7 @@ impl Expr {
 
     fn rewrite(&self, replacement: impl Fn(&Self) -> Option<Self>) -> Self {
         let mut rewritten = HashMap::<_, Self>::new();
-        for part in Self::parts([self], Self::operands) {
+        for part in Self::parts([self], |part| part) {
             let operands = part.operands().iter().map(|old| rewritten[&old.identity()].clone());
             let new = replacement(part).unwrap_or_else(|| Self::new(part.primitive(), operands));
             rewritten.insert(part.identity(), new);
@@ -182,19 +198,19 @@ impl Expr {
         rewritten[&self.identity()].clone()
     }
 
-    /// Everything that `operands` leads to from `roots`, once each, and each after its operands.
+    /// The parts of `roots`, each seen through `view`, once each, and each after its operands.
     pub(crate) fn parts<'a>(
         roots: impl IntoIterator<Item = &'a Self, IntoIter: DoubleEndedIterator>,
-        operands: impl Fn(&'a Self) -> &'a [Self],
+        view: impl Fn(&'a Self) -> &'a Self,
     ) -> Vec<&'a Self> {
         let (mut parts, mut seen) = (Vec::new(), HashSet::new());
-        let mut stack: Vec<_> = roots.into_iter().rev().map(|root| (root, false)).collect();
+        let mut stack: Vec<_> = roots.into_iter().rev().map(|root| (view(root), false)).collect();
         while let Some((part, is_expanded)) = stack.pop() {
             if is_expanded {
                 parts.push(part);
             } else if seen.insert(part.identity()) {
                 stack.push((part, true));
-                stack.extend(operands(part).iter().rev().map(|operand| (operand, false)));
+                stack.extend(part.operands().iter().rev().map(|operand| (view(operand), false)));
             }
         }
         parts
@@ -216,6 +232,15 @@ impl Expr {
 
     pub(crate) fn operands(&self) -> &[Self] {
         &self.0.operands
+    }
+
+    /// This formula's value, without the steps that only steer its derivatives.
+    pub(crate) fn bare(&self) -> &Self {
+        let mut part = self;
+        while matches!(part.primitive(), Primitive::Copy | Primitive::Slope) {
+            part = &part.operands()[0];
+        }
+        part
     }
 
     /// What clones have in common, while one of them lives.

@@ -21,9 +21,12 @@ pub(crate) enum Primitive {
     Round,
     Sqrt,
     Exp,
+    Exp2,
     ExpM1,
     Ln,
     Ln1p,
+    Log2,
+    Log10,
     Sigmoid,
     Tanh,
     Sin,
@@ -68,12 +71,12 @@ impl Primitive {
 
         match self {
             Input(_) | Constant(_) => 0,
-            Sqrt | Div => 150,
-            Exp | ExpM1 | Ln | Ln1p | Sigmoid | Tanh | Sin | Cos | Rem => 300,
-            Erf | Erfc | NormalCdf | Atan2 => 600,
+            Sqrt | Div => 200,
+            Exp | Exp2 | ExpM1 | Ln | Ln1p | Log2 | Log10 | Sigmoid | Tanh | Sin | Cos | Rem => 500,
+            Erf | Erfc | NormalCdf | Atan2 => 700,
             Pow | ErfInverse => 2_000,
             LnGamma | Polygamma => 20_000,
-            _ => 40,
+            _ => 80,
         }
     }
 }

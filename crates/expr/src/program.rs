@@ -38,29 +38,19 @@ pub struct Program {
 impl Program {
     /// Prepares the formulas. Nothing is compiled: each step is a loop that already exists.
     pub fn new(formulas: impl IntoIterator<Item = Expr>) -> Self {
-        // These two only steer derivatives.
-        let is_alias = |part: &Expr| matches!(part.primitive(), Primitive::Copy | Primitive::Slope);
         let formulas: Vec<_> = formulas.into_iter().collect();
         let (mut steps, mut of_step, mut of_part) = (Vec::new(), HashMap::new(), HashMap::new());
         // The first result comes last if it can, which lets it overwrite an input.
-        let parts = Expr::parts(formulas.iter().rev(), |part| {
-            if is_alias(part) { &part.operands()[..1] } else { part.operands() }
-        });
-        for part in parts {
-            let position_of = |operand: &Expr| of_part[&operand.identity()];
-            let position = if is_alias(part) {
-                position_of(&part.operands()[0])
-            } else {
-                let operands = part.operands().iter().map(position_of).collect();
-                let step = Step { primitive: part.primitive(), operands };
-                *of_step.entry(step).or_insert_with_key(|step| {
-                    steps.push(step.clone());
-                    steps.len() - 1
-                })
-            };
+        for part in Expr::parts(formulas.iter().rev(), Expr::bare) {
+            let operands = part.operands().iter().map(|part| of_part[&part.bare().identity()]);
+            let step = Step { primitive: part.primitive(), operands: operands.collect() };
+            let position = *of_step.entry(step).or_insert_with_key(|step| {
+                steps.push(step.clone());
+                steps.len() - 1
+            });
             of_part.insert(part.identity(), position);
         }
-        let results = formulas.iter().map(|formula| of_part[&formula.identity()]).collect();
+        let results = formulas.iter().map(|formula| of_part[&formula.bare().identity()]).collect();
         Self { steps, results, kernels: Default::default() }
     }
 

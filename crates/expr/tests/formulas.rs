@@ -87,6 +87,10 @@ fn derivatives_of_two_orders_match_differences() {
         Expr::exp_m1,
         Expr::ln,
         Expr::ln_1p,
+        Expr::exp2,
+        Expr::log2,
+        Expr::log10,
+        Expr::softplus,
         Expr::sigmoid,
         Expr::tanh,
         Expr::sin,
@@ -132,7 +136,7 @@ fn kinks_and_replaced_slopes() {
     assert_eq!(slopes(x.maximum(&y)), [0.5, 0.5]);
     assert_eq!(slopes(x.abs() + y.pow(0.0)), [0.0, 0.0]);
     assert_eq!(slopes(x.is_above(0.0).select(&x, 1.0).ln()), [0.0, 0.0]);
-    assert_eq!(slopes(x.exp().detach().with_slope(&y, 7.0)), [0.0, 7.0]);
+    assert_eq!(slopes(x.exp().with_slopes([(&y, 7.0.into())])), [0.0, 7.0]);
 }
 
 #[test]

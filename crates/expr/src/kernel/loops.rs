@@ -141,6 +141,9 @@ fn real<T: Number + Real>(primitive: Primitive) -> Option<Loop> {
         ExpM1 => each!(T, |x| math::exp_m1(x)),
         Ln => each!(T, |x| math::ln(x)),
         Ln1p => each!(T, |x| math::ln_1p(x)),
+        Exp2 => each!(T, |x| math::exp2(x)),
+        Log2 => each!(T, |x| math::log2(x)),
+        Log10 => each!(T, |x| math::log10(x)),
         Sigmoid => each!(T, |x| math::sigmoid(x)),
         Tanh => each!(T, |x| math::tanh(x)),
         Sin => {

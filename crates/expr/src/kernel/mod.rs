@@ -10,10 +10,9 @@ mod loops;
 mod plan;
 
 use std::mem::MaybeUninit;
-use std::ptr;
+use std::{ptr, slice};
 
 use bytemuck::{Pod, Zeroable};
-use smallvec::SmallVec;
 use tensorwood_base::simd::Level;
 
 pub use self::lane::{Lane, Number};
@@ -23,6 +22,9 @@ const LINE: usize = 64;
 
 /// The lines of scratch memory: half of a small L1 cache.
 const SCRATCH_LINES: usize = 256;
+
+/// The lines beyond those, for the registers of all but the longest formulas.
+const TABLE_LINES: usize = 16;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -112,38 +114,41 @@ impl Kernel {
         let inputs = &inputs[..self.inputs];
         let (arrays, bytes) = (self.inputs + self.results, len * self.lane.size());
 
-        // A line for each input and result, and then a tile for each slot.
-        let mut near = [const { MaybeUninit::<Line>::uninit() }; SCRATCH_LINES];
-        let (needed, mut far) = (arrays + self.slots * self.width, Vec::<Line>::new());
-        let scratch = if needed <= SCRATCH_LINES {
+        // A line for each input and result, a tile for each slot, and then the registers.
+        let first_slot = arrays + self.constants.len();
+        let (count, tiles_end) = (first_slot + self.slots, arrays + self.slots * self.width);
+        let needed = tiles_end + (count * size_of::<Register>()).div_ceil(LINE);
+        let mut near = [const { MaybeUninit::<Line>::uninit() }; SCRATCH_LINES + TABLE_LINES];
+        let mut far = Vec::<Line>::new();
+        let scratch = if needed <= near.len() {
             near.as_mut_ptr().cast::<Line>()
         } else {
             far.reserve(needed);
             far.as_mut_ptr()
         };
         let line = |index: usize| scratch.wrapping_add(index).cast::<u8>();
-
-        let mut registers = SmallVec::<[Register; 24]>::new();
-        for (index, input) in inputs.iter().enumerate() {
-            registers.push(match *input {
-                Source::Each(start) => Register { start: start.cast_mut(), step: LINE },
-                Source::All(pattern) => {
+        let register = |index: usize| {
+            let (start, step) = match inputs.get(index) {
+                Some(&Source::Each(start)) => (start.cast_mut(), LINE),
+                Some(&Source::All(pattern)) => {
                     // SAFETY: scratch memory has a line for each input.
                     unsafe { scratch.add(index).write(Line([pattern; _])) };
-                    Register { start: line(index), step: 0 }
+                    (line(index), 0)
                 }
-            });
-        }
-        for &start in results {
-            registers.push(Register { start, step: LINE });
-        }
-        for constant in &self.constants {
-            registers.push(Register { start: ptr::from_ref(constant).cast_mut().cast(), step: 0 });
-        }
-        for slot in 0..self.slots {
-            registers.push(Register { start: line(arrays + slot * self.width), step: LINE });
-        }
-        let registers = &mut registers[..];
+                None if index < arrays => (results[index - self.inputs], LINE),
+                None if index < first_slot => {
+                    (ptr::from_ref(&self.constants[index - arrays]).cast_mut().cast(), 0)
+                }
+                None => (line(arrays + (index - first_slot) * self.width), LINE),
+            };
+            Register { start, step }
+        };
+        let table = line(tiles_end).cast::<Register>();
+        // SAFETY: scratch memory ends with room for the registers, and each is written here.
+        let registers = unsafe {
+            (0..count).for_each(|index| table.add(index).write(register(index)));
+            slice::from_raw_parts_mut(table, count)
+        };
 
         let mut left = bytes / LINE;
         while left > 0 {

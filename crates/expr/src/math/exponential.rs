@@ -1,6 +1,6 @@
 //! The exponential, and functions made of it.
 
-use std::f64::consts::LOG2_E;
+use std::f64::consts::{LN_2, LOG2_E};
 
 use super::polynomials::EXP;
 use super::real::{bias, either, ln_2, rounder};
@@ -26,6 +26,13 @@ fn with_exponent_field<T: Real>(field: T::Bits) -> T {
     T::of_bits(field << T::FRACTION_BITS)
 }
 
+/// eˣ as p (1 + g), where p is a power of two, for an `x` whose exponential is a normal number.
+#[inline(always)]
+pub(super) fn power_and_growth<T: Real>(x: T) -> (T, T) {
+    let (field, r) = reduce(x, bias());
+    (with_exponent_field(field), growth(r))
+}
+
 /// The exponential of `x + correction`, a number that has more digits than a float.
 #[inline(always)]
 pub(super) fn exp_corrected<T: Real>(x: T, correction: Option<T>) -> T {
@@ -36,9 +43,23 @@ pub(super) fn exp_corrected<T: Real>(x: T, correction: Option<T>) -> T {
         Some(correction) => r + if bounded == x { correction } else { T::of(0.0) },
         None => r,
     };
-    // 2ⁿ itself may be out of range, but its two halves are not.
+    scaled(r, fields)
+}
+
+/// 2ⁿ eʳ, given n plus twice the bias. 2ⁿ itself may be out of range, but its two halves are not.
+#[inline(always)]
+fn scaled<T: Real>(r: T, fields: T::Bits) -> T {
     let half: T = with_exponent_field(fields >> 1);
     growth(r).mul_add(half, half) * with_exponent_field(fields - (fields >> 1))
+}
+
+/// 2ˣ, within 1.5 ulp, and exact for a whole number.
+#[inline(always)]
+pub fn exp2<T: Real>(x: T) -> T {
+    let bounded = min(max(x, either(-152.0, -1077.0)), either(129.0, 1025.0));
+    let shift = rounder::<T>() + bias() + bias();
+    let rounded = bounded + shift;
+    scaled((bounded - (rounded - shift)) * T::of(LN_2), rounded.bits())
 }
 
 /// eˣ, within 1.1 ulp.
@@ -61,10 +82,10 @@ pub fn exp_m1<T: Real>(x: T) -> T {
 /// 1 / (1 + e⁻ˣ), within 3 ulp where that is a normal number.
 #[inline(always)]
 pub fn sigmoid<T: Real>(x: T) -> T {
-    // At the upper bound 2ⁿ is infinite, and the result zero.
-    let (field, r) = reduce(min(max(-x, T::of(-40.0)), either(89.0, 710.0)), bias());
+    // At the upper bound the power is infinite, and the result zero.
+    let (power, growth) = power_and_growth(min(max(-x, T::of(-40.0)), either(89.0, 710.0)));
     let one = T::of(1.0);
-    one / (growth(r) + one).mul_add(with_exponent_field(field), one)
+    one / (growth + one).mul_add(power, one)
 }
 
 /// ln(1 + eˣ), within 3 ulp.
@@ -77,8 +98,7 @@ pub fn softplus<T: Real>(x: T) -> T {
 #[inline(always)]
 pub fn tanh<T: Real>(x: T) -> T {
     // Beyond the bound, the result is 1 anyway.
-    let (field, r) = reduce(min((x + x).abs(), T::of(40.0)), bias());
-    let power: T = with_exponent_field(field);
-    let excess = growth(r).mul_add(power, power - T::of(1.0));
+    let (power, growth) = power_and_growth(min((x + x).abs(), T::of(40.0)));
+    let excess = growth.mul_add(power, power - T::of(1.0));
     (excess / (excess + T::of(2.0))).copysign(x)
 }

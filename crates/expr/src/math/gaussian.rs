@@ -1,66 +1,64 @@
 //! The error function and its kin.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::exponential::exp_corrected;
-use super::polynomials::{ERF, ERFC};
-use super::{Real, exp, ln_1p, min};
+use super::exponential::{exp_corrected, power_and_growth};
+use super::polynomials::{ERF, ERF_INVERSE, ERFC, LN_ERFC};
+use super::real::either;
+use super::{Real, exp, ln, min};
 
-/// erfc(√`share` |x|). The square is exact for a `share` of one or a half, so the tail keeps its
-/// digits.
+/// From here on, erf x rounds to one.
 #[inline(always)]
-fn tail<T: Real>(x: T, share: f64, root_of_share: f64) -> T {
-    // Beyond the bound, the result is zero anyway.
-    let size = min(x.abs(), T::of(28.0 / root_of_share));
-    let scaled = size * T::of(-share);
-    let decay = exp_corrected(scaled * size, Some(scaled.mul_add(size, -(scaled * size))));
-    let pivot = T::of(2.0 / root_of_share);
-    let rest = pivot / (size + pivot);
-    let series = (T::of(1.0) - rest).mul_add(ERFC.at(T::of(0.5) - rest), T::of(1.0));
-    decay * (rest * series)
+fn saturation<T: Real>() -> T {
+    either(4.0, 6.0)
 }
 
-/// The error function, within 2 ulp.
+/// erfc |x| as p (1 + g). It has the digits that erf x needs, and no more.
+#[inline(always)]
+fn rough_tail<T: Real>(x: T) -> (T, T) {
+    let size = min(x.abs(), saturation());
+    power_and_growth(size.mul_add(LN_ERFC.at(size), -size))
+}
+
+/// The error function, within 2.5 ulp.
 #[inline(always)]
 pub fn erf<T: Real>(x: T) -> T {
-    let (near, far) = (x.mul_add(ERF.at(x * x), x), T::of(1.0) - tail(x, 1.0, 1.0));
-    if x.abs() < T::of(1.0) { near } else { far.copysign(x) }
+    let (power, growth) = rough_tail(x);
+    growth.mul_add(power, power - T::of(1.0)).copysign(x)
 }
 
-/// 1 − erf(x), within 8 ulp however small that is.
-#[inline(always)]
-pub fn erfc<T: Real>(x: T) -> T {
-    let tail = tail(x, 1.0, 1.0);
-    if x < T::of(0.0) { T::of(2.0) - tail } else { tail }
-}
-
-/// The chance that a standard normal variable is below `x`, within 8 ulp.
+/// The chance that a standard normal variable is below `x`, within an ulp of one. Far to the left
+/// that leaves few digits, which [`erfc`] has.
 #[inline(always)]
 pub fn normal_cdf<T: Real>(x: T) -> T {
-    let tail = T::of(0.5) * tail(x, 0.5, FRAC_1_SQRT_2);
-    if x < T::of(0.0) { tail } else { T::of(1.0) - tail }
+    let scaled = x * T::of(FRAC_1_SQRT_2);
+    let (power, growth) = rough_tail(scaled);
+    let (half, signed) = (T::of(0.5), T::of(0.5).copysign(x));
+    let chance = growth.mul_add(power, power).mul_add(-signed, half + signed);
+    if scaled < -saturation::<T>() { T::of(0.0) } else { chance }
 }
 
-/// The inverse of [`erf`], within 5 ulp.
+/// 1 − erf x, within 8 ulp however small that is.
+#[inline(always)]
+pub fn erfc<T: Real>(x: T) -> T {
+    // Beyond the bound, the tail is zero anyway.
+    let (one, two, size) = (T::of(1.0), T::of(2.0), min(x.abs(), T::of(28.0)));
+    let decay = exp_corrected(-size * size, Some((-size).mul_add(size, size * size)));
+    let rest = two / (size + two);
+    let tail = decay * (rest * (one - rest).mul_add(ERFC.at(T::of(0.5) - rest), one));
+    if x < T::of(0.0) { two - tail } else { tail }
+}
+
+/// The inverse of [`erf`], within 12 ulp.
 #[inline(always)]
 pub fn erf_inverse<T: Real>(y: T) -> T {
-    /// Of Winitzki's approximation, which is good to 0.2%.
-    const SHAPE: f64 = 0.147;
-
-    let (one, size) = (T::of(1.0), y.abs());
-    let depth = -ln_1p(-size * size);
-    let (middle, area) = (T::of(2.0 / (PI * SHAPE)) - depth * T::of(0.5), depth / T::of(SHAPE));
-    let guess = (area / (middle.mul_add(middle, area).sqrt() + middle)).sqrt();
-    let x = halley(guess, size);
-    let x = halley(if T::IS_DOUBLE { halley(x, size) } else { x }, size);
+    let (one, three, size) = (T::of(1.0), T::of(3.0), y.abs());
+    let mut x = size * ERF_INVERSE.at((three - ln((-y).mul_add(y, one))).sqrt() - three);
+    if T::IS_DOUBLE {
+        // A step of Halley's method triples the digits.
+        let (near, far) = (x.mul_add(ERF.at(x * x), x - size), (one - size) - erfc(x));
+        let excess = if x < one { near } else { far };
+        x = x - excess / x.mul_add(excess, T::of(FRAC_2_SQRT_PI) * exp(-x * x));
+    }
     if size == one { T::INFINITY } else { x }.copysign(y)
-}
-
-/// A step of Halley's method towards the x whose error function is `y`.
-#[inline(always)]
-fn halley<T: Real>(x: T, y: T) -> T {
-    let one = T::of(1.0);
-    let (near, far) = (x.mul_add(ERF.at(x * x), x - y), (one - y) - tail(x, 1.0, 1.0));
-    let excess = if x < one { near } else { far };
-    x - excess / x.mul_add(excess, T::of(FRAC_2_SQRT_PI) * exp(-x * x))
 }

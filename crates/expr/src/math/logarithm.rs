@@ -1,6 +1,6 @@
 //! Logarithms and powers.
 
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E, LOG10_2, LOG10_E};
 
 use super::Real;
 use super::exponential::exp_corrected;
@@ -30,15 +30,34 @@ fn with_edges<T: Real>(x: T, logarithm: T) -> T {
     if x > T::of(0.0) { inside } else { at_edge }
 }
 
+/// ln(1 + f) − f + `term`, for an f from [`reduce`].
+#[inline(always)]
+fn bend<T: Real>(f: T, term: T) -> T {
+    // ln(1 + f) = 2 atanh(s), arranged so that rounding touches only the small terms.
+    let s = f / (T::of(2.0) + f);
+    let z = s * s;
+    (-s).mul_add((-z).mul_add(LN.at(z), f), term)
+}
+
 /// The natural logarithm, within 1.1 ulp.
 #[inline(always)]
 pub fn ln<T: Real>(x: T) -> T {
     let ((n, f), [high, low]) = (reduce(x), ln_2());
-    // ln(1 + f) = 2 atanh(s), arranged so that rounding touches only the small terms.
-    let s = f / (T::of(2.0) + f);
-    let z = s * s;
-    let shortfall = (-z).mul_add(LN.at(z), f);
-    with_edges(x, n.mul_add(high, f + (-s).mul_add(shortfall, n * low)))
+    with_edges(x, n.mul_add(high, f + bend(f, n * low)))
+}
+
+/// The logarithm to base 2, within 2 ulp, and exact for a power of two.
+#[inline(always)]
+pub fn log2<T: Real>(x: T) -> T {
+    let (n, f) = reduce(x);
+    with_edges(x, bend(f, f).mul_add(T::of(LOG2_E), n))
+}
+
+/// The logarithm to base 10, within 2.5 ulp, and exact for a power of ten.
+#[inline(always)]
+pub fn log10<T: Real>(x: T) -> T {
+    let ((n, f), low) = (reduce(x), either(-1.4320988897559699e-08, -2.8037281277851704e-18));
+    with_edges(x, n.mul_add(T::of(LOG10_2), bend(f, f).mul_add(T::of(LOG10_E), n * low)))
 }
 
 /// ln(1 + x), within 1.6 ulp however small `x` is.

@@ -13,10 +13,10 @@ mod polynomials;
 mod real;
 
 pub use circular::{atan2, sin_cos};
-pub use exponential::{exp, exp_m1, sigmoid, softplus, tanh};
+pub use exponential::{exp, exp_m1, exp2, sigmoid, softplus, tanh};
 pub use gamma::polygamma;
 pub use gaussian::{erf, erf_inverse, erfc, normal_cdf};
-pub use logarithm::{ln, ln_1p, pow};
+pub use logarithm::{ln, ln_1p, log2, log10, pow};
 pub use real::Real;
 
 /// The lesser of two numbers, or `a` if either is NaN; see [`max`].
