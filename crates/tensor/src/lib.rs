@@ -1,1 +1,45 @@
-//! Tensors.
+//! Tensors, autograd and optimisers, with PyTorch's names and behaviour.
+//!
+//! ```
+//! use tensorwood_tensor::Tensor;
+//!
+//! let x = Tensor::from_slice(&[1.0_f32, 2.0, 3.0], &[3])?;
+//! x.set_requires_grad(true)?;
+//! x.mul(&x)?.sum()?.backward()?;
+//! assert_eq!(x.grad().unwrap().to_vec::<f32>()?, [2.0, 4.0, 6.0]);
+//! # Ok::<(), tensorwood_base::Error>(())
+//! ```
+//!
+//! A [`Tensor`] is a cheap handle that any thread may use. Operations fail with an error that names
+//! the shapes or values at fault.
+
+pub mod autograd;
+mod dtype;
+mod element;
+mod elementwise;
+mod generator;
+mod kernel;
+pub mod layout;
+mod memory;
+mod ops;
+pub mod registry;
+mod scalar;
+mod tensor;
+
+pub use dtype::DType;
+pub use element::{Bool, Element, Float};
+pub use elementwise::Elementwise;
+pub use generator::Generator;
+pub use half::{bf16, f16};
+pub(crate) use kernel::Walk;
+pub use layout::Dims;
+pub use memory::{Buffer, Reading, Writing};
+pub use registry::{Index, Value};
+pub use scalar::{Operand, Scalar, result_type};
+pub use tensor::Tensor;
+pub(crate) use tensorwood_macros::op;
+
+/// No code panics while it holds one of this crate's mutexes with its value half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,4 @@
+//! Element-wise operations.
+
+/// A formula and its operands.
+pub struct Elementwise<'a>(std::marker::PhantomData<&'a ()>);

@@ -1,0 +1,22 @@
+//! Loops over memory, which know nothing of autograd.
+
+mod copy;
+mod walk;
+
+pub use copy::{copy, copied, fill, packed};
+use tensorwood_base::{Cpu, Result};
+pub use walk::Walk;
+
+/// The threads for a job that would take one core about `nanoseconds`. Operations come in quick
+/// succession, so workers are taken to be awake.
+#[inline]
+pub fn cpu(nanoseconds: usize) -> Result<Cpu> {
+    Ok(Cpu::new(0)?.for_many_jobs().for_work(nanoseconds))
+}
+
+/// The elements before, along and after dimension `dim`. A shape without any has one of each.
+#[inline]
+pub fn lanes(shape: &[usize], dim: usize) -> (usize, usize, usize) {
+    let Some(&len) = shape.get(dim) else { return (1, 1, 1) };
+    (shape[..dim].iter().product(), len, shape[dim + 1..].iter().product())
+}

@@ -1,0 +1,12 @@
+//! Tensors' memory: getting it, keeping it for reuse, and sharing it safely between threads.
+
+mod access;
+mod block;
+mod buffer;
+mod cache;
+mod lock;
+mod storage;
+
+pub use access::{Reading, Writing};
+pub use buffer::Buffer;
+pub(crate) use storage::Storage;
