@@ -15,7 +15,8 @@ pub fn write(op: &Declaration, in_place: bool) -> TokenStream {
     let function = &op.function.sig.ident;
     let count = op.params.len();
     let arguments = (0..count).map(|at| quote!(registry::Argument::from_value(&_values[#at])?));
-    let call = quote!(#function(#(#arguments),*)?);
+    let attempt = quote!(#function(#(#arguments),*));
+    let call = quote!(#attempt?);
     let tensor = quote!(registry::Kind::Tensor);
     let (result, mut run) = if in_place {
         let target = quote!(registry::Argument::from_value(&_values[0])?);
@@ -32,10 +33,12 @@ pub fn write(op: &Declaration, in_place: bool) -> TokenStream {
     };
     if op.has("factory") {
         params.extend((0..5_usize).map(|at| quote!(registry::FACTORY_PARAMS[#at])));
-        run = quote!(registry::apply_factory_params(#run, &_values[#count..])?);
+        run = quote!(registry::apply_factory_params(#run, &_values[#count..]));
+    } else {
+        run = quote!(Ok(#run));
     }
     let lower = if op.has("elementwise") && !in_place {
-        quote!(Some(|_values| Ok(#call)))
+        quote!(Some(|_values| #attempt))
     } else {
         quote!(None)
     };
@@ -59,7 +62,7 @@ pub fn write(op: &Declaration, in_place: bool) -> TokenStream {
                     is_random: #is_random,
                     mutates: #mutates,
                     place: (file!(), #line),
-                    run: |_values| Ok(#run),
+                    run: |_values| #run,
                     lower: #lower,
                 }
             }

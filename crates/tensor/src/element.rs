@@ -128,7 +128,15 @@ macro_rules! element {
     };
 }
 
-element!(Bool, Bool, Bool(0), |x| (x != 0.0).into(), (x != 0).into(), x.to_i64() as f64, (x.0 != 0).into());
+element!(
+    Bool,
+    Bool,
+    Bool(0),
+    |x| (x != 0.0).into(),
+    (x != 0).into(),
+    x.to_i64() as f64,
+    (x.0 != 0).into()
+);
 element!(u8, U8, 0, |x| x as i64 as u8, x as u8, x.into(), x.into());
 element!(i8, I8, 0, |x| x as i64 as i8, x as i8, x.into(), x.into());
 element!(i16, I16, 0, |x| x as i64 as i16, x as i16, x.into(), x.into());
@@ -137,8 +145,24 @@ element!(i64, I64, 0, |x| x as i64, x, x as f64, x);
 element!(u16, U16, 0, |x| x as i64 as u16, x as u16, x.into(), x.into());
 element!(u32, U32, 0, |x| x as i64 as u32, x as u32, x.into(), x.into());
 element!(u64, U64, 0, |x| x as u64, x as u64, x as f64, x as i64);
-element!(f16, F16, f16::ZERO, |x| f16::from_f32(x as f32), f16::from_f32(x as f32), x.to_f32().into(), x.to_f32() as i64);
-element!(bf16, BF16, bf16::ZERO, |x| bf16::from_f32(x as f32), bf16::from_f32(x as f32), x.to_f32().into(), x.to_f32() as i64);
+element!(
+    f16,
+    F16,
+    f16::ZERO,
+    |x| f16::from_f32(x as f32),
+    f16::from_f32(x as f32),
+    x.to_f32().into(),
+    x.to_f32() as i64
+);
+element!(
+    bf16,
+    BF16,
+    bf16::ZERO,
+    |x| bf16::from_f32(x as f32),
+    bf16::from_f32(x as f32),
+    x.to_f32().into(),
+    x.to_f32() as i64
+);
 element!(f32, F32, 0.0, |x| x as f32, x as f32, x.into(), x as i64);
 element!(f64, F64, 0.0, |x| x, x as f64, x, x as i64);
 

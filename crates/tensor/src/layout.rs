@@ -93,7 +93,11 @@ pub(crate) fn by_stride(shape: &[usize], strides: &[usize]) -> Dims {
 /// If it has too many dimensions, or its sizes multiply to more than memory could hold.
 #[inline]
 pub fn count(shape: &[usize]) -> Result<usize> {
-    ensure!(shape.len() <= MAX_DIMS, "a tensor has at most {MAX_DIMS} dimensions, not {}", shape.len());
+    ensure!(
+        shape.len() <= MAX_DIMS,
+        "a tensor has at most {MAX_DIMS} dimensions, not {}",
+        shape.len()
+    );
     // Zeros are skipped, so that no product of sizes overflows even in an empty tensor.
     let product = shape.iter().try_fold(1_usize, |product, &size| product.checked_mul(size.max(1)));
     ensure!(product.is_some_and(|n| n <= isize::MAX as usize / 16), "shape {shape:?} is too large");
@@ -143,9 +147,9 @@ pub fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims> {
 pub fn wrap_dim(dim: i64, ndim: usize) -> Result<usize> {
     let n = ndim.max(1) as i64;
     let wrapped = (-n..n).contains(&dim).then(|| if dim < 0 { dim + n } else { dim } as usize);
-    wrapped.ok_or_else(|| {
-        error!(Index: "dimension {dim} is out of range; expected one from {} to {}", -n, n - 1)
-    })
+    wrapped.ok_or_else(
+        || error!(Index: "dimension {dim} is out of range; expected one from {} to {}", -n, n - 1),
+    )
 }
 
 /// The strides of row-major order.

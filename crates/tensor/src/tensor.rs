@@ -41,7 +41,10 @@ impl Tensor {
         if numel == 0 {
             layout.offset = 0;
         }
-        assert!((layout.offset + span) * dtype.size() <= storage.size, "a view stays in its storage");
+        assert!(
+            (layout.offset + span) * dtype.size() <= storage.size,
+            "a view stays in its storage"
+        );
         let history = History::new(view);
         Self(Arc::new(Inner { storage, layout, numel, span, dtype, is_contiguous, history }))
     }

@@ -13,8 +13,8 @@ use tensorwood_base::{Result, ensure, error};
 use super::modes::Modes;
 use super::pass::Gift;
 use super::{Edge, Node, Pass, anomaly, anomaly_mode, nesting};
-use crate::layout::{self, Layout};
 use crate::Tensor;
+use crate::layout::{self, Layout};
 
 /// How a backward pass treats the graph.
 #[derive(Clone, Copy, Debug, Default)]
@@ -80,7 +80,8 @@ fn run(
         outputs.len(),
         seeds.len()
     );
-    let modes = Modes { grad: options.create_graph, inference: false, partial_pass: inputs.is_some() };
+    let modes =
+        Modes { grad: options.create_graph, inference: false, partial_pass: inputs.is_some() };
     let _modes = modes.enter();
     let mut pending = Pending::default();
     for (at, output) in outputs.iter().enumerate() {
@@ -110,8 +111,15 @@ fn run(
                     found[at].clone_from(&grads[targets[at].output]);
                 }
             }
-            let mut pass = Pass { node: &node, grads: &mut grads, wanted: wanted.as_ref(), given: SmallVec::new() };
-            if let Some(rule) = node.rule.as_ref().filter(|_| (0..node.edges.len()).any(|at| pass.needs(at))) {
+            let mut pass = Pass {
+                node: &node,
+                grads: &mut grads,
+                wanted: wanted.as_ref(),
+                given: SmallVec::new(),
+            };
+            if let Some(rule) =
+                node.rule.as_ref().filter(|_| (0..node.edges.len()).any(|at| pass.needs(at)))
+            {
                 rule.backward(&mut pass).inspect_err(|_| anomaly::blame(&node))?;
                 let given = pass.given;
                 drop(grads);
@@ -147,7 +155,8 @@ fn seed(output: &Tensor, given: Option<&Tensor>) -> Result<Tensor> {
 fn leading_to(targets: &[Edge], pending: &Pending) -> HashSet<u64> {
     let mut wanted: HashSet<u64> = targets.iter().map(|edge| edge.node.sequence).collect();
     let oldest = wanted.iter().copied().min().unwrap_or(u64::MAX);
-    let mut frontier: BTreeMap<u64, &Node> = pending.0.iter().map(|(&at, (node, _))| (at, &**node)).collect();
+    let mut frontier: BTreeMap<u64, &Node> =
+        pending.0.iter().map(|(&at, (node, _))| (at, &**node)).collect();
     let mut newest_first = Vec::new();
     while let Some((_, node)) = frontier.pop_last().filter(|&(sequence, _)| sequence > oldest) {
         frontier.extend(node.edges.iter().flatten().map(|edge| (edge.node.sequence, &*edge.node)));
@@ -170,7 +179,8 @@ struct Pending(BTreeMap<u64, (Arc<Node>, Grads)>);
 impl Pending {
     fn sum_for(&mut self, edge: &Edge) -> &mut Option<Tensor> {
         let entry = self.0.entry(edge.node.sequence);
-        let (_, grads) = entry.or_insert_with(|| (edge.node.clone(), smallvec![None; edge.node.outputs.len()]));
+        let (_, grads) =
+            entry.or_insert_with(|| (edge.node.clone(), smallvec![None; edge.node.outputs.len()]));
         &mut grads[edge.output]
     }
 

@@ -79,7 +79,11 @@ impl Drop for Claim {
 }
 
 /// Runs `work` on the state of the node called `name`, once no other pass is doing so.
-pub(super) fn with_state<T>(state: &Mutex<T>, name: &str, work: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
+pub(super) fn with_state<T>(
+    state: &Mutex<T>,
+    name: &str,
+    work: impl FnOnce(&mut T) -> Result<()>,
+) -> Result<()> {
     let _claim = Claim::new(std::ptr::from_ref(state).addr(), name)?;
     work(&mut lock(state))
 }

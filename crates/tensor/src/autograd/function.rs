@@ -71,14 +71,22 @@ pub trait Function: Send + Sized + 'static {
             self.forward(inputs, &mut saved)?
         };
         let mut roles = vec![Role::Result; outputs.len()];
-        for (input, _) in inputs.iter().zip(versions).filter(|(input, old)| input.version() != *old) {
+        for (input, _) in inputs.iter().zip(versions).filter(|(input, old)| input.version() != *old)
+        {
             let returned = outputs.iter().position(|output| output.is(input));
             returned.into_iter().for_each(|at| roles[at] = Role::ChangedInput);
-            ensure!(returned.is_some() || !tracks([input]), "{} changed an input, so it must return it", Self::NAME);
+            ensure!(
+                returned.is_some() || !tracks([input]),
+                "{} changed an input, so it must return it",
+                Self::NAME
+            );
         }
         let state = Mutex::new(self);
-        let rule = move |pass: &mut Pass<'_>| exclusive::with_state(&state, Self::NAME, |this| this.backward(pass));
-        let [inputs, saved] = [inputs, &saved].map(|list| list.iter().map(Some).collect::<Vec<_>>());
+        let rule = move |pass: &mut Pass<'_>| {
+            exclusive::with_state(&state, Self::NAME, |this| this.backward(pass))
+        };
+        let [inputs, saved] =
+            [inputs, &saved].map(|list| list.iter().map(Some).collect::<Vec<_>>());
         attach(Self::NAME.into(), &inputs, &mut outputs, &roles, &saved, Box::new(rule))?;
         Ok(outputs)
     }
@@ -119,20 +127,33 @@ pub fn attach(
         let is_input = inputs.iter().flatten().any(|input| input.is(&output));
         let viewed = inputs.iter().flatten().find(|input| input.shares_memory(&output));
         outputs[at] = match (roles[at], viewed) {
-            (Role::ChangedInput, _) if is_tracked => output.check_changeable().map(|()| output.clone())?,
+            (Role::ChangedInput, _) if is_tracked => {
+                output.check_changeable().map(|()| output.clone())?
+            }
             (Role::ChangedInput, _) => continue,
             (Role::Result, Some(input)) if is_tracked => {
                 are_views[at] = true;
                 let view = View::of(input, ViewKind::Custom, true);
-                Tensor::new(output.storage().clone(), output.dtype(), output.layout().clone(), Some(view))
+                Tensor::new(
+                    output.storage().clone(),
+                    output.dtype(),
+                    output.layout().clone(),
+                    Some(view),
+                )
             }
             // A saved constant must not be mistaken for a tracked output either.
             (Role::Constant, _) => output.detach(),
-            _ if output.requires_grad() || outputs[..at].iter().any(|other| other.is(&output)) => output.detach(),
+            _ if output.requires_grad() || outputs[..at].iter().any(|other| other.is(&output)) => {
+                output.detach()
+            }
             _ => continue,
         };
         if roles[at] == Role::Result && !is_input {
-            saved.iter_mut().flatten().filter(|kept| kept.is(&output)).for_each(|kept| *kept = outputs[at].clone());
+            saved
+                .iter_mut()
+                .flatten()
+                .filter(|kept| kept.is(&output))
+                .for_each(|kept| *kept = outputs[at].clone());
         }
     }
     if !is_tracked {
@@ -140,7 +161,9 @@ pub fn attach(
     }
     let edges = record::edges(inputs.iter().copied());
     let node = record::node(name, edges, outputs, &mut saved.iter().map(Option::as_ref), rule)?;
-    for (output, tensor) in outputs.iter().enumerate().filter(|(_, tensor)| tensor.dtype().is_float()) {
+    for (output, tensor) in
+        outputs.iter().enumerate().filter(|(_, tensor)| tensor.dtype().is_float())
+    {
         let edge = Edge { node: node.clone(), output };
         match roles[output] {
             Role::Result if are_views[output] => tensor.set_edge(edge),

@@ -30,7 +30,11 @@ impl Slot {
                     if !(grad.is_exclusive() && grad.is_contiguous()) {
                         grad = grad.duplicate_as(Some("contiguous_format"))?;
                     }
-                    if grad.base().is_some() && !grad.requires_grad() { grad.detach() } else { grad.clone() }
+                    if grad.base().is_some() && !grad.requires_grad() {
+                        grad.detach()
+                    } else {
+                        grad.clone()
+                    }
                 }
             };
             let mut current = lock(&self.0);

@@ -54,7 +54,9 @@ impl View {
             None => (parent, ViewKind::Plain),
         };
         let kind = match inherited {
-            _ if parent.requires_grad() && !super::modes::Modes::get().records() => ViewKind::Unrecorded,
+            _ if parent.requires_grad() && !super::modes::Modes::get().records() => {
+                ViewKind::Unrecorded
+            }
             ViewKind::Plain => kind,
             inherited => inherited,
         };
@@ -121,7 +123,8 @@ impl Tensor {
         let mut state = lock(&history.state);
         if state.edge.is_none() {
             let (edges, saved) = Default::default();
-            let node = Node::new("AccumulateGrad".into(), edges, std::slice::from_ref(self), saved, None);
+            let node =
+                Node::new("AccumulateGrad".into(), edges, std::slice::from_ref(self), saved, None);
             history.sequence.store(node.sequence, Relaxed);
             let edge = Edge { node, output: 0 };
             edge.keep_in(state.slot.get_or_insert_default());
@@ -188,7 +191,10 @@ impl Tensor {
             new.history().is_tracked.store(edge.is_some(), Relaxed);
             return Ok(new);
         }
-        ensure!(self.is_leaf(), "{self:?} is a recorded result, so its data cannot become {data:?}");
+        ensure!(
+            self.is_leaf(),
+            "{self:?} is a recorded result, so its data cannot become {data:?}"
+        );
         lock(&new.history().state).slot = state.slot;
         new.set_requires_grad(edge.is_some())?;
         if let (Some(old), Some(new)) = (edge, new.edge()) {

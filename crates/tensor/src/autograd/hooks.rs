@@ -106,7 +106,8 @@ impl Tensor {
             return;
         }
         let state = lock(&self.history().state);
-        let Some(edge) = state.edge.as_ref().filter(|edge| Arc::strong_count(&edge.node) == 1) else {
+        let Some(edge) = state.edge.as_ref().filter(|edge| Arc::strong_count(&edge.node) == 1)
+        else {
             return;
         };
         edge.node.rule().into_iter().for_each(&mut *visit);
@@ -121,7 +122,9 @@ impl Tensor {
 
     pub(super) fn tracked_edge(&self, purpose: &str) -> Result<Edge> {
         self.edge().ok_or_else(|| {
-            error!("`{purpose}` needs a tensor that requires grad; call `requires_grad_()` on it first")
+            error!(
+                "`{purpose}` needs a tensor that requires grad; call `requires_grad_()` on it first"
+            )
         })
     }
 }
@@ -171,9 +174,13 @@ impl Node {
             }
         }
         for listener in listeners.iter().filter(|_| accumulates) {
-            let Some(slot) = listener.keeper(listener.output).and_then(Weak::upgrade) else { continue };
+            let Some(slot) = listener.keeper(listener.output).and_then(Weak::upgrade) else {
+                continue;
+            };
             let grad = &mut grads[listener.output];
-            let Some(grad) = (if self.rule.is_none() { grad.take() } else { grad.clone() }) else { continue };
+            let Some(grad) = (if self.rule.is_none() { grad.take() } else { grad.clone() }) else {
+                continue;
+            };
             slot.accumulate(grad)?;
             for Listener { action, .. } in &listeners {
                 if let Action::After(hook) = action

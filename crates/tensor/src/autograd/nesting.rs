@@ -69,7 +69,9 @@ pub(super) fn enter<T: Send>(pass: impl FnOnce() -> Result<T> + Send) -> Result<
         let thread = builder.spawn_scoped(scope, moved).map_err(|cause| {
             error!("backward is nested too deeply to start another thread ({cause}); does it call itself for ever?")
         })?;
-        thread.join().map_or_else(|payload| panic::resume_unwind(payload), Ok::<_, tensorwood_base::Error>)
+        thread
+            .join()
+            .map_or_else(|payload| panic::resume_unwind(payload), Ok::<_, tensorwood_base::Error>)
     })?;
     warnings.into_iter().for_each(warning::warn);
     result

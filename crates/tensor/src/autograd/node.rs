@@ -79,7 +79,10 @@ impl Node {
             name,
             sequence: MADE.fetch_add(1, Ordering::Relaxed),
             edges,
-            outputs: outputs.iter().map(|out| (Dims::from_slice(out.shape()), out.dtype())).collect(),
+            outputs: outputs
+                .iter()
+                .map(|out| (Dims::from_slice(out.shape()), out.dtype()))
+                .collect(),
             rule,
             origin: mode.map(|mode| (mode.locate)().into()),
             state: Mutex::new(State { saved, ..State::default() }),

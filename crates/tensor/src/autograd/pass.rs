@@ -116,7 +116,11 @@ impl Pass<'_> {
     ///
     /// If `compute` fails.
     #[inline]
-    pub fn give(&mut self, input: usize, compute: impl FnOnce(&mut Self) -> Result<Tensor>) -> Result<()> {
+    pub fn give(
+        &mut self,
+        input: usize,
+        compute: impl FnOnce(&mut Self) -> Result<Tensor>,
+    ) -> Result<()> {
         if self.needs(input) {
             let grad = compute(self)?;
             self.given.push(Gift { input, grad, part: None });

@@ -88,7 +88,13 @@ impl Tensor {
         rule: impl Fn(&mut Pass<'_>) -> Result<()> + Send + Sync + 'static,
     ) {
         if tracks([input]) {
-            let node = Node::new(name.into(), edges([input]), views, Default::default(), Some(Box::new(rule)));
+            let node = Node::new(
+                name.into(),
+                edges([input]),
+                views,
+                Default::default(),
+                Some(Box::new(rule)),
+            );
             for (output, view) in views.iter().enumerate() {
                 view.set_edge(Edge { node: node.clone(), output });
             }
@@ -106,7 +112,9 @@ impl Tensor {
         rule: impl Fn(&mut Pass<'_>) -> Result<()> + Send + Sync + 'static,
         kernel: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        if !(self.dtype().is_float() && (tracks([Some(self), self.base()]) || tracks(inputs.clone()))) {
+        if !(self.dtype().is_float()
+            && (tracks([Some(self), self.base()]) || tracks(inputs.clone())))
+        {
             return kernel();
         }
         self.check_changeable()?;
@@ -160,7 +168,8 @@ fn record_new(
 ) -> Result<()> {
     if outputs.iter().any(|output| output.dtype().is_float()) {
         let node = node(name.into(), edges, outputs, saved, rule)?;
-        for (output, tensor) in outputs.iter().enumerate().filter(|(_, out)| out.dtype().is_float()) {
+        for (output, tensor) in outputs.iter().enumerate().filter(|(_, out)| out.dtype().is_float())
+        {
             assert!(!tensor.requires_grad(), "{name} is recorded on a tensor without a history");
             tensor.set_own_edge(Edge { node: node.clone(), output });
         }

@@ -45,7 +45,8 @@ impl Tensor {
 pub(super) fn read_edge(tensor: &Tensor, view: &View, base: Edge) -> Edge {
     let (mut window, kind) = (Window::new(tensor, &view.base), view.kind);
     let distinct = window.view.shape.iter().zip(&window.view.strides);
-    let distinct: Dims = distinct.map(|(&size, &stride)| if stride == 0 { size.min(1) } else { size }).collect();
+    let distinct: Dims =
+        distinct.map(|(&size, &stride)| if stride == 0 { size.min(1) } else { size }).collect();
     window.view.shape = distinct;
     let rule = move |pass: &mut Pass<'_>| {
         ensure!(
@@ -53,7 +54,10 @@ pub(super) fn read_edge(tensor: &Tensor, view: &View, base: Edge) -> Edge {
             "a custom Function returned a view of its input, which has been modified inplace since; \
              return a `clone()` instead"
         );
-        ensure!(window.base.is_nested(), "cannot differentiate a view of overlapping memory; `clone()` its base");
+        ensure!(
+            window.base.is_nested(),
+            "cannot differentiate a view of overlapping memory; `clone()` its base"
+        );
         let [whole, part] = window.canvas(pass.grad().dtype())?;
         part.copy_(&pass.grad().sum_to(part.shape())?)?;
         pass.give(0, |_| Ok(whole))
@@ -81,7 +85,15 @@ pub(super) fn write_edge(view: &Tensor, base: &Tensor, written: Edge) -> Edge {
     edge("CopySlices", smallvec![base.edge(), Some(written)], base, rule)
 }
 
-fn edge(name: &'static str, edges: super::node::Edges, output: &Tensor, rule: impl super::Rule) -> Edge {
+fn edge(
+    name: &'static str,
+    edges: super::node::Edges,
+    output: &Tensor,
+    rule: impl super::Rule,
+) -> Edge {
     let outputs = slice::from_ref(output);
-    Edge { node: Node::new(name.into(), edges, outputs, Default::default(), Some(Box::new(rule))), output: 0 }
+    Edge {
+        node: Node::new(name.into(), edges, outputs, Default::default(), Some(Box::new(rule))),
+        output: 0,
+    }
 }

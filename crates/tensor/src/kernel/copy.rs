@@ -74,7 +74,8 @@ fn transfer<T: Pod + Send + Sync>(walk: &Walk, to: &mut [T], from: &[T]) -> Resu
     let cpu = super::cpu(walk.len() / 32 * cost)?;
     let size = if transposes { PIECE.next_multiple_of((TILE * run).max(1)) } else { PIECE };
     // Few long rows would leave the other threads idle.
-    let size = if transposes && size > walk.len() / 2 { PIECE.next_multiple_of(run.max(1)) } else { size };
+    let size =
+        if transposes && size > walk.len() / 2 { PIECE.next_multiple_of(run.max(1)) } else { size };
     let size = if cpu.threads() == 1 { walk.len() } else { size };
     cpu.for_each(walk.pieces(to, size), |(positions, first, to)| {
         if transposes {
@@ -85,7 +86,13 @@ fn transfer<T: Pod + Send + Sync>(walk: &Walk, to: &mut [T], from: &[T]) -> Resu
     })
 }
 
-fn copy_runs<T: Copy>(walk: &Walk, positions: Range<usize>, first: usize, to: &mut [T], from: &[T]) {
+fn copy_runs<T: Copy>(
+    walk: &Walk,
+    positions: Range<usize>,
+    first: usize,
+    to: &mut [T],
+    from: &[T],
+) {
     match *walk.steps() {
         [1, 1] if walk.run() > 4 => walk.runs(positions, |at, len| {
             to[at[0] - first..][..len].copy_from_slice(&from[at[1]..][..len]);
@@ -107,13 +114,20 @@ fn copy_runs<T: Copy>(walk: &Walk, positions: Range<usize>, first: usize, to: &m
 }
 
 /// Copies whole rows whose neighbours lie side by side in `from`, a square at a time.
-fn transpose<T: Copy>(walk: &Walk, positions: Range<usize>, first: usize, to: &mut [T], from: &[T]) {
+fn transpose<T: Copy>(
+    walk: &Walk,
+    positions: Range<usize>,
+    first: usize,
+    to: &mut [T],
+    from: &[T],
+) {
     let (columns, dim) = (walk.run(), walk.sizes().len() - 2);
     let (row_stride, to_step, step) = (walk.strides(dim)[0], walk.steps()[0], walk.steps()[1]);
     let mut position = positions.start;
     while position < positions.end {
         let (index, at) = walk.locate(position);
-        let rows = TILE.min(walk.sizes()[dim] - index[dim]).min((positions.end - position) / columns);
+        let rows =
+            TILE.min(walk.sizes()[dim] - index[dim]).min((positions.end - position) / columns);
         let (to, from) = (&mut to[at[0] - first..], &from[at[1]..]);
         for left in (0..columns).step_by(TILE) {
             let width = TILE.min(columns - left);

@@ -3,7 +3,7 @@
 mod copy;
 mod walk;
 
-pub use copy::{copy, copied, fill, packed};
+pub use copy::{copied, copy, fill, packed};
 use tensorwood_base::{Cpu, Result};
 pub use walk::Walk;
 

@@ -28,8 +28,13 @@ impl Walk {
         Self::along((0..shape.len()).filter(|&dim| shape[dim] != 1), shape, operands)
     }
 
-    fn along(dims: impl IntoIterator<Item = usize>, shape: &[usize], operands: &[&[usize]]) -> Self {
-        let mut walk = Self { sizes: Dims::new(), strides: SmallVec::new(), operands: operands.len() };
+    fn along(
+        dims: impl IntoIterator<Item = usize>,
+        shape: &[usize],
+        operands: &[&[usize]],
+    ) -> Self {
+        let mut walk =
+            Self { sizes: Dims::new(), strides: SmallVec::new(), operands: operands.len() };
         for dim in dims {
             let strides = operands.iter().map(|strides| strides[dim]);
             let mut size = shape[dim];

@@ -79,7 +79,11 @@ impl Tensor {
     /// Itself, or an untracked copy if writing to `target` could change it.
     #[inline]
     pub(crate) fn apart_from(&self, target: &Self) -> Result<Self> {
-        if self.shares_memory(target) { kernel::packed(self, self.dtype()) } else { Ok(self.clone()) }
+        if self.shares_memory(target) {
+            kernel::packed(self, self.dtype())
+        } else {
+            Ok(self.clone())
+        }
     }
 
     /// Refuses a tensor that cannot be the target of a write.

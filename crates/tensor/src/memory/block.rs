@@ -34,7 +34,11 @@ impl Block {
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe {
             // Small blocks are zeroed here, as `calloc` passes over the thread's own free lists.
-            if size < LARGE { std::hint::black_box(alloc::alloc(layout)) } else { alloc::alloc_zeroed(layout) }
+            if size < LARGE {
+                std::hint::black_box(alloc::alloc(layout))
+            } else {
+                alloc::alloc_zeroed(layout)
+            }
         })?;
         if size < LARGE {
             // SAFETY: the allocation has `size` bytes.
@@ -45,7 +49,11 @@ impl Block {
             let skipped = start.align_offset(4096);
             // SAFETY: the range lies in the allocation, and this advice changes no contents.
             unsafe {
-                libc::madvise(start.add(skipped).as_ptr().cast(), size - skipped, libc::MADV_HUGEPAGE)
+                libc::madvise(
+                    start.add(skipped).as_ptr().cast(),
+                    size - skipped,
+                    libc::MADV_HUGEPAGE,
+                )
             };
         }
         Some(Self { start, size })
@@ -59,7 +67,8 @@ impl Block {
     /// The first of [`size`](Self::size) bytes, which live as long as the block.
     #[inline]
     pub fn as_ptr(&self) -> *mut u8 {
-        let skipped = if self.size < LARGE { 0 } else { self.start.addr().get().wrapping_neg() % 64 };
+        let skipped =
+            if self.size < LARGE { 0 } else { self.start.addr().get().wrapping_neg() % 64 };
         self.start.as_ptr().wrapping_add(skipped)
     }
 

@@ -48,10 +48,13 @@ impl<T: Pod> Buffer<T> {
 
     #[inline]
     fn allocate(len: usize) -> Result<(Self, bool)> {
-        let (block, is_zero) = len.checked_mul(size_of::<T>()).and_then(cache::take).ok_or_else(|| {
-            let gigabytes = len as f64 * size_of::<T>() as f64 / 1e9;
-            error!("not enough memory for {len} elements ({gigabytes:.1} GB); use smaller tensors")
-        })?;
+        let (block, is_zero) =
+            len.checked_mul(size_of::<T>()).and_then(cache::take).ok_or_else(|| {
+                let gigabytes = len as f64 * size_of::<T>() as f64 / 1e9;
+                error!(
+                    "not enough memory for {len} elements ({gigabytes:.1} GB); use smaller tensors"
+                )
+            })?;
         Ok((Self { block, len, element: PhantomData }, is_zero))
     }
 

@@ -48,7 +48,8 @@ impl Lock {
 
     #[inline]
     pub fn read(&self) {
-        let politely = || self.try_change(|state| (state & (WRITER | WANTED) == 0).then(|| state + 1));
+        let politely =
+            || self.try_change(|state| (state & (WRITER | WANTED) == 0).then(|| state + 1));
         let mut pauses = 0;
         while !(politely() || pauses > COURTESY && self.try_read()) {
             pause(&mut pauses);

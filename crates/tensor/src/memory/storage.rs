@@ -93,7 +93,10 @@ impl Tensor {
         is_writable: bool,
         owner: Box<dyn Any + Send + Sync>,
     ) -> Result<Self> {
-        ensure!(shape.len() == strides.len(), "shape {shape:?} does not go with strides {strides:?}");
+        ensure!(
+            shape.len() == strides.len(),
+            "shape {shape:?} does not go with strides {strides:?}"
+        );
         let first = if layout::count(shape)? == 0 { Block::EMPTY.as_ptr() } else { first };
         ensure!(
             !first.is_null() && first.addr().is_multiple_of(dtype.size()),

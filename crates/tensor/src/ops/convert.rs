@@ -51,7 +51,11 @@ fn duplicate_as(input: &Tensor, #[keyword] memory_format: Option<&str>) -> Resul
 /// Itself if it is in row-major order without gaps, and otherwise such a copy.
 #[op("Tensor.contiguous", view)]
 fn contiguous(input: &Tensor) -> Result<Tensor> {
-    if input.is_contiguous() { Ok(input.clone()) } else { input.duplicate_as(Some("contiguous_format")) }
+    if input.is_contiguous() {
+        Ok(input.clone())
+    } else {
+        input.duplicate_as(Some("contiguous_format"))
+    }
 }
 
 /// As without a memory format, which must be `contiguous_format`.

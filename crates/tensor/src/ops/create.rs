@@ -83,18 +83,31 @@ fn ones_like(input: &Tensor, dtype: Option<DType>) -> Result<Tensor> {
 
 /// A tensor of `fill_value`, by default in the type of `input`.
 #[op("Tensor.new_full", factory)]
-fn new_full(input: &Tensor, size: &[i64], fill_value: Scalar, dtype: Option<DType>) -> Result<Tensor> {
+fn new_full(
+    input: &Tensor,
+    size: &[i64],
+    fill_value: Scalar,
+    dtype: Option<DType>,
+) -> Result<Tensor> {
     Tensor::full(size, fill_value, dtype.or(Some(input.dtype())))
 }
 
 /// Zeros, by default in the type of `input`.
 #[op("Tensor.new_zeros", "Tensor.new_empty", factory)]
-fn new_zeros(input: &Tensor, #[spread] size: &[i64], #[keyword] dtype: Option<DType>) -> Result<Tensor> {
+fn new_zeros(
+    input: &Tensor,
+    #[spread] size: &[i64],
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
     input.new_full(size, 0, dtype)
 }
 
 /// Ones, by default in the type of `input`.
 #[op("Tensor.new_ones", factory)]
-fn new_ones(input: &Tensor, #[spread] size: &[i64], #[keyword] dtype: Option<DType>) -> Result<Tensor> {
+fn new_ones(
+    input: &Tensor,
+    #[spread] size: &[i64],
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
     input.new_full(size, 1, dtype)
 }

@@ -19,7 +19,9 @@ impl Tensor {
         );
         match self.layout().strides_as(shape) {
             Some(strides) => Ok(self.reshaped(shape.into(), strides)),
-            None => Ok(self.contiguous()?.reshaped(shape.into(), layout::contiguous_strides(shape))),
+            None => {
+                Ok(self.contiguous()?.reshaped(shape.into(), layout::contiguous_strides(shape)))
+            }
         }
     }
 
@@ -51,10 +53,16 @@ fn infer(sizes: &[i64], count: usize) -> Result<Dims> {
     let mut shape = layout::sizes(&known)?;
     let given: usize = shape.iter().product();
     if let Some(at) = unknown {
-        ensure!(given > 0 || count > 0, "-1 could be any size in {sizes:?}, as there are no elements; give it");
+        ensure!(
+            given > 0 || count > 0,
+            "-1 could be any size in {sizes:?}, as there are no elements; give it"
+        );
         shape[at] = count / given.max(1);
     }
-    ensure!(shape.iter().product::<usize>() == count, "shape {sizes:?} is invalid for input of size {count}");
+    ensure!(
+        shape.iter().product::<usize>() == count,
+        "shape {sizes:?} is invalid for input of size {count}"
+    );
     Ok(shape)
 }
 
@@ -68,7 +76,10 @@ fn view(input: &Tensor, #[spread] size: &[i64]) -> Result<Tensor> {
 #[op("Tensor.view", view)]
 fn view_bits(input: &Tensor, dtype: DType) -> Result<Tensor> {
     let own = input.dtype();
-    ensure!(own.size() == dtype.size(), "cannot view {own} as {dtype}, whose size differs; use `to`");
+    ensure!(
+        own.size() == dtype.size(),
+        "cannot view {own} as {dtype}, whose size differs; use `to`"
+    );
     if own == dtype {
         return input.alias();
     }
@@ -97,7 +108,10 @@ fn reshape_as(input: &Tensor, other: &Tensor) -> Result<Tensor> {
 #[op(view)]
 fn flatten(input: &Tensor, #[or(0)] start_dim: i64, #[or(-1)] end_dim: i64) -> Result<Tensor> {
     let (start, end) = (input.dim(start_dim)?, input.dim(end_dim)?);
-    ensure!(start <= end, "flatten's start_dim {start_dim} cannot come after its end_dim {end_dim}");
+    ensure!(
+        start <= end,
+        "flatten's start_dim {start_dim} cannot come after its end_dim {end_dim}"
+    );
     match input.shape() {
         [] => input.reshape_to(&[1]),
         _ if start == end => Ok(input.clone()),
@@ -119,7 +133,10 @@ fn ravel(input: &Tensor) -> Result<Tensor> {
 /// A view with dimension `dim` split into `sizes`, of which one may be -1.
 #[op(view)]
 fn unflatten(input: &Tensor, dim: i64, sizes: &[i64]) -> Result<Tensor> {
-    ensure!(input.ndim() > 0 && !sizes.is_empty(), "unflatten needs a dimension, and sizes to split it into");
+    ensure!(
+        input.ndim() > 0 && !sizes.is_empty(),
+        "unflatten needs a dimension, and sizes to split it into"
+    );
     let dim = input.dim(dim)?;
     let mut shape = Dims::from_slice(input.shape());
     let split = infer(sizes, shape.remove(dim))?;

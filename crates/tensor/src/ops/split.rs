@@ -16,8 +16,17 @@ fn measure(op: &str, input: &Tensor, dim: i64) -> Result<(usize, usize)> {
 }
 
 /// Consecutive views of `lengths` along `dim`, which they keep unless `unbinds`.
-fn pieces(input: &Tensor, dim: usize, lengths: impl ExactSizeIterator<Item = usize>, unbinds: bool) -> Result<Vec<Tensor>> {
-    ensure!(lengths.len() <= MOST_PIECES, "cannot make {} views; the limit is {MOST_PIECES}", lengths.len());
+fn pieces(
+    input: &Tensor,
+    dim: usize,
+    lengths: impl ExactSizeIterator<Item = usize>,
+    unbinds: bool,
+) -> Result<Vec<Tensor>> {
+    ensure!(
+        lengths.len() <= MOST_PIECES,
+        "cannot make {} views; the limit is {MOST_PIECES}",
+        lengths.len()
+    );
     let mut offset = input.offset();
     let piece = |length| {
         let mut layout = crate::layout::Layout { offset, ..input.layout().clone() };
@@ -33,7 +42,8 @@ fn pieces(input: &Tensor, dim: usize, lengths: impl ExactSizeIterator<Item = usi
     let views: Vec<Tensor> = lengths.map(piece).collect();
     let name = if unbinds { "UnbindBackward" } else { "SplitBackward" };
     Tensor::record_views(&views, name, input, move |pass| {
-        let grads: Vec<_> = (0..pass.grads().len()).map(|at| pass.grad_or_zeros(at)).collect::<Result<_>>()?;
+        let grads: Vec<_> =
+            (0..pass.grads().len()).map(|at| pass.grad_or_zeros(at)).collect::<Result<_>>()?;
         let join = if unbinds { Tensor::stack } else { Tensor::cat };
         pass.give(0, |_| join(&grads, dim as i64))
     });
@@ -44,18 +54,29 @@ fn pieces(input: &Tensor, dim: usize, lengths: impl ExactSizeIterator<Item = usi
 #[op(view)]
 fn split(input: &Tensor, split_size: i64, #[or(0)] dim: i64) -> Result<Vec<Tensor>> {
     let (dim, size) = measure("split", input, dim)?;
-    ensure!(split_size > 0 || split_size == 0 && size == 0, "split_size must be positive, not {split_size}");
+    ensure!(
+        split_size > 0 || split_size == 0 && size == 0,
+        "split_size must be positive, not {split_size}"
+    );
     let each = (split_size as usize).max(1);
     pieces(input, dim, (0..size.div_ceil(each).max(1)).map(|at| each.min(size - at * each)), false)
 }
 
 /// Views of the given lengths along `dim`.
 #[op("split", "split_with_sizes", view)]
-fn split_with_sizes(input: &Tensor, split_size_or_sections: &[i64], #[or(0)] dim: i64) -> Result<Vec<Tensor>> {
+fn split_with_sizes(
+    input: &Tensor,
+    split_size_or_sections: &[i64],
+    #[or(0)] dim: i64,
+) -> Result<Vec<Tensor>> {
     let (dim, size) = measure("split", input, dim)?;
     let lengths = split_size_or_sections;
-    let total = lengths.iter().try_fold(0_usize, |sum, &length| sum.checked_add(length.try_into().ok()?));
-    ensure!(total == Some(size), "the sizes {lengths:?} must add up to {size}, that of dimension {dim}");
+    let total =
+        lengths.iter().try_fold(0_usize, |sum, &length| sum.checked_add(length.try_into().ok()?));
+    ensure!(
+        total == Some(size),
+        "the sizes {lengths:?} must add up to {size}, that of dimension {dim}"
+    );
     pieces(input, dim, lengths.iter().map(|&length| length as usize), false)
 }
 

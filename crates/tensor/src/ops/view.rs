@@ -26,12 +26,20 @@ impl Tensor {
 
     /// A view of some of the elements, each at most once, which `pick` finds in any layout.
     #[inline]
-    pub(crate) fn part(&self, name: &'static str, pick: impl Fn(&mut Layout) + Send + Sync + 'static) -> Self {
+    pub(crate) fn part(
+        &self,
+        name: &'static str,
+        pick: impl Fn(&mut Layout) + Send + Sync + 'static,
+    ) -> Self {
         let mut layout = self.layout().clone();
         pick(&mut layout);
         self.viewed(name, layout, move |pass| {
             let shape = pass.input_shape(0);
-            let mut part = Layout { shape: shape.into(), strides: layout::contiguous_strides(shape), offset: 0 };
+            let mut part = Layout {
+                shape: shape.into(),
+                strides: layout::contiguous_strides(shape),
+                offset: 0,
+            };
             pick(&mut part);
             let grad = pass.take_grad();
             pass.set_part(0, part, grad);
@@ -42,10 +50,16 @@ impl Tensor {
     /// [`permute`](Self::permute), by positions that are known to be right.
     pub(crate) fn permute_to(&self, order: &[usize]) -> Result<Self> {
         let reorder = |values: &[usize]| order.iter().map(|&dim| values[dim]).collect();
-        let layout = Layout { shape: reorder(self.shape()), strides: reorder(self.strides()), offset: self.offset() };
+        let layout = Layout {
+            shape: reorder(self.shape()),
+            strides: reorder(self.strides()),
+            offset: self.offset(),
+        };
         let mut inverse = Dims::from_slice(order);
         order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
-        Ok(self.viewed("PermuteBackward", layout, move |pass| pass.give(0, |pass| pass.grad().permute_to(&inverse))))
+        Ok(self.viewed("PermuteBackward", layout, move |pass| {
+            pass.give(0, |pass| pass.grad().permute_to(&inverse))
+        }))
     }
 
     /// [`expand`](Self::expand) to a shape.
@@ -56,7 +70,8 @@ impl Tensor {
     pub fn expand_to(&self, shape: &[usize]) -> Result<Self> {
         let fits = |(&own, &size): (&usize, &usize)| own == size || own == 1;
         ensure!(
-            shape.len() >= self.ndim() && zip(self.shape().iter().rev(), shape.iter().rev()).all(fits),
+            shape.len() >= self.ndim()
+                && zip(self.shape().iter().rev(), shape.iter().rev()).all(fits),
             "cannot expand shape {:?} to {shape:?}: only a dimension of size 1 can grow, and new \
              ones go in front",
             self.shape()
@@ -129,7 +144,10 @@ fn transpose(input: &Tensor, dim0: i64, dim1: i64) -> Result<Tensor> {
 #[op(view)]
 fn t(input: &Tensor) -> Result<Tensor> {
     let shape = input.shape();
-    ensure!(shape.len() <= 2, "t() takes at most 2 dimensions, not shape {shape:?}; use `transpose`");
+    ensure!(
+        shape.len() <= 2,
+        "t() takes at most 2 dimensions, not shape {shape:?}; use `transpose`"
+    );
     input.transpose(0, -1)
 }
 
@@ -142,7 +160,8 @@ fn movedim(input: &Tensor, source: &[i64], destination: &[i64]) -> Result<Tensor
     );
     let (from, to) = (input.dims(source)?, input.dims(destination)?);
     let mut others = (0..input.ndim()).filter(|dim| !from.contains(dim));
-    let pick = |dim| to.iter().position(|&at| at == dim).map(|at| from[at]).or_else(|| others.next());
+    let pick =
+        |dim| to.iter().position(|&at| at == dim).map(|at| from[at]).or_else(|| others.next());
     input.permute_to(&(0..input.ndim()).filter_map(pick).collect::<Dims>())
 }
 
@@ -182,9 +201,18 @@ fn select(input: &Tensor, dim: i64, index: i64) -> Result<Tensor> {
 
 /// A view of every `step`th position from `start` up to `end`, which are clipped as in Python.
 #[op("Tensor.slice", view)]
-fn slice(input: &Tensor, #[or(0)] dim: i64, start: Option<i64>, end: Option<i64>, #[or(1)] step: i64) -> Result<Tensor> {
+fn slice(
+    input: &Tensor,
+    #[or(0)] dim: i64,
+    start: Option<i64>,
+    end: Option<i64>,
+    #[or(1)] step: i64,
+) -> Result<Tensor> {
     let dim = input.require_dim("a slice", dim)?;
-    ensure!(step > 0, "a slice's step must be greater than zero, not {step}; to reverse, use `flip`");
+    ensure!(
+        step > 0,
+        "a slice's step must be greater than zero, not {step}; to reverse, use `flip`"
+    );
     let size = input.shape()[dim] as i64;
     let clip = |at: i64| (if at < 0 { at + size } else { at }).clamp(0, size) as usize;
     let (start, end) = (start.map_or(0, clip), end.map_or(size as usize, clip));
@@ -214,7 +242,12 @@ fn narrow(input: &Tensor, dim: i64, start: i64, length: i64) -> Result<Tensor> {
 
 /// A view of a diagonal of two dimensions, as the last one. A positive `offset` is above the main.
 #[op(view)]
-fn diagonal(input: &Tensor, #[or(0)] offset: i64, #[or(0)] dim1: i64, #[or(1)] dim2: i64) -> Result<Tensor> {
+fn diagonal(
+    input: &Tensor,
+    #[or(0)] offset: i64,
+    #[or(0)] dim1: i64,
+    #[or(1)] dim2: i64,
+) -> Result<Tensor> {
     let dims = input.dims(&[dim1, dim2])?;
     let (row, column) = (dims[0], dims[1]);
     let skipped = [offset.min(0), offset.max(0)].map(|skip| skip.unsigned_abs() as usize);

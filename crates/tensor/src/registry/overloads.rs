@@ -45,7 +45,8 @@ impl Op {
         keywords: impl IntoIterator<Item = &'k str>,
         takes: impl Fn(Kind, usize) -> bool,
     ) -> Option<Sources> {
-        let suits = |param: &Param, at| takes(param.kind, at) || param.optional && takes(Kind::None, at);
+        let suits =
+            |param: &Param, at| takes(param.kind, at) || param.optional && takes(Kind::None, at);
         let (mut sources, mut next) = (Sources::new(), 0);
         for param in self.params {
             let item = if param.kind == Kind::Tensors { Kind::Tensor } else { Kind::Int };
@@ -120,7 +121,9 @@ impl Function {
             let fits = |(param, value): (&Param, &Value)| {
                 !param.keyword && param.kind.accepts(value.kind())
             };
-            if first.params.len() == positional.len() && first.params.iter().zip(&*positional).all(fits) {
+            if first.params.len() == positional.len()
+                && first.params.iter().zip(&*positional).all(fits)
+            {
                 return Ok((first.call(positional)?, first));
             }
         } else if let Some(at) = keywords.iter().position(|(name, _)| *name == "out") {
@@ -171,8 +174,10 @@ impl Function {
             return error!(Type: "{name}() got an unexpected keyword argument `{unknown}`{hint}");
         }
         let positional = arguments.positional.iter().map(|value| value.kind().name().to_owned());
-        let keywords =
-            arguments.keywords.iter().map(|(word, value)| format!("{word}={}", value.kind().name()));
+        let keywords = arguments
+            .keywords
+            .iter()
+            .map(|(word, value)| format!("{word}={}", value.kind().name()));
         let given: Vec<_> = positional.chain(keywords).collect();
         let expected: Vec<_> = self.overloads.iter().map(|op| format!("\n  {name}{op}")).collect();
         error!(Type: "{name}() got ({}), but takes:{}", given.join(", "), expected.concat())
@@ -184,14 +189,17 @@ impl Function {
 fn converted(value: &Value, kind: Kind) -> Option<Value> {
     Some(match (kind, value) {
         _ if kind.accepts(value.kind()) => value.clone(),
-        (Kind::Int | Kind::Ints | Kind::Float | Kind::Scalar | Kind::Bool, Value::Tensor(tensor))
-            if tensor.ndim() == 0 && !autograd::tracks([tensor]) =>
-        {
+        (
+            Kind::Int | Kind::Ints | Kind::Float | Kind::Scalar | Kind::Bool,
+            Value::Tensor(tensor),
+        ) if tensor.ndim() == 0 && !autograd::tracks([tensor]) => {
             converted(&tensor.item().ok()?.into(), kind)?
         }
         (Kind::Bool, Value::Int(flag @ (0 | 1))) => Value::Bool(*flag == 1),
         (Kind::Float, Value::Bool(flag)) => Value::Float(f64::from(*flag)),
-        (Kind::Floats, Value::Ints(ints)) => Value::Floats(ints.iter().map(|&n| n as f64).collect()),
+        (Kind::Floats, Value::Ints(ints)) => {
+            Value::Floats(ints.iter().map(|&n| n as f64).collect())
+        }
         (Kind::Floats, Value::Float(_) | Value::Int(_)) => list(std::slice::from_ref(value), kind)?,
         (Kind::Tensors, Value::Ints(ints)) if ints.is_empty() => Value::Tensors(Vec::new()),
         (Kind::Ints | Kind::Floats, Value::Tensors(tensors)) => {
@@ -208,14 +216,19 @@ fn list(items: &[Value], kind: Kind) -> Option<Value> {
         let item = converted(item, kind)?;
         <Scalar as super::Argument>::from_value(&item).ok()
     };
-    let tensor = |item: &Value| if let Value::Tensor(tensor) = item { Some(tensor.clone()) } else { None };
+    let tensor =
+        |item: &Value| if let Value::Tensor(tensor) = item { Some(tensor.clone()) } else { None };
     let items = items.iter();
     match kind {
         Kind::Tensors => items.map(tensor).collect::<Option<_>>().map(Value::Tensors),
-        Kind::Floats => {
-            items.map(|item| Some(number(item, Kind::Float)?.to_f64())).collect::<Option<_>>().map(Value::Floats)
-        }
-        _ => items.map(|item| Some(number(item, Kind::Int)?.to_i64())).collect::<Option<_>>().map(Value::Ints),
+        Kind::Floats => items
+            .map(|item| Some(number(item, Kind::Float)?.to_f64()))
+            .collect::<Option<_>>()
+            .map(Value::Floats),
+        _ => items
+            .map(|item| Some(number(item, Kind::Int)?.to_i64()))
+            .collect::<Option<_>>()
+            .map(Value::Ints),
     }
 }
 
@@ -235,9 +248,12 @@ fn write_out(result: Value, out: Value) -> Result<Value> {
     match (&result, out) {
         (_, Value::None) => Ok(result),
         (_, Value::Tensor(out)) => write(&result, &out),
-        (Value::Tuple(results), Value::Tensors(outs)) if results.len() == outs.len() => {
-            results.iter().zip(&outs).map(|(result, out)| write(result, out)).collect::<Result<_>>().map(Value::Tuple)
-        }
+        (Value::Tuple(results), Value::Tensors(outs)) if results.len() == outs.len() => results
+            .iter()
+            .zip(&outs)
+            .map(|(result, out)| write(result, out))
+            .collect::<Result<_>>()
+            .map(Value::Tuple),
         _ => bail!(Type: "`out` needs one tensor for each result"),
     }
 }

@@ -216,7 +216,6 @@ impl<'a, T: Argument<'a>> Argument<'a> for Option<T> {
 pub trait Outcome {
     /// The values that it gives.
     const KIND: Kind;
-    
 }
 
 macro_rules! outcomes {
