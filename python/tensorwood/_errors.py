@@ -36,6 +36,18 @@ class MissingFileError(FileError, FileNotFoundError):
     """A file or its folder does not exist."""
 
 
+class TensorError(Error, RuntimeError):
+    """An operation cannot be done on these tensors. Code for PyTorch expects a `RuntimeError`."""
+
+
+class TensorIndexError(TensorError, IndexError):
+    """A position or a dimension is out of range."""
+
+
+class TensorTypeError(TensorError, TypeError):
+    """An operation on tensors was given arguments of the wrong types or names."""
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warns at the user's line, however deep in the package the cause was found."""
     if category is UserWarning and is_quiet.get():

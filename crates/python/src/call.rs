@@ -1,5 +1,6 @@
 //! Running Rust on Python's behalf: errors, warnings, panics, the GIL and Ctrl-C.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -23,17 +24,37 @@ thread_local! {
 /// Runs short `work`, keeping the GIL. Its errors and panics become exceptions, and its warnings
 /// Python's.
 pub fn brief<T>(py: Python<'_>, work: impl FnOnce() -> Result<T>) -> PyResult<T> {
+    guarded(py, exception, work)
+}
+
+/// As [`brief`], with the caller's choice of exceptions.
+#[inline]
+pub fn guarded<T>(
+    py: Python<'_>,
+    exception: fn(tensorwood::Error) -> PyErr,
+    work: impl FnOnce() -> Result<T>,
+) -> PyResult<T> {
     let (outcome, warnings) = warning::capture(|| catch_unwind(AssertUnwindSafe(work)));
-    let result = outcome.map_err(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
-        PyRuntimeError::new_err(format!("a bug in tensorwood; please report it: {text}"))
-    })?;
-    let result = result.map_err(exception);
-    for message in warnings {
-        py.import("tensorwood._errors")?.call_method1("warn", (message,))?;
+    let result = outcome.map_err(panicked)?.map_err(exception);
+    if !warnings.is_empty() {
+        warn(py, warnings)?;
     }
     result
+}
+
+/// Gives Python's warnings, at the user's line.
+#[cold]
+pub fn warn(py: Python<'_>, messages: Vec<String>) -> PyResult<()> {
+    let warn = py.import("tensorwood._errors")?.getattr("warn")?;
+    messages.into_iter().try_for_each(|message| warn.call1((message,)).map(drop))
+}
+
+/// The exception for a panic.
+#[cold]
+pub fn panicked(panic: Box<dyn Any + Send>) -> PyErr {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+    PyRuntimeError::new_err(format!("a bug in tensorwood; please report it: {text}"))
 }
 
 /// As [`brief`], but other Python threads run meanwhile, and Ctrl-C stops it.
@@ -54,6 +75,12 @@ fn signal_handler_raises() -> bool {
     let stop = raised.is_some();
     RAISED.set(raised);
     stop
+}
+
+/// The exception that `error` carries, if it came from a user's Python function.
+pub fn raised_by_callback(error: &tensorwood::Error) -> Option<PyErr> {
+    let raised = std::error::Error::source(error)?.downcast_ref::<PyErr>()?;
+    Some(Python::attach(|py| raised.clone_ref(py)))
 }
 
 /// The exception for an error.

@@ -1,8 +1,6 @@
 //! Arrays on a GPU, through `__cuda_array_interface__` and DLPack.
 #![expect(unsafe_code, reason = "the boundary with other libraries' device memory")]
 
-use std::ffi::c_void;
-
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
@@ -10,24 +8,10 @@ use tensorwood::boost;
 use tensorwood::table::DType;
 
 use crate::call;
+use crate::dlpack::{Managed, code};
 
 /// CUDA's legacy default stream, which every DLPack producer can order its work before.
 const LEGACY_STREAM: usize = 1;
-
-/// DLPack's `DLTensor`, which a `DLManagedTensor` starts with.
-#[repr(C)]
-struct DlTensor {
-    data: *mut c_void,
-    device: [i32; 2],
-    dimensions: i32,
-    type_code: u8,
-    bits: u8,
-    lanes: u16,
-    shape: *const i64,
-    /// In elements; null for a row-major array.
-    strides: *const i64,
-    byte_offset: u64,
-}
 
 /// An array as both protocols describe it.
 struct Description {
@@ -116,29 +100,27 @@ impl DeviceTable {
         let options = PyDict::new(array.py());
         options.set_item("stream", LEGACY_STREAM)?;
         let capsule = array.call_method("__dlpack__", (), Some(&options))?;
-        let tensor =
-            capsule.cast::<PyCapsule>()?.pointer_checked(Some(c"dltensor"))?.cast::<DlTensor>();
+        let managed =
+            capsule.cast::<PyCapsule>()?.pointer_checked(Some(Managed::CAPSULE))?.cast::<Managed>();
         // SAFETY: a capsule of this name holds a `DLManagedTensor`, with a size for each dimension
         // and as many strides or none. It is never marked as used, so it frees that when it goes.
         unsafe {
-            let tensor = tensor.as_ref();
-            let list = |first: *const i64| {
-                (0..tensor.dimensions as usize).map(move |k| first.add(k).read())
-            };
+            let tensor = &managed.as_ref().tensor;
+            let (shape, strides) = tensor.geometry();
             let letter = match (tensor.type_code, tensor.lanes) {
-                (0, 1) => b'i',
-                (1, 1) => b'u',
-                (2, 1) => b'f',
-                (6, 1) => b'b',
+                (code::INT, 1) => b'i',
+                (code::UINT, 1) => b'u',
+                (code::FLOAT, 1) => b'f',
+                (code::BOOL, 1) => b'b',
                 _ => b'?',
             };
             let size = usize::from(tensor.bits / 8);
             let array = Description {
                 address: tensor.data as u64 + tensor.byte_offset,
                 kind: (letter, size),
-                shape: list(tensor.shape).map(|length| length as usize).collect(),
-                strides: (!tensor.strides.is_null()).then(|| {
-                    list(tensor.strides).map(|stride| stride as isize * size as isize).collect()
+                shape: shape.iter().map(|&length| length as usize).collect(),
+                strides: strides.map(|strides| {
+                    strides.iter().map(|&stride| stride as isize * size as isize).collect()
                 }),
                 stream: Some(LEGACY_STREAM),
             };

@@ -101,3 +101,9 @@ pub fn describe_knobs() -> PyResult<Vec<(String, Facts)>> {
     };
     knobs::describe().iter().map(|knob| describe(knob)).collect()
 }
+
+/// How many threads a call uses now.
+#[pyfunction]
+pub fn thread_count() -> PyResult<usize> {
+    tensorwood::Cpu::new(0).map(tensorwood::Cpu::threads).map_err(exception)
+}

@@ -7,6 +7,7 @@ mod call;
 mod classes;
 mod dataset;
 mod device;
+mod dlpack;
 mod export;
 mod files;
 mod info;
@@ -21,6 +22,7 @@ mod shared;
 mod stopping;
 mod table;
 mod task;
+mod tensor;
 
 #[pyo3::pymodule]
 mod _native {
@@ -42,7 +44,7 @@ mod _native {
         base_score, dump, feature_scores, importance_shares, linear_weights, node_table,
     };
     #[pymodule_export]
-    use crate::knobs::{Guard, describe_knobs, get_knob, patch_knob, register_knob};
+    use crate::knobs::{Guard, describe_knobs, get_knob, patch_knob, register_knob, thread_count};
     #[pymodule_export]
     use crate::learner::Learner;
     #[pymodule_export]
@@ -63,6 +65,7 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::tensor::export(module)?;
         module.add("IS_DEBUG_BUILD", cfg!(debug_assertions))?;
         let [major, minor, patch] = tensorwood::boost::XGBOOST_VERSION;
         module.add("XGBOOST_VERSION", format!("{major}.{minor}.{patch}"))?;

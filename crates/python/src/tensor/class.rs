@@ -1,0 +1,355 @@
+//! The class `Tensor`: what it holds, its attributes, and the methods that rebind it.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pyo3::prelude::*;
+use pyo3::types::{PyTuple, PyType, PyWeakrefReference};
+use pyo3::{PyTraverseError, PyVisit, intern};
+use tensorwood::tensor::Tensor;
+
+use super::dtype::{self, PyDType};
+use super::placement::{self, Device, Layout, MemoryFormat};
+use super::{construct, exception, run};
+
+/// An array of numbers that can record how it was computed, and so be differentiated.
+///
+/// `Tensor(data)` copies `data` into the default dtype, and `Tensor(2, 3)` is `zeros(2, 3)`.
+#[pyclass(subclass, dict, weakref, frozen, name = "Tensor", module = "tensorwood")]
+pub struct PyTensor(Mutex<State>);
+
+/// It is locked only to read or swap a field: never while Python code could run.
+struct State {
+    tensor: Tensor,
+    /// The object that `grad` last gave or was given, so that `p.grad is p.grad`.
+    grad: Option<Py<PyTensor>>,
+    /// The object whose `grad` this is, which must hear of `p.grad.data = x`.
+    grad_of: Option<Py<PyWeakrefReference>>,
+}
+
+/// A new object of the class `Tensor`.
+#[inline]
+pub fn wrap(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyTensor>> {
+    Bound::new(py, PyTensor::from(tensor))
+}
+
+/// A new object of a subclass, whose own `__new__` and `__init__` are not run.
+pub fn wrap_as<'py>(class: &Bound<'py, PyType>, tensor: Tensor) -> PyResult<Bound<'py, PyTensor>> {
+    let py = class.py();
+    let object = py.get_type::<PyTensor>().call_method1(intern!(py, "__new__"), (class,))?;
+    let object = object.cast_into::<PyTensor>()?;
+    object.get().swap(tensor);
+    Ok(object)
+}
+
+impl From<Tensor> for PyTensor {
+    #[inline]
+    fn from(tensor: Tensor) -> Self {
+        Self(Mutex::new(State { tensor, grad: None, grad_of: None }))
+    }
+}
+
+impl PyTensor {
+    /// The tensor that this object stands for now.
+    #[inline]
+    pub fn tensor(&self) -> Tensor {
+        self.peek(Tensor::clone)
+    }
+
+    /// Looks at the tensor without taking a handle. `look` must be brief, and not call Python.
+    #[inline]
+    pub fn peek<T>(&self, look: impl FnOnce(&Tensor) -> T) -> T {
+        look(&self.state().tensor)
+    }
+
+    /// Drops the remembered object of the gradient, which would keep its memory in use. Call it
+    /// after clearing a gradient from Rust.
+    pub fn forget_grad(&self) {
+        let _dropped_unlocked = self.state().grad.take();
+    }
+
+    #[inline]
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn swap(&self, tensor: Tensor) -> Tensor {
+        std::mem::replace(&mut self.state().tensor, tensor)
+    }
+
+    /// Makes `this` stand for what `change` makes of its tensor, whose layout cannot change.
+    fn rebind<'py>(
+        this: Bound<'py, Self>,
+        change: impl FnOnce(&Tensor) -> tensorwood::Result<Tensor> + Send,
+    ) -> PyResult<Bound<'py, Self>> {
+        let (py, old) = (this.py(), this.get().tensor());
+        let grad_of = this.get().state().grad_of.as_ref().map(|owner| owner.bind(py).clone());
+        let owner = grad_of.and_then(|owner| owner.upgrade_as::<Self>().ok()?);
+        let owner = owner.map(|owner| owner.get().tensor());
+        let new = run(py, false, || {
+            let new = change(&old)?;
+            if let Some(owner) = owner.filter(|owner| owner.grad().is_some_and(|g| g.is(&old))) {
+                owner.set_grad(Some(&new))?;
+            }
+            Ok(new)
+        })?;
+        this.get().swap(new);
+        Ok(this)
+    }
+
+    /// As [`rebind`](Self::rebind), to a view. A leaf stays a leaf, with its gradient and hooks.
+    fn reshape_in_place<'py>(
+        this: Bound<'py, Self>,
+        view: impl FnOnce(&Tensor) -> tensorwood::Result<Tensor> + Send,
+    ) -> PyResult<Bound<'py, Self>> {
+        Self::rebind(this, |tensor| {
+            if !tensor.is_leaf() {
+                return view(tensor);
+            }
+            tensorwood::ensure!(
+                !tensorwood::tensor::autograd::tracks([tensor]),
+                "a leaf that requires grad cannot be reshaped in place; do it under `no_grad()`"
+            );
+            tensor.with_data(&view(&tensor.detach())?)
+        })
+    }
+
+    fn remember_grad(this: &Bound<'_, Self>, grad: &Bound<'_, Self>) -> PyResult<()> {
+        let owner = PyWeakrefReference::new(this)?.unbind();
+        let _old_owner = grad.get().state().grad_of.replace(owner);
+        let _old_grad = this.get().state().grad.replace(grad.clone().unbind());
+        Ok(())
+    }
+}
+
+#[pymethods]
+impl PyTensor {
+    #[new]
+    #[pyo3(signature = (*args, device = None))]
+    fn new(args: &Bound<'_, PyTuple>, device: Option<&Bound<'_, PyAny>>) -> PyResult<Self> {
+        placement::require_cpu(device)?;
+        construct::legacy(args, None).map(Self::from)
+    }
+
+    /// A leaf of the class `cls` that shares the memory of `data`.
+    #[staticmethod]
+    #[pyo3(signature = (cls, data, require_grad = false))]
+    fn _make_subclass<'py>(
+        cls: &Bound<'py, PyType>,
+        data: &Self,
+        require_grad: bool,
+    ) -> PyResult<Bound<'py, Self>> {
+        let leaf = data.tensor().detach();
+        leaf.set_requires_grad(require_grad).map_err(exception)?;
+        wrap_as(cls, leaf)
+    }
+
+    /// The same tensor, with its history, as an object of the class `cls`.
+    fn as_subclass<'py>(&self, cls: &Bound<'py, PyType>) -> PyResult<Bound<'py, Self>> {
+        wrap_as(cls, self.tensor())
+    }
+
+    fn __hash__(this: &Bound<'_, Self>) -> usize {
+        this.as_ptr().addr() >> 4
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        let state = self.state();
+        visit.call(&state.grad)?;
+        visit.call(&state.grad_of)
+    }
+
+    fn __clear__(&self) {
+        self.forget_grad();
+    }
+
+    /// The type of the elements.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDType>> {
+        dtype::object(py, self.peek(Tensor::dtype))
+    }
+
+    /// Always the CPU.
+    #[getter]
+    fn device<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Device>> {
+        placement::cpu(py)
+    }
+
+    /// Always `strided`.
+    #[getter]
+    fn layout(&self) -> Layout {
+        Layout::STRIDED
+    }
+
+    /// The number of dimensions.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.peek(Tensor::ndim)
+    }
+
+    /// The number of dimensions.
+    fn dim(&self) -> usize {
+        self.ndim()
+    }
+
+    /// The number of dimensions.
+    fn ndimension(&self) -> usize {
+        self.ndim()
+    }
+
+    /// The bytes in one element.
+    #[getter]
+    fn itemsize(&self) -> usize {
+        self.peek(Tensor::dtype).size()
+    }
+
+    /// The bytes in one element.
+    fn element_size(&self) -> usize {
+        self.itemsize()
+    }
+
+    /// Whether the elements lie in row-major order, with no gaps.
+    #[pyo3(signature = (memory_format = None))]
+    fn is_contiguous(&self, memory_format: Option<&MemoryFormat>) -> PyResult<bool> {
+        memory_format.map(MemoryFormat::require_row_major).transpose()?;
+        Ok(self.peek(Tensor::is_contiguous))
+    }
+
+    /// How many elements of the storage come before the first.
+    fn storage_offset(&self) -> usize {
+        self.peek(Tensor::offset)
+    }
+
+    /// The address of the first element.
+    fn data_ptr(&self) -> usize {
+        self.peek(|tensor| tensor.data_ptr().addr())
+    }
+
+    /// Whether operations on this tensor are recorded for `backward`.
+    #[getter]
+    fn get_requires_grad(&self) -> bool {
+        self.peek(Tensor::requires_grad)
+    }
+
+    #[setter]
+    fn set_requires_grad(&self, requires_grad: bool) -> PyResult<()> {
+        self.tensor().set_requires_grad(requires_grad).map_err(exception)
+    }
+
+    /// Sets `requires_grad`, and returns the tensor.
+    #[pyo3(signature = (requires_grad = true))]
+    fn requires_grad_(this: Bound<'_, Self>, requires_grad: bool) -> PyResult<Bound<'_, Self>> {
+        this.get().set_requires_grad(requires_grad)?;
+        Ok(this)
+    }
+
+    /// The sum of the gradients that `backward` has brought to this tensor, or None.
+    #[getter]
+    pub fn get_grad<'py>(this: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, Self>>> {
+        let (py, tensor) = (this.py(), this.get().tensor());
+        let Some(grad) = run(py, false, || Ok(tensor.grad()))? else {
+            this.get().forget_grad();
+            return Ok(None);
+        };
+        let known = this.get().state().grad.as_ref().map(|known| known.bind(py).clone());
+        if let Some(known) = known.filter(|known| known.get().peek(|known| known.is(&grad))) {
+            return Ok(Some(known));
+        }
+        let grad = wrap(py, grad)?;
+        Self::remember_grad(this, &grad)?;
+        Ok(Some(grad))
+    }
+
+    #[setter]
+    pub fn set_grad(this: &Bound<'_, Self>, grad: Option<&Bound<'_, Self>>) -> PyResult<()> {
+        let new = grad.map(|grad| grad.get().tensor());
+        this.get().tensor().set_grad(new.as_ref()).map_err(exception)?;
+        this.get().forget_grad();
+        grad.map_or(Ok(()), |grad| Self::remember_grad(this, grad))
+    }
+
+    #[deleter]
+    fn delete_grad(this: &Bound<'_, Self>) -> PyResult<()> {
+        Self::set_grad(this, None)
+    }
+
+    /// Makes `backward` fill in `grad`, though this tensor is not a leaf.
+    fn retain_grad(&self) -> PyResult<()> {
+        self.tensor().retain_grad().map_err(exception)
+    }
+
+    /// Whether `retain_grad` has been called.
+    #[getter]
+    fn retains_grad(&self) -> bool {
+        self.tensor().retains_grad()
+    }
+
+    /// Whether this tensor has no history.
+    #[getter]
+    fn is_leaf(&self) -> bool {
+        self.tensor().is_leaf()
+    }
+
+    /// Whether this tensor was made in inference mode.
+    fn is_inference(&self) -> bool {
+        self.peek(Tensor::is_inference)
+    }
+
+    /// The tensor that this is a view of, or None.
+    #[getter]
+    fn _base(&self) -> Option<Self> {
+        self.tensor().base().map(|base| Self::from(base.clone()))
+    }
+
+    /// How many times the memory has been changed in place.
+    #[getter]
+    fn _version(&self) -> u64 {
+        self.peek(Tensor::version)
+    }
+
+    /// The same as `detach()`. Assigning to it replaces the values, and keeps gradient and hooks.
+    #[getter]
+    fn get_data(&self) -> Self {
+        self.tensor().detach().into()
+    }
+
+    #[setter]
+    fn set_data(this: Bound<'_, Self>, data: &Self) -> PyResult<()> {
+        let data = data.tensor();
+        Self::rebind(this, |tensor| tensor.with_data(&data)).map(drop)
+    }
+
+    /// Forgets the history, so that this tensor is a leaf that does not require grad.
+    fn detach_(this: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
+        Self::rebind(this, |tensor| {
+            if !tensor.is_leaf() {
+                return Ok(tensor.detach());
+            }
+            tensor.set_requires_grad(false)?;
+            Ok(tensor.clone())
+        })
+    }
+
+    /// `unsqueeze`, in place.
+    fn unsqueeze_(this: Bound<'_, Self>, dim: i64) -> PyResult<Bound<'_, Self>> {
+        Self::reshape_in_place(this, |tensor| tensor.unsqueeze(dim))
+    }
+
+    /// `squeeze`, in place.
+    #[pyo3(signature = (dim = None))]
+    fn squeeze_(this: Bound<'_, Self>, dim: Option<i64>) -> PyResult<Bound<'_, Self>> {
+        Self::reshape_in_place(this, |tensor| match dim {
+            Some(dim) => tensor.squeeze_dims(&[dim]),
+            None => tensor.squeeze(),
+        })
+    }
+
+    /// `transpose`, in place.
+    fn transpose_(this: Bound<'_, Self>, dim0: i64, dim1: i64) -> PyResult<Bound<'_, Self>> {
+        Self::reshape_in_place(this, |tensor| tensor.transpose(dim0, dim1))
+    }
+
+    /// `t`, in place.
+    fn t_(this: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
+        Self::reshape_in_place(this, Tensor::t)
+    }
+}

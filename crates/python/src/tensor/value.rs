@@ -1,0 +1,168 @@
+//! Python's objects as the registry's values, and back.
+
+use pyo3::exceptions::PyOverflowError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyRange, PyString, PyTuple};
+use pyo3::{IntoPyObjectExt, intern};
+use tensorwood::tensor::registry::Value;
+use tensorwood::tensor::{DType, Scalar};
+
+use super::generator::PyGenerator;
+use super::placement::{Device, Layout, MemoryFormat, require_cpu};
+use super::{PyTensor, TensorError, TensorTypeError, dtype, numpy, type_name, wrap};
+
+/// No op takes lists that are nested deeper, and a list may contain itself.
+const MAX_NESTING: usize = 8;
+
+/// `object` as a tensor, if it is one.
+#[inline]
+pub fn as_tensor<'a, 'py>(object: &'a Bound<'py, PyAny>) -> Option<&'a Bound<'py, PyTensor>> {
+    object.cast().ok()
+}
+
+/// An argument of an op.
+#[inline]
+pub fn to_value(object: &Bound<'_, PyAny>) -> PyResult<Value> {
+    nested_value(object, 0)
+}
+
+#[inline]
+fn nested_value(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
+    match to_operand(object)? {
+        Some(operand) => Ok(operand),
+        None => other_value(object, depth),
+    }
+}
+
+/// A tensor or a number, or `None` for anything else.
+#[inline]
+pub fn to_operand(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
+    if let Ok(number) = object.cast_exact::<PyFloat>() {
+        return Ok(Some(Value::Float(number.value())));
+    }
+    if object.is_exact_instance_of::<PyInt>() {
+        return Ok(Some(Value::Int(integer(object)?)));
+    }
+    if let Some(tensor) = as_tensor(object) {
+        return Ok(Some(Value::Tensor(tensor.get().tensor())));
+    }
+    Ok(to_scalar(object)?.map(Value::from))
+}
+
+/// One of Python's or NumPy's real numbers, or `None` for anything else.
+pub fn to_scalar(object: &Bound<'_, PyAny>) -> PyResult<Option<Scalar>> {
+    Ok(Some(if let Ok(truth) = object.cast_exact::<PyBool>() {
+        Scalar::Bool(truth.is_true())
+    } else if object.is_none() || object.is_instance_of::<PyTuple>() {
+        return Ok(None);
+    } else if object.is_instance_of::<PyInt>() {
+        Scalar::Int(integer(object)?)
+    } else if let Ok(number) = object.cast::<PyFloat>() {
+        Scalar::Float(number.value())
+    } else {
+        match numpy::scalar_dtype(object)? {
+            None => return Ok(None),
+            Some(dtype) if dtype.is_float() => Scalar::Float(object.extract()?),
+            Some(DType::Bool) => Scalar::Bool(object.is_truthy()?),
+            Some(_) => Scalar::Int(integer(object)?),
+        }
+    }))
+}
+
+#[inline]
+pub fn integer(object: &Bound<'_, PyAny>) -> PyResult<i64> {
+    object.extract().map_err(|error: PyErr| {
+        if error.is_instance_of::<PyOverflowError>(object.py()) {
+            TensorError::new_err(format!("{object} overflows int64; pass it as a float"))
+        } else {
+            error
+        }
+    })
+}
+
+fn other_value(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
+    if object.is_none() {
+        Ok(Value::None)
+    } else if let Ok(items) = object.cast::<PyTuple>() {
+        sequence(items.iter(), depth)
+    } else if let Ok(items) = object.cast::<PyList>() {
+        sequence(items.iter(), depth)
+    } else if let Ok(text) = object.cast::<PyString>() {
+        Ok(Value::Str(text.to_str()?.to_owned().into()))
+    } else if let Some(dtype) = dtype::if_dtype(object) {
+        Ok(Value::DType(dtype))
+    } else if let Ok(generator) = object.cast::<PyGenerator>() {
+        Ok(Value::Generator(generator.get().0.clone()))
+    } else if object.is_instance_of::<Device>() {
+        require_cpu(Some(object)).map(|()| Value::Str("cpu".into()))
+    } else if let Ok(layout) = object.cast::<Layout>() {
+        Ok(Value::Str(layout.get().0.into()))
+    } else if let Ok(format) = object.cast::<MemoryFormat>() {
+        Ok(Value::Str(format.get().name.into()))
+    } else if object.is_instance_of::<PyRange>() {
+        other_value(&object.py().get_type::<PyList>().call1((object,))?, depth)
+    } else if numpy::is_array(object) {
+        Err(TensorTypeError::new_err("a NumPy array is not a tensor; convert it with `as_tensor`"))
+    } else if object.hasattr(intern!(object.py(), "__index__"))? {
+        integer(object).map(Value::Int)
+    } else {
+        let kind = type_name(object);
+        Err(TensorTypeError::new_err(format!("expected tensors, numbers or options, not {kind}")))
+    }
+}
+
+/// The narrowest kind of list that holds `items`.
+fn sequence<'py>(items: impl Iterator<Item = Bound<'py, PyAny>>, depth: usize) -> PyResult<Value> {
+    if depth == MAX_NESTING {
+        return Err(TensorTypeError::new_err("this list is nested too deeply to be an argument"));
+    }
+    let mut list = Value::Ints(Default::default());
+    for item in items {
+        match (&mut list, nested_value(&item, depth + 1)?) {
+            (Value::Ints(all), Value::Int(item)) => all.push(item),
+            (Value::Tensors(all), Value::Tensor(item)) => all.push(item),
+            (Value::Floats(all), Value::Float(item)) => all.push(item),
+            (Value::Floats(all), Value::Int(item)) => all.push(item as f64),
+            (Value::Tuple(all), item) => all.push(item),
+            (Value::Ints(all), Value::Tensor(item)) if all.is_empty() => {
+                list = Value::Tensors(vec![item]);
+            }
+            (Value::Ints(all), Value::Float(item)) => {
+                list = Value::Floats(all.iter().map(|&whole| whole as f64).chain([item]).collect());
+            }
+            (Value::Ints(all), item) => list = mixed(all.drain(..).map(Value::Int), item),
+            (Value::Floats(all), item) => list = mixed(all.drain(..).map(Value::Float), item),
+            (Value::Tensors(all), item) => list = mixed(all.drain(..).map(Value::Tensor), item),
+            _ => unreachable!("`list` is always a list"),
+        }
+    }
+    Ok(list)
+}
+
+fn mixed(items: impl Iterator<Item = Value>, last: Value) -> Value {
+    Value::Tuple(items.chain([last]).collect())
+}
+
+/// A result of an op. Lists become tuples.
+pub fn from_value(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
+    match value {
+        Value::Tensor(tensor) => wrap(py, tensor).map(Bound::into_any),
+        Value::None => Ok(py.None().into_bound(py)),
+        Value::Bool(truth) => truth.into_bound_py_any(py),
+        Value::Int(number) => number.into_bound_py_any(py),
+        Value::Float(number) => number.into_bound_py_any(py),
+        Value::Str(text) => text.into_bound_py_any(py),
+        Value::DType(dtype) => dtype::object(py, dtype).map(Bound::into_any),
+        Value::Generator(generator) => PyGenerator(generator).into_bound_py_any(py),
+        Value::Ints(all) => PyTuple::new(py, all).map(Bound::into_any),
+        Value::Floats(all) => PyTuple::new(py, all).map(Bound::into_any),
+        Value::Tensors(all) => {
+            PyTuple::new(py, all.into_iter().map(PyTensor::from)).map(Bound::into_any)
+        }
+        Value::Tuple(all) => {
+            let items = all.into_iter().map(|item| from_value(py, item));
+            PyTuple::new(py, items.collect::<PyResult<Vec<_>>>()?).map(Bound::into_any)
+        }
+        Value::Index(_) => Err(TensorTypeError::new_err("an index has no form in Python")),
+    }
+}
