@@ -1,6 +1,7 @@
 //! Loops over memory, which know nothing of autograd.
 
 mod copy;
+pub mod gemm;
 mod walk;
 
 pub use copy::{copied, copy, fill, packed};

@@ -4,6 +4,8 @@ mod arithmetic;
 mod convert;
 mod create;
 mod join;
+mod matmul;
+mod product;
 mod reshape;
 mod split;
 mod sum;
