@@ -1,7 +1,14 @@
 //! Loops over memory, which know nothing of autograd.
 
+pub mod channels;
 mod copy;
 pub mod gemm;
+pub mod lines;
+pub mod pack;
+pub mod reduce;
+pub mod row_norm;
+pub mod softmax;
+
 mod walk;
 
 pub use copy::{copied, copy, fill, packed};

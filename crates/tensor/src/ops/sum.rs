@@ -1,30 +1,213 @@
-//! Sums.
+//! Sums, means, products and counts.
 
-use tensorwood_base::Result;
+use tensorwood_base::{Result, ensure};
 
-use crate::{DType, Tensor, Walk, op};
+use crate::kernel::reduce::{Greatest, Least, Over, Reduction, Sum};
+use crate::{Bool, DType, Dims, Element, Tensor, layout, op, with_float};
 
 impl Tensor {
-    /// Sums down to a shape that broadcasts to this tensor's.
-    pub fn sum_to(&self, shape: &[usize]) -> Result<Self> {
-        let out = Self::filled(shape, 0, DType::F64)?;
-        let walk = Walk::in_order(self.shape(), &[&out.strides_for(self.shape())]);
-        let values = self.to_vec::<f64>()?;
-        let (mut values, mut sums) = (values.iter(), out.write::<f64>(&[])?);
-        walk.runs(0..self.numel(), |at, len| {
-            (0..len).zip(&mut values).for_each(|(i, x)| sums[at[0] + i * walk.steps()[0]] += x);
-        });
-        drop(sums);
-        let out = out.to(self.dtype())?;
-        out.record("SumBackward", [self], super::NOTHING, |pass| {
-            pass.give(0, |pass| pass.grad().expand_to(pass.input_shape(0)))
-        })?;
-        Ok(out)
+    /// The sum of all elements.
+    ///
+    /// # Errors
+    ///
+    /// If memory runs out, or the call is interrupted.
+    pub fn sum(&self) -> Result<Tensor> {
+        total(self, Over::ALL, None)
+    }
+
+    /// The mean of all elements.
+    ///
+    /// # Errors
+    ///
+    /// If they are not floating-point numbers.
+    pub fn mean(&self) -> Result<Tensor> {
+        self.mean_over(None, false, None)
+    }
+
+    /// Whether any element is nonzero.
+    ///
+    /// # Errors
+    ///
+    /// If memory runs out, or the call is interrupted.
+    pub fn any(&self) -> Result<Tensor> {
+        self.any_over(None, false)
+    }
+
+    /// Whether every element is nonzero.
+    ///
+    /// # Errors
+    ///
+    /// If memory runs out, or the call is interrupted.
+    pub fn all(&self) -> Result<Tensor> {
+        self.all_over(None, false)
+    }
+
+    /// Undoes broadcasting from `shape`, by summing.
+    ///
+    /// # Errors
+    ///
+    /// If `shape` does not broadcast to this tensor's.
+    pub fn sum_to(&self, shape: &[usize]) -> Result<Tensor> {
+        let own = self.shape();
+        if own == shape {
+            return Ok(self.clone());
+        }
+        let fits = |(&to, &from): (&usize, &usize)| to == from || to == 1;
+        ensure!(
+            shape.len() <= own.len() && shape.iter().rev().zip(own.iter().rev()).all(fits),
+            "cannot sum shape {own:?} to {shape:?}, which does not broadcast to it"
+        );
+        let extra = own.len() - shape.len();
+        let dims: Dims =
+            (0..own.len()).filter(|&dim| dim < extra || shape[dim - extra] != own[dim]).collect();
+        let keepdim = dims.len() > extra;
+        let sums = total(self, Over::exactly(dims, keepdim), None)?;
+        if sums.ndim() == shape.len() { Ok(sums) } else { sums.reshape_to(shape) }
     }
 }
 
-/// Whether any element is not zero.
+/// The sum over `dim`, or over everything. Integers and bools give int64, unless `dtype` is given.
+#[op("sum")]
+fn sum_over(
+    input: &Tensor,
+    dim: Option<&[i64]>,
+    #[or(false)] keepdim: bool,
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
+    total(input, Over::new(input, dim, keepdim)?, dtype)
+}
+
+/// Sums to the shape `size`, which must broadcast to the tensor's.
+#[op("Tensor.sum_to_size")]
+fn sum_to_size(input: &Tensor, #[spread] size: &[i64]) -> Result<Tensor> {
+    input.sum_to(&layout::sizes(size)?)
+}
+
+/// The sum of a matrix's diagonal.
 #[op]
-fn any(input: &Tensor) -> Result<Tensor> {
-    Tensor::scalar(input.values::<f64>()?.iter().any(|&x| x != 0.0), DType::Bool)
+fn trace(input: &Tensor) -> Result<Tensor> {
+    ensure!(input.ndim() == 2, "trace needs a matrix, not shape {:?}", input.shape());
+    input.diagonal(0, 0, 1)?.sum()
+}
+
+/// The mean over `dim`, or over everything.
+#[op("mean")]
+fn mean_over(
+    input: &Tensor,
+    dim: Option<&[i64]>,
+    #[or(false)] keepdim: bool,
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
+    let input = input.to(dtype.unwrap_or(input.dtype()))?;
+    input.require_float("mean")?;
+    average(&input, Over::new(&input, dim, keepdim)?)
+}
+
+pub(super) fn average(input: &Tensor, over: Over) -> Result<Tensor> {
+    let count = over.count(input.shape()) as f64;
+    let out = float_sum(input, &over, count)?;
+    out.record("MeanBackward", [input], super::NOTHING, move |pass| {
+        pass.give(0, |pass| {
+            let shape = pass.input_shape(0);
+            over.restore(&average_slope(pass.grad(), count)?, shape)?.expand_to(shape)
+        })
+    })?;
+    Ok(out)
+}
+
+/// The input of a sum or product in the type that was asked for, and the type of the result.
+pub(super) fn accumulated(input: &Tensor, dtype: Option<DType>) -> Result<(Tensor, DType)> {
+    let own = input.dtype();
+    let result = dtype.unwrap_or(if own.is_float() { own } else { DType::I64 });
+    // Integers are added as int64 anyway.
+    let widens = result == DType::I64 && !own.is_float();
+    Ok((input.to(if widens { own } else { result })?, result))
+}
+
+fn total(input: &Tensor, over: Over, dtype: Option<DType>) -> Result<Tensor> {
+    let (input, dtype) = accumulated(input, dtype)?;
+    if !dtype.is_float() {
+        return integer_sum(&input, &over)?.to(dtype);
+    }
+    let out = float_sum(&input, &over, 1.0)?;
+    out.record("SumBackward", [&input], super::NOTHING, move |pass| {
+        pass.give(0, |pass| {
+            let shape = pass.input_shape(0);
+            over.restore(pass.grad(), shape)?.expand_to(shape)
+        })
+    })?;
+    Ok(out)
+}
+
+/// The values of a float tensor in a type that kernels compute in. They may or may not be tracked.
+pub(super) fn working(input: &Tensor) -> Result<Tensor> {
+    let dtype = input.dtype().working();
+    if dtype == input.dtype() { Ok(input.clone()) } else { input.detach().to(dtype) }
+}
+
+fn float_sum(input: &Tensor, over: &Over, divisor: f64) -> Result<Tensor> {
+    let values = working(input)?;
+    let reduction = Reduction::new(&values, over)?;
+    with_float!(values.dtype(), T => {
+        let finish = |sum| T::from_f64(if divisor == 1.0 { sum } else { sum / divisor });
+        reduction.tensor(reduction.fold::<Sum<T>, T, T>(|x| x, finish)?)?.to(input.dtype())
+    })
+}
+
+fn integer_sum(input: &Tensor, over: &Over) -> Result<Tensor> {
+    let reduction = Reduction::new(input, over)?;
+    reduction.tensor(match input.dtype() {
+        DType::Bool => reduction.fold::<Sum<u32>, u8, _>(|x| u32::from(x != 0), |sum| sum)?,
+        DType::U8 => reduction.fold::<Sum<u32>, u8, _>(u32::from, |sum| sum)?,
+        DType::I32 => reduction.fold::<Sum<i64>, i32, _>(i64::from, |sum| sum)?,
+        DType::I64 => reduction.fold::<Sum<i64>, i64, _>(|x| x, |sum| sum)?,
+        _ => return integer_sum(&input.to(DType::I64)?, over),
+    })
+}
+
+/// The number of nonzero elements over `dim`, or over everything.
+#[op]
+fn count_nonzero(input: &Tensor, dim: Option<&[i64]>) -> Result<Tensor> {
+    integer_sum(&input.to(DType::Bool)?, &Over::new(input, dim, false)?)
+}
+
+/// Whether any element is nonzero, over `dim` or over everything.
+#[op("any")]
+fn any_over(input: &Tensor, dim: Option<&[i64]>, #[or(false)] keepdim: bool) -> Result<Tensor> {
+    truth(input, dim, keepdim, |bytes| {
+        bytes.fold::<Greatest<u8>, u8, _>(|x| x, |most| Bool(u8::from(most != 0)))
+    })
+}
+
+/// Whether every element is nonzero, over `dim` or over everything.
+#[op("all")]
+fn all_over(input: &Tensor, dim: Option<&[i64]>, #[or(false)] keepdim: bool) -> Result<Tensor> {
+    truth(input, dim, keepdim, |bytes| {
+        bytes.fold::<Least<u8>, u8, _>(|x| x, |least| Bool(u8::from(least != 0)))
+    })
+}
+
+fn truth(
+    input: &Tensor,
+    dim: Option<&[i64]>,
+    keepdim: bool,
+    test: fn(&Reduction) -> Result<crate::Buffer<Bool>>,
+) -> Result<Tensor> {
+    // Unlike other reductions, these take an empty list to mean no dimensions.
+    let over = match dim {
+        Some(dim) => Over::exactly(input.dims(dim)?, keepdim),
+        None => Over::new(input, None, keepdim)?,
+    };
+    let dtype = if input.dtype() == DType::U8 { DType::U8 } else { DType::Bool };
+    let bytes = input.to(dtype)?;
+    let reduction = Reduction::new(&bytes, &over)?;
+    reduction.tensor(test(&reduction)?)?.to(dtype)
+}
+
+fn average_slope(grad: &Tensor, count: f64) -> Result<Tensor> {
+    let out = float_sum(grad, &Over::exactly(Dims::new(), true), count)?;
+    out.record("DivBackward", [grad], super::NOTHING, move |pass| {
+        pass.give(0, |pass| average_slope(pass.grad(), count))
+    })?;
+    Ok(out)
 }
