@@ -6,7 +6,12 @@ import math
 from . import _native
 from ._errors import TensorTypeError
 
-_FRACTION_BITS = {_native.float16: 10, _native.bfloat16: 7, _native.float32: 23, _native.float64: 52}
+_FRACTION_BITS = {
+    _native.float16: 10,
+    _native.bfloat16: 7,
+    _native.float32: 23,
+    _native.float64: 52,
+}
 
 
 @dataclasses.dataclass(init=False)

@@ -270,4 +270,6 @@ def test_boosting_reads_tensors(xy):
     x, y = xy
     from_arrays = xgb.XGBRegressor(n_estimators=2).fit(x, y).predict(x)
     x, y = tw.tensor(x), tw.tensor(y)
-    np.testing.assert_array_equal(xgb.XGBRegressor(n_estimators=2).fit(x, y).predict(x), from_arrays)
+    np.testing.assert_array_equal(
+        xgb.XGBRegressor(n_estimators=2).fit(x, y).predict(x), from_arrays
+    )

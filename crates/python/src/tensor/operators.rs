@@ -1,4 +1,5 @@
 //! Python's operators and container protocols, each a call of a function of the registry.
+#![expect(unsafe_op_in_unsafe_fn, reason = "in what PyO3 generates inside a macro")]
 
 use std::sync::OnceLock;
 

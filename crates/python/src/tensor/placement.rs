@@ -171,11 +171,6 @@ impl super::PyTensor {
     #[classattr]
     const is_quantized: bool = false;
 
-    /// The number of the GPU that holds the tensor: -1, as none does.
-    fn get_device(&self) -> i32 {
-        -1
-    }
-
     /// Raises an error, since tensors live on the CPU.
     #[pyo3(signature = (*_args, **_options))]
     fn cuda(&self, _args: &Bound<'_, PyAny>, _options: Option<&Bound<'_, PyAny>>) -> PyResult<()> {

@@ -161,7 +161,9 @@ impl PyTensor {
 
     /// Makes NumPy leave `array + tensor` to the tensor.
     #[classattr]
-    const __array_priority__: i32 = 1000;
+    fn __array_priority__() -> i32 {
+        1000
+    }
 
     /// Makes the result of a NumPy function of a tensor a tensor.
     #[pyo3(signature = (array, _context = None, _return_scalar = false, /))]

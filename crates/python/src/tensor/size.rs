@@ -22,8 +22,9 @@ pub fn is_size(object: &Bound<'_, PyAny>) -> PyResult<bool> {
 /// `shape` as a `Size`.
 pub fn size<'py>(py: Python<'py>, shape: &[usize]) -> PyResult<Bound<'py, PyAny>> {
     // A program has few shapes and asks for them often. Sizes never change, so they can be shared.
+    type Slot = Option<(Dims, Py<PyAny>)>;
     const SLOTS: usize = 251;
-    static RECENT: Mutex<[Option<(Dims, Py<PyAny>)>; SLOTS]> = Mutex::new([const { None }; SLOTS]);
+    static RECENT: Mutex<[Slot; SLOTS]> = Mutex::new([const { None }; SLOTS]);
     let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
 
     let slot = shape.iter().fold(1_usize, |hash, &n| hash.wrapping_mul(33).wrapping_add(n)) % SLOTS;

@@ -9,6 +9,7 @@ mod product;
 mod reshape;
 mod split;
 mod sum;
+mod types;
 mod view;
 
 pub(crate) use convert::wants_contiguous;
