@@ -9,6 +9,11 @@ pub mod reduce;
 pub mod row_norm;
 pub mod softmax;
 
+pub mod positions;
+pub mod put;
+pub mod selection;
+pub mod sort;
+pub mod take;
 mod walk;
 
 pub use copy::{copied, copy, fill, packed};

@@ -3,12 +3,22 @@
 mod arithmetic;
 mod convert;
 mod create;
+mod gather;
+mod index;
 mod join;
+mod mask;
 mod matmul;
+mod pad;
 mod product;
+mod ranges;
+mod rearrange;
 mod reshape;
+mod scatter;
+mod selected;
+mod sort;
 mod split;
 mod sum;
+mod triangle;
 mod types;
 mod view;
 

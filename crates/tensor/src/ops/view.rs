@@ -183,16 +183,41 @@ fn expand_as(input: &Tensor, other: &Tensor) -> Result<Tensor> {
     input.expand_to(other.shape())
 }
 
-/// A view of position `index` in dimension `dim`, without that dimension.
-#[op(view)]
-fn select(input: &Tensor, dim: i64, index: i64) -> Result<Tensor> {
-    let dim = input.require_dim("select", dim)?;
-    let size = input.shape()[dim] as i64;
+/// The position in dimension `dim` that `index` stands for.
+#[inline]
+pub(super) fn position(shape: &[usize], dim: usize, index: i64) -> Result<usize> {
+    let size = shape[dim] as i64;
     ensure!(
         (-size..size).contains(&index),
         Index: "index {index} is out of bounds for dimension {dim} with size {size}"
     );
-    let index = index.rem_euclid(size) as usize;
+    Ok(if index < 0 { index + size } else { index } as usize)
+}
+
+/// The first position, the length and the step of a slice of `size` positions.
+#[inline]
+pub(super) fn clip_slice(
+    size: usize,
+    start: Option<i64>,
+    end: Option<i64>,
+    step: i64,
+) -> Result<(usize, usize, usize)> {
+    ensure!(
+        step > 0,
+        "a slice's step must be greater than zero, not {step}; to reverse, use `flip`"
+    );
+    let clip =
+        |at: i64| (if at < 0 { at + size as i64 } else { at }).clamp(0, size as i64) as usize;
+    let (start, end) = (start.map_or(0, clip), end.map_or(size, clip));
+    let step = (step as usize).min(size.max(1));
+    Ok((start, end.saturating_sub(start).div_ceil(step), step))
+}
+
+/// A view of position `index` in dimension `dim`, without that dimension.
+#[op(view)]
+fn select(input: &Tensor, dim: i64, index: i64) -> Result<Tensor> {
+    let dim = input.require_dim("select", dim)?;
+    let index = position(input.shape(), dim, index)?;
     Ok(input.part("SelectBackward", move |layout| {
         layout.shape.remove(dim);
         layout.offset += index * layout.strides.remove(dim);
@@ -209,16 +234,8 @@ fn slice(
     #[or(1)] step: i64,
 ) -> Result<Tensor> {
     let dim = input.require_dim("a slice", dim)?;
-    ensure!(
-        step > 0,
-        "a slice's step must be greater than zero, not {step}; to reverse, use `flip`"
-    );
-    let size = input.shape()[dim] as i64;
-    let clip = |at: i64| (if at < 0 { at + size } else { at }).clamp(0, size) as usize;
-    let (start, end) = (start.map_or(0, clip), end.map_or(size as usize, clip));
-    let step = step.min(size.max(1)) as usize;
-    let len = end.saturating_sub(start).div_ceil(step);
-    if len == size as usize {
+    let (start, len, step) = clip_slice(input.shape()[dim], start, end, step)?;
+    if len == input.shape()[dim] {
         return input.alias();
     }
     Ok(input.part("SliceBackward", move |layout| {

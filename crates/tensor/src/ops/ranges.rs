@@ -1,0 +1,111 @@
+//! Tensors of evenly spaced numbers, and the identity matrix.
+
+use tensorwood_base::{Result, ensure};
+
+use crate::{Buffer, DType, Element, Scalar, Tensor, kernel, layout, op};
+
+/// The vector of `value(i)`.
+pub(super) fn tabulate<T: Element>(len: usize, value: impl Fn(i64) -> T + Sync) -> Result<Tensor> {
+    const PIECE: usize = 1 << 15;
+    let mut out = Buffer::<T>::new(len)?;
+    kernel::cpu(len / 2)?.for_each(out.chunks_mut(PIECE).enumerate(), |(piece, out)| {
+        out.iter_mut().zip((piece * PIECE) as i64..).for_each(|(out, i)| *out = value(i));
+    })?;
+    Ok(out.into_tensor(&[len]))
+}
+
+/// The vector of `value(i)`, each rounded once to `dtype`.
+fn tabulate_as(dtype: DType, len: usize, value: impl Fn(i64) -> f64 + Sync) -> Result<Tensor> {
+    match dtype {
+        DType::F32 => tabulate(len, |i| value(i) as f32),
+        _ => tabulate(len, value)?.to(dtype),
+    }
+}
+
+impl Tensor {
+    /// The int64 vector 0, 1, ... `len - 1`.
+    pub fn range(len: usize) -> Result<Self> {
+        tabulate(len, |i| i)
+    }
+}
+
+/// The numbers from `start`, or 0, up to but not including `end`, `step` apart. They are int64 if
+/// all three are integers.
+#[op("arange", factory)]
+fn arange_to(end: Scalar, #[keyword] dtype: Option<DType>) -> Result<Tensor> {
+    Tensor::arange(0, end, 1, dtype)
+}
+
+/// With a start and a step.
+#[op(factory)]
+fn arange(
+    start: Scalar,
+    end: Scalar,
+    #[or(1)] step: Scalar,
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
+    let is_whole = [start, end, step].iter().all(|number| !matches!(number, Scalar::Float(_)));
+    let dtype = dtype.unwrap_or(if is_whole { DType::I64 } else { DType::default_float() });
+    ensure!(dtype != DType::Bool, "arange cannot count in bool; choose another dtype");
+    let (from, to, by) = (start.to_f64(), end.to_f64(), step.to_f64());
+    ensure!(from.is_finite() && to.is_finite(), "arange: the range {from} to {to} is not finite");
+    ensure!(
+        by > 0.0 && to >= from || by < 0.0 && to <= from,
+        "arange: steps of {by} never lead from {from} to {to}"
+    );
+    if is_whole {
+        let (start, step) = (start.to_i64(), step.to_i64());
+        let len = end.to_i64().abs_diff(start).div_ceil(step.unsigned_abs()) as usize;
+        let value = move |i: i64| start.wrapping_add(i.wrapping_mul(step));
+        return match dtype {
+            DType::F32 => tabulate(len, |i| value(i) as f32),
+            _ => tabulate(len, value)?.to(dtype),
+        };
+    }
+    tabulate_as(dtype, ((to - from) / by).ceil() as usize, |i| from + by * i as f64)
+}
+
+/// Point `i` of `steps` from `start` to `end`, measured from the nearer, so that both are exact.
+fn spacing(op: &str, start: f64, end: f64, steps: i64) -> Result<impl Fn(i64) -> f64 + use<>> {
+    ensure!(steps >= 0, "{op}: the number of steps cannot be negative, but it is {steps}");
+    let (last, step) = (steps - 1, (end - start) / (steps - 1).max(1) as f64);
+    Ok(move |i: i64| {
+        if i < (steps / 2).max(1) {
+            start + step * i as f64
+        } else {
+            end - step * (last - i) as f64
+        }
+    })
+}
+
+/// `steps` evenly spaced numbers from `start` to `end`, both included.
+#[op(factory)]
+fn linspace(start: f64, end: f64, steps: i64, #[keyword] dtype: Option<DType>) -> Result<Tensor> {
+    let dtype = dtype.unwrap_or_else(DType::default_float);
+    let (start, end) = if dtype.is_float() { (start, end) } else { (start.trunc(), end.trunc()) };
+    tabulate_as(dtype, steps as usize, spacing("linspace", start, end, steps)?)
+}
+
+/// `base` to the powers `linspace(start, end, steps)`.
+#[op(factory)]
+fn logspace(
+    start: f64,
+    end: f64,
+    steps: i64,
+    #[or(10.0)] base: f64,
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
+    let dtype = dtype.unwrap_or_else(DType::default_float);
+    let (start, end) = if dtype.is_float() { (start, end) } else { (start.trunc(), end.trunc()) };
+    let exponent = spacing("logspace", start, end, steps)?;
+    tabulate_as(dtype, steps as usize, |i| libm::pow(base, exponent(i)))
+}
+
+/// A matrix of `n` rows and `m` columns, or `n`, with ones on its diagonal and zeros elsewhere.
+#[op(factory)]
+fn eye(n: i64, m: Option<i64>, #[keyword] dtype: Option<DType>) -> Result<Tensor> {
+    let shape = layout::sizes(&[n, m.unwrap_or(n)])?;
+    let out = Tensor::filled(&shape, 0, dtype.unwrap_or_else(DType::default_float))?;
+    out.diagonal(0, 0, 1)?.fill_(1)?;
+    Ok(out)
+}
