@@ -43,6 +43,11 @@ impl Declaration {
                 Expr::Call(call) if text(&call.func) == "returns" => {
                     op.fields = call.args.iter().map(text).collect();
                 }
+                own if text(own) == text(&op.function.sig.ident)
+                    && !FLAGS.contains(&&*text(own)) =>
+                {
+                    op.names.push(text(own));
+                }
                 flag if FLAGS.contains(&&*text(flag)) => op.flags.push(text(flag)),
                 other => return Err(Error::new_spanned(other, "unknown argument of `op`")),
             }

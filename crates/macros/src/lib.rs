@@ -13,7 +13,7 @@ use crate::declaration::Declaration;
 ///
 /// | Argument | Meaning |
 /// |---|---|
-/// | `"add"`, `"Tensor.view"`, `"linalg.norm"` | Its names; by default the function's |
+/// | `"add"`, `"Tensor.view"`, `"linalg.norm"` | Its names; by default the function's, which may also be given without quotes |
 /// | `returns(values, indices)` | The fields of its result |
 /// | `view`, `random`, `mutates` | Its effects. A name that ends in `_` implies `mutates` |
 /// | `factory` | Dynamic callers may also pass `device`, `requires_grad` and the like |

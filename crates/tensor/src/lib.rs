@@ -29,7 +29,7 @@ mod tensor;
 
 pub use dtype::DType;
 pub use element::{Bool, Element, Float};
-pub use elementwise::Elementwise;
+pub use elementwise::{Domain, Elementwise, Formula, Signature};
 pub use format::PrintOptions;
 pub use generator::Generator;
 pub use half::{bf16, f16};

@@ -1,4 +1,184 @@
-//! Element-wise operations.
+//! Element-wise operations: a [`Formula`], applied to operands that broadcast and promote.
+//!
+//! An op states only its formula, with [`elementwise!`]. Kernels for every dtype and layout, the
+//! in-place form, what backward saves, and derivatives of every order all follow from that.
 
-/// A formula and its operands.
-pub struct Elementwise<'a>(std::marker::PhantomData<&'a ()>);
+mod backward;
+mod declare;
+mod evaluate;
+mod formula;
+mod gather;
+mod sweep;
+mod tiling;
+
+use smallvec::SmallVec;
+use tensorwood_base::{Result, bail, ensure};
+
+use self::backward::Rule;
+pub(crate) use self::declare::{binary, elementwise, unary};
+use self::evaluate::Evaluation;
+pub use self::formula::{Domain, Formula, Signature};
+use crate::{DType, Dims, Operand, Scalar, Tensor, autograd, layout};
+
+type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
+
+/// A formula with its operands, yet to be computed.
+pub struct Elementwise<'a> {
+    formula: &'a Formula,
+    operands: Operands<'a>,
+    /// The dtype of the result, and the one that it is computed in.
+    dtype: DType,
+    working: DType,
+    is_in_place: bool,
+}
+
+impl<'a> Elementwise<'a> {
+    /// `formula`, with an operand for each of its inputs.
+    ///
+    /// # Errors
+    ///
+    /// If it is not defined for their dtypes.
+    #[inline]
+    pub fn new(formula: &'a Formula, operands: &[Operand<'a>]) -> Result<Self> {
+        let mut operands = Operands::from_slice(operands);
+        let (dtype, working) = formula.signature().resolve(&mut operands)?;
+        Ok(Self { formula, operands, dtype, working, is_in_place: false })
+    }
+
+    /// Has [`compute`](Self::compute) overwrite the first operand, as `inplace=True` asks.
+    #[must_use]
+    pub fn in_place(self, is_in_place: bool) -> Self {
+        Self { is_in_place, ..self }
+    }
+
+    /// Whether [`compute`](Self::compute) overwrites the first operand.
+    pub fn is_in_place(&self) -> bool {
+        self.is_in_place
+    }
+
+    /// What it computes.
+    pub fn formula(&self) -> &'a Formula {
+        self.formula
+    }
+
+    /// The values of the formula's inputs.
+    pub fn operands(&self) -> &[Operand<'a>] {
+        &self.operands
+    }
+
+    /// The result's dtype.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The result.
+    ///
+    /// # Errors
+    ///
+    /// If the shapes do not broadcast, an integer is divided by zero, or memory runs out.
+    pub fn compute(self) -> Result<Tensor> {
+        if let (true, Operand::Tensor(target)) = (self.is_in_place, self.operands[0]) {
+            return self.compute_into(target).map(|()| target.clone());
+        }
+        let mut broadcast = Dims::new();
+        let shape = self.shape(&mut broadcast)?;
+        let result = self.evaluation(shape)?.into_new(self.dtype)?;
+        if self.dtype.is_float() && autograd::tracks(self.tensors()) {
+            let rule = Rule::new(self.formula, &self.operands);
+            let saved = rule.saved(&self.operands, &result);
+            result.record(self.formula.signature().node, self.tensors(), saved, move |pass| {
+                rule.apply(pass)
+            })?;
+        }
+        Ok(result)
+    }
+
+    /// Overwrites `target`, which may be one of the operands, with the result.
+    ///
+    /// # Errors
+    ///
+    /// As [`compute`](Self::compute), or if `target` cannot take the result or cannot be changed.
+    pub fn compute_into(self, target: &Tensor) -> Result<()> {
+        self.check_target(target)?;
+        let (node, evaluation) = (self.formula.signature().node, self.evaluation(target.shape())?);
+        let rule = Rule::new(self.formula, &self.operands);
+        let old;
+        let mut saved = if autograd::tracks(self.tensors()) {
+            rule.saved(&self.operands, target)
+        } else {
+            SmallVec::new()
+        };
+        // Backward may need the value that is about to be overwritten.
+        let is_target = |saved: &Option<&Tensor>| saved.is_some_and(|saved| saved.is(target));
+        let operands = saved.len().saturating_sub(1);
+        old = saved[..operands].iter().any(is_target).then(|| target.duplicate()).transpose()?;
+        for saved in saved[..operands].iter_mut().filter(|saved| is_target(saved)) {
+            *saved = old.as_ref();
+        }
+        target.change(
+            node,
+            self.tensors(),
+            saved,
+            move |pass| rule.apply(pass),
+            || evaluation.into_existing(target),
+        )
+    }
+
+    #[inline]
+    fn tensors(&self) -> impl Iterator<Item = Option<&'a Tensor>> + Clone {
+        self.operands.iter().map(|operand| operand.tensor())
+    }
+
+    /// The result's shape, which is made in `broadcast` unless it is an operand's.
+    #[inline]
+    fn shape<'s>(&'s self, broadcast: &'s mut Dims) -> Result<&'s [usize]> {
+        let mut shapes =
+            self.operands.iter().map(|operand| operand.shape()).filter(|shape| !shape.is_empty());
+        let first = shapes.next().unwrap_or_default();
+        if shapes.clone().all(|shape| shape.iter().eq(first)) {
+            return Ok(first);
+        }
+        *broadcast = shapes
+            .try_fold(first.into(), |shape: Dims, next| layout::broadcast(&shape, next))
+            .map_err(|error| error.context(self.formula.signature().name))?;
+        Ok(broadcast)
+    }
+
+    fn check_target(&self, target: &Tensor) -> Result<()> {
+        let (name, dtype, mut broadcast) =
+            (self.formula.signature().name, target.dtype(), Dims::new());
+        ensure!(
+            self.dtype.can_cast_to(dtype),
+            "{name} gives {}, which cannot be written into a tensor of {dtype}; convert that \
+             tensor first, or use the form that is not in place",
+            self.dtype
+        );
+        let shape = self.shape(&mut broadcast)?;
+        ensure!(
+            shape.iter().eq(target.shape()),
+            "{name} gives shape {shape:?}, which cannot be written into a tensor of shape {:?}; \
+             use the form that is not in place",
+            target.shape()
+        );
+        Ok(())
+    }
+
+    #[inline]
+    fn evaluation<'s>(&'s self, shape: &'s [usize]) -> Result<Evaluation<'s>> {
+        let Signature { name, domain, .. } = self.formula.signature();
+        if *domain == Domain::Quotient && !self.working.is_float() && !shape.contains(&0) {
+            let has_zero = match self.operands[1] {
+                Operand::Scalar(divisor) => {
+                    divisor == Scalar::Bool(false) || divisor == Scalar::Int(0)
+                }
+                Operand::Tensor(divisor) => divisor.logical_not()?.has_any()?,
+            };
+            if has_zero {
+                bail!(
+                    "ZeroDivisionError: {name} cannot divide an integer by zero; floats give infinity or NaN"
+                );
+            }
+        }
+        Evaluation::new(self.formula.program(), self.working, &self.operands, shape)
+    }
+}

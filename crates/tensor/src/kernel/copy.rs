@@ -160,7 +160,8 @@ fn cast(to: (DType, &mut [u8]), from: (DType, &[u8])) -> Result<()> {
     cpu.for_each(pieces, |(out, values)| cast_piece(cpu.level(), (to.0, out), (from.0, values)))
 }
 
-fn cast_piece(level: Level, to: (DType, &mut [u8]), from: (DType, &[u8])) {
+/// As [`cast`], on this thread.
+pub fn cast_piece(level: Level, to: (DType, &mut [u8]), from: (DType, &[u8])) {
     use bytemuck::{cast_slice, cast_slice_mut};
 
     #[inline(always)]
@@ -179,11 +180,11 @@ fn cast_piece(level: Level, to: (DType, &mut [u8]), from: (DType, &[u8])) {
     }
     common! {
         f32 => f64, i64, i32, Bool, bf16;
-        f64 => f32, i64;
+        f64 => f32, i64, Bool;
         i64 => f32, f64, i32, Bool;
-        i32 => f32, f64, i64;
-        u8 => f32, i64;
-        Bool => f32, f64, i64, i32, u8;
+        i32 => f32, f64, i64, Bool;
+        u8 => f32, i64, Bool;
+        Bool => f32, f64, i64, i32, u8, Bool;
         bf16 => f32;
     }
     match (from.0, to.0) {

@@ -16,7 +16,7 @@ pub mod sort;
 pub mod take;
 mod walk;
 
-pub use copy::{copied, copy, fill, packed};
+pub use copy::{cast_piece, copied, copy, fill, packed};
 use tensorwood_base::{Cpu, Result};
 pub use walk::Walk;
 

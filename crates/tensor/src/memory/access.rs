@@ -41,6 +41,13 @@ impl Tensor {
         Reading::new(Cow::Borrowed(self))
     }
 
+    /// Keeps writers out, as [`read`](Self::read) does, for a kernel that works through pointers.
+    #[inline]
+    pub(crate) fn hold(&self) -> Reading<'_, ()> {
+        self.storage().lock.read();
+        Reading { tensor: Cow::Borrowed(self), element: PhantomData }
+    }
+
     /// The elements in order as `T`, copied only if they must be.
     ///
     /// # Errors

@@ -1,12 +1,17 @@
 //! The operations. Each is declared once, with `#[op]`, beside its derivative.
 
+mod activation;
 mod arithmetic;
+mod compare;
 mod convert;
 mod create;
 mod gather;
 mod index;
 mod join;
+mod logic;
+pub(crate) mod loss;
 mod mask;
+mod math;
 mod matmul;
 mod pad;
 mod product;

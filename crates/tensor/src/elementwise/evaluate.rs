@@ -1,0 +1,273 @@
+//! Running a program over tensors: taking their locks, and finding memory for its results.
+
+#![expect(unsafe_code, reason = "a result may replace an input, which references cannot express")]
+
+use std::iter::zip;
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+use tensorwood_base::{Result, ensure};
+use tensorwood_expr::{Kernel, Lane, Program, Source};
+
+use super::sweep::{Array, Sweep};
+use crate::{
+    Buffer, DType, Dims, Element, Operand, Tensor, kernel, layout, with_bits, with_element,
+};
+
+/// Below this many elements, summing a gradient as it is made saves less than it costs.
+const WORTH_FOLDING: usize = 1 << 14;
+
+/// A program, and operands that broadcast to `shape`.
+pub(super) struct Evaluation<'a> {
+    pub kernel: &'a Kernel,
+    /// What the kernel computes in. `Bool` is bytes that are zero or one.
+    pub working: DType,
+    pub operands: &'a [Operand<'a>],
+    pub shape: &'a [usize],
+}
+
+impl<'a> Evaluation<'a> {
+    #[inline]
+    pub fn new(
+        program: &'a Program,
+        working: DType,
+        operands: &'a [Operand<'a>],
+        shape: &'a [usize],
+    ) -> Result<Self> {
+        Ok(Self { kernel: program.kernel(lane(working))?, working, operands, shape })
+    }
+
+    /// The program's one result, as a new tensor.
+    #[inline]
+    pub fn into_new(self, dtype: DType) -> Result<Tensor> {
+        let result = self.allocate(dtype, &self.strides())?;
+        // SAFETY: nobody else has seen the result.
+        unsafe { self.read_into(&[&result])? };
+        Ok(result)
+    }
+
+    /// Writes the program's one result over `target`, which has this shape.
+    pub fn into_existing(self, target: &Tensor) -> Result<()> {
+        assert!(target.shape().iter().eq(self.shape), "the result has the target's shape");
+        if self.tensors().any(|operand| is_in_the_way(operand, target)) {
+            return self.into_existing_from_copies(target);
+        }
+        let others: SmallVec<[_; 4]> =
+            self.tensors().filter(|operand| !operand.shares_memory(target)).collect();
+        with_bits!(target.dtype(), T => {
+            let _locks = target.write::<T>(&others)?;
+            // SAFETY: those locks cover every operand, and none is in the target's way.
+            unsafe { self.run(&[target]) }
+        })
+    }
+
+    #[cold]
+    fn into_existing_from_copies(self, target: &Tensor) -> Result<()> {
+        let mut copies = Vec::new();
+        for operand in self.operands {
+            let obstacle = operand.tensor().filter(|operand| is_in_the_way(operand, target));
+            // Elements that interleave may still be distinct. Solid blocks that overlap cannot be.
+            ensure!(
+                !obstacle.is_some_and(|operand| operand.is_dense() && target.is_dense()),
+                "some elements of an operand and of the written-to tensor refer to a single memory \
+                 location; `clone()` the operand first"
+            );
+            copies.push(obstacle.map(|operand| operand.apart_from(target)).transpose()?);
+        }
+        let operands = zip(&copies, self.operands)
+            .map(|(copy, &operand)| copy.as_ref().map_or(operand, Operand::Tensor));
+        Evaluation { operands: &operands.collect::<Vec<_>>(), ..self }.into_existing(target)
+    }
+
+    /// The program's results, as the gradients of tensors of `shapes`: each can be summed down to
+    /// its shape, and may have been in part. `grad` is an operand, whose memory is taken over if
+    /// nobody else holds it.
+    pub fn into_gradients(
+        self,
+        grad: &Tensor,
+        shapes: &[&[usize]],
+    ) -> Result<SmallVec<[Tensor; 2]>> {
+        let is_large = grad.numel() >= WORTH_FOLDING;
+        let mut strides = self.strides();
+        let folds = |shape: &[usize]| {
+            let trailing = &shape[shape.iter().take_while(|&&size| size == 1).count()..];
+            self.shape.ends_with(trailing) && shape.iter().product::<usize>() * 4 <= grad.numel()
+        };
+        if is_large
+            && shapes.iter().any(|shape| folds(shape))
+            && strides == layout::contiguous_strides(self.shape)
+        {
+            let is_folded: Vec<_> = shapes.iter().map(|shape| folds(shape)).collect();
+            return self.into_folded_gradients(grad, shapes, &is_folded);
+        }
+        let mut results = SmallVec::new();
+        if grad.is_exclusive() {
+            results.push(grad.clone());
+            strides = grad.strides().into();
+        }
+        while results.len() < shapes.len() {
+            results.push(self.allocate(grad.dtype(), &strides)?);
+        }
+        // SAFETY: nobody else sees the results. The first may be exactly `grad`, which no other
+        // operand overlaps, since it is exclusive.
+        unsafe { self.read_into(&results.iter().collect::<SmallVec<[_; 2]>>())? };
+        Ok(results)
+    }
+
+    /// As [`into_gradients`](Self::into_gradients), summing some over leading dimensions while
+    /// their tiles are in cache.
+    fn into_folded_gradients(
+        self,
+        grad: &Tensor,
+        shapes: &[&[usize]],
+        is_folded: &[bool],
+    ) -> Result<SmallVec<[Tensor; 2]>> {
+        let strides = layout::contiguous_strides(self.shape);
+        let (mut wholes, mut arrays) = (Vec::new(), SmallVec::new());
+        for (at, shape) in shapes.iter().enumerate() {
+            let whole = match is_folded[at] {
+                true => None,
+                false if at == 0 && grad.is_contiguous() && grad.is_exclusive() => {
+                    Some(grad.clone())
+                }
+                false => Some(self.allocate(grad.dtype(), &strides)?),
+            };
+            arrays.push(whole.as_ref().map_or_else(
+                || Array::folded(self.working, shape, self.shape),
+                |whole| Array::of(whole, self.shape),
+            ));
+            wholes.push(whole);
+        }
+        let mut sweep = Sweep::new(&self, arrays);
+        let mut results = SmallVec::new();
+        for (at, whole) in wholes.into_iter().enumerate() {
+            results.push(whole.map_or_else(|| sweep.sums(at, shapes[at]), Ok)?);
+        }
+        let _locks: Vec<_> = self.tensors().map(Tensor::hold).collect();
+        // SAFETY: as in `into_gradients`, and every folded result has its sums.
+        unsafe { sweep.run()? };
+        Ok(results)
+    }
+
+    #[inline]
+    fn tensors(&self) -> impl Iterator<Item = &'a Tensor> + use<'a> {
+        self.operands.iter().filter_map(|operand| operand.tensor())
+    }
+
+    /// Strides that put a result's elements in the order of the operands'.
+    #[inline]
+    fn strides(&self) -> Dims {
+        if self.tensors().all(Tensor::is_contiguous) {
+            return layout::contiguous_strides(self.shape);
+        }
+        let strides: SmallVec<[Dims; 4]> =
+            self.tensors().map(|operand| operand.strides_for(self.shape)).collect();
+        layout::dense_strides_like(
+            self.shape,
+            &strides.iter().map(|strides| &strides[..]).collect::<SmallVec<[_; 4]>>(),
+        )
+    }
+
+    #[inline]
+    fn allocate(&self, dtype: DType, strides: &[usize]) -> Result<Tensor> {
+        let len = self.shape.iter().product();
+        with_bits!(dtype, T => Ok(Buffer::<T>::new(len)?.into_strided(dtype, self.shape, strides)))
+    }
+
+    /// # Safety
+    ///
+    /// As [`run`](Self::run), but this locks the operands.
+    #[inline]
+    unsafe fn read_into(&self, results: &[&Tensor]) -> Result<()> {
+        let mut locks = SmallVec::<[_; 4]>::new();
+        self.tensors().for_each(|operand| locks.push(operand.hold()));
+        // SAFETY: the caller vouches for the rest.
+        unsafe { self.run(results) }
+    }
+
+    /// # Safety
+    ///
+    /// Nobody else may be writing an operand, or using a result. The results have this shape, and
+    /// overlap nothing, not even themselves, except that the first may be exactly some operands.
+    #[inline]
+    unsafe fn run(&self, results: &[&Tensor]) -> Result<()> {
+        let len = results[0].numel();
+        let is_plain = |tensor: &Tensor| tensor.dtype() == self.working && tensor.is_contiguous();
+        let is_plain = self.working != DType::Bool
+            && results.iter().all(|result| is_plain(result))
+            && self.tensors().all(|operand| {
+                is_plain(operand) && (operand.numel() == len || operand.numel() == 1)
+            });
+        let cpu = kernel::cpu(self.nanoseconds(len))?;
+        if len == 0 {
+            return Ok(());
+        }
+        if !is_plain || cpu.threads() > 1 || len > Sweep::LONGEST_PIECE {
+            let arrays = results.iter().map(|result| Array::of(result, self.shape)).collect();
+            // SAFETY: the caller vouches for all that it needs.
+            return unsafe { Sweep::new(self, arrays).run() };
+        }
+        let mut sources: SmallVec<[_; 6]> = smallvec![];
+        for operand in self.operands {
+            sources.push(match *operand {
+                Operand::Scalar(number) => self.number(number),
+                Operand::Tensor(tensor) if tensor.numel() == len => Source::Each(tensor.data_ptr()),
+                // SAFETY: it has one element, of the working dtype.
+                Operand::Tensor(tensor) => unsafe { self.element(tensor.data_ptr(), self.working) },
+            });
+        }
+        let mut starts: SmallVec<[_; 2]> = smallvec![];
+        results.iter().for_each(|result| starts.push(result.data_ptr()));
+        // SAFETY: each pointer leads to `len` elements of the lane, and overlaps are as allowed.
+        unsafe { self.kernel.run(cpu.level(), &sources, &starts, len) };
+        Ok(())
+    }
+
+    /// Roughly what `len` elements take one core, with the memory that they pass through.
+    #[inline]
+    pub fn nanoseconds(&self, len: usize) -> usize {
+        len.saturating_mul(self.kernel.cost() + 25 * self.working.size()) / 1000
+    }
+
+    #[inline]
+    pub fn number(&self, number: crate::Scalar) -> Source {
+        with_element!(self.working, T => Source::all(T::from_scalar(number)))
+    }
+
+    /// # Safety
+    ///
+    /// `address` must lead to an element of `dtype`.
+    pub unsafe fn element(&self, address: *const u8, dtype: DType) -> Source {
+        // SAFETY: the caller vouches for it.
+        self.number(with_element!(dtype, T => unsafe { address.cast::<T>().read() }.to_scalar()))
+    }
+}
+
+#[inline]
+pub(super) fn lane(working: DType) -> Lane {
+    match working {
+        DType::Bool | DType::U8 => Lane::U8,
+        DType::I32 => Lane::I32,
+        DType::I64 => Lane::I64,
+        DType::U64 => Lane::U64,
+        DType::F32 => Lane::F32,
+        DType::F64 => Lane::F64,
+        _ => unreachable!("nothing is computed in {working}"),
+    }
+}
+
+/// Whether writing an element of `target` could change another element of `operand`.
+#[inline]
+fn is_in_the_way(operand: &Tensor, target: &Tensor) -> bool {
+    let bytes = |tensor: &Tensor| -> Range<usize> {
+        tensor.data_ptr().addr()..tensor.data_ptr().addr() + tensor.span() * tensor.dtype().size()
+    };
+    if operand.is(target) || !operand.shares_memory(target) {
+        return false;
+    }
+    let (ours, theirs, shape) = (bytes(operand), bytes(target), target.shape());
+    let is_exactly_it = ours == theirs
+        && operand.dtype().size() == target.dtype().size()
+        && operand.strides_for(shape) == target.strides_for(shape);
+    ours.start < theirs.end && theirs.start < ours.end && !is_exactly_it
+}

@@ -1,0 +1,308 @@
+//! Running a kernel over operands of any layout and dtype, a tile at a time, on many threads.
+//!
+//! A tile that lies flat, in the working dtype, is used where it is. Any other is staged: gathered
+//! and converted into a buffer that stays in cache, or converted and scattered from one.
+
+#![expect(unsafe_code, reason = "threads write tiles that interleave, some over their inputs")]
+
+use std::ops::Range;
+use std::slice;
+use std::sync::LazyLock;
+
+use smallvec::{SmallVec, smallvec};
+use tensorwood_base::Result;
+use tensorwood_base::simd::Level;
+use tensorwood_expr::{Expr, Kernel, Program, Source};
+
+use super::evaluate::{Evaluation, lane};
+use super::gather::{self, Place};
+use super::tiling::{Lie, Tile, Tiling};
+use crate::{Buffer, DType, Dims, Operand, Tensor, Walk, kernel, layout, with_bits};
+
+/// The bytes of one array's staged tile. A few of them share the L1 cache with the kernel's own.
+const STAGED_BYTES: usize = 8192;
+
+/// Rows of this many elements pay for a call of the kernel each, and a tile that needs no staging
+/// may be this long.
+const LONG_ROW: usize = 512;
+const LONGEST_TILE: usize = 8192;
+
+/// A piece folds at least this many elements, and this many into each of its sums.
+const FOLDED_PIECE: usize = 1 << 16;
+const FOLDED_DEPTH: usize = 16;
+
+static ADD: LazyLock<Program> = LazyLock::new(|| Program::new([Expr::input(0) + Expr::input(1)]));
+
+/// The memory of an operand or a result.
+pub(super) struct Array {
+    start: *mut u8,
+    dtype: DType,
+    strides: Dims,
+    /// For a result that is summed over leading dimensions, the elements in the rest.
+    fold: Option<usize>,
+}
+
+// SAFETY: it is only an address. `Sweep::run` says who may use it.
+unsafe impl Sync for Array {}
+
+impl Array {
+    /// `tensor`, broadcast to `shape`.
+    pub fn of(tensor: &Tensor, shape: &[usize]) -> Self {
+        Self {
+            start: tensor.data_ptr(),
+            dtype: tensor.dtype(),
+            strides: tensor.strides_for(shape),
+            fold: None,
+        }
+    }
+
+    /// A result to be summed over the dimensions that `shape` has before those of `kept`. It has
+    /// no memory until [`Sweep::sums`].
+    pub fn folded(dtype: DType, kept: &[usize], shape: &[usize]) -> Self {
+        let (len, mut strides) = (kept.iter().product(), layout::contiguous_strides(shape));
+        strides.iter_mut().filter(|stride| **stride >= len).for_each(|stride| *stride = 0);
+        Self { start: std::ptr::null_mut(), dtype, strides, fold: Some(len) }
+    }
+}
+
+/// An evaluation that has been planned.
+pub(super) struct Sweep<'a> {
+    evaluation: &'a Evaluation<'a>,
+    /// The results, and then the operands that are tensors.
+    arrays: SmallVec<[Array; 4]>,
+    results: usize,
+    tiling: Tiling,
+    /// The tiles in a piece, if folding fixes that. Sums must not depend on the threads.
+    folded_piece: Option<usize>,
+}
+
+impl<'a> Sweep<'a> {
+    /// The most elements between two looks for an interruption.
+    pub const LONGEST_PIECE: usize = 1 << 18;
+
+    /// Plans for a shape that has elements. Results that go with a folded one must be contiguous.
+    pub fn new(evaluation: &'a Evaluation<'a>, mut arrays: SmallVec<[Array; 4]>) -> Self {
+        let Evaluation { working, operands, shape, .. } = *evaluation;
+        let results = arrays.len();
+        arrays.extend(
+            operands.iter().filter_map(|operand| Some(Array::of(operand.tensor()?, shape))),
+        );
+        let strides: SmallVec<[_; 6]> = arrays.iter().map(|array| &array.strides[..]).collect();
+        let fold = arrays.iter().filter_map(|array| array.fold).max();
+        let walk = if fold.is_some() {
+            Walk::in_order(shape, &strides)
+        } else {
+            Walk::new(shape, &strides)
+        };
+        drop(strides);
+
+        let has_rows = walk.run() >= LONG_ROW && walk.steps().iter().all(|&step| step <= 1);
+        let is_direct =
+            fold.is_none() && arrays.iter().all(|array| !converts(array.dtype, working));
+        let most = if has_rows && is_direct { LONGEST_TILE } else { STAGED_BYTES / working.size() };
+        // Short rows are worth gathering, but an operand that changes with each long row is not.
+        let room = if has_rows { most.min(walk.run()) } else { most };
+        let tiling = Tiling::new(walk, room, fold.is_none());
+        let folded_piece =
+            fold.map(|len| FOLDED_PIECE.max(FOLDED_DEPTH * len).div_ceil(tiling.room()));
+        Self { evaluation, arrays, results, tiling, folded_piece }
+    }
+
+    /// Gives folded result number `at` its memory: for each piece, sums of the shape `kept`.
+    pub fn sums(&mut self, at: usize, kept: &[usize]) -> Result<Tensor> {
+        let pieces = self.tiling.count().div_ceil(self.folded_piece.unwrap_or(1));
+        let (len, dtype) = (pieces * self.period(at), self.arrays[at].dtype);
+        let mut shape = Dims::from_slice(kept);
+        shape.insert(0, len / kept.iter().product::<usize>());
+        let sums = with_bits!(dtype, T => Buffer::<T>::zeroed(len)?.into_dtype(dtype, &shape));
+        self.arrays[at].start = sums.data_ptr();
+        Ok(sums)
+    }
+
+    /// The sums that a piece has for a folded result. A tile of many rows gets one for each.
+    fn period(&self, at: usize) -> usize {
+        self.arrays[at].fold.unwrap_or(0).max(self.tiling.room())
+    }
+
+    /// # Safety
+    ///
+    /// Nobody else may be writing an operand, or using a result. Results overlap nothing, not even
+    /// themselves, except that the first may be exactly some operands. Folded ones have their sums.
+    pub unsafe fn run(&self) -> Result<()> {
+        let (tiles, room, working) =
+            (self.tiling.count(), self.tiling.room(), self.evaluation.working);
+        let cpu = kernel::cpu(self.evaluation.nanoseconds(self.tiling.walk.len()))?;
+        // Few pieces keep each thread on the memory that the last operation left in its cache.
+        let piece = self.folded_piece.unwrap_or_else(|| {
+            let pieces =
+                (tiles * room).div_ceil(Self::LONGEST_PIECE).next_multiple_of(cpu.threads());
+            tiles.div_ceil(pieces)
+        });
+        let lies: SmallVec<[_; 8]> = (0..self.arrays.len()).map(|at| self.tiling.lie(at)).collect();
+        let is_staged = |at: usize| {
+            let Array { dtype, fold, .. } = self.arrays[at];
+            let is_one_number = lies[at] == Lie::Single && at >= self.results;
+            !is_one_number && (lies[at] != Lie::Flat || converts(dtype, working) || fold.is_some())
+        };
+        // Each staged array's buffer, and then one for a tile that is yet to be converted.
+        let size_of_buffer = |size: usize| (room * size + gather::OVERRUN).next_multiple_of(64);
+        let (mut buffers, mut bytes): (SmallVec<[_; 8]>, _) = (smallvec![], 0);
+        for at in 0..self.arrays.len() {
+            buffers.push(is_staged(at).then_some(bytes));
+            bytes += if is_staged(at) { size_of_buffer(working.size()) } else { 0 };
+        }
+        let words = (bytes + if bytes > 0 { size_of_buffer(8) } else { 8 }) / 8;
+        let mut memory = Buffer::<u64>::new(words * cpu.threads())?;
+        let mut scratch: SmallVec<[_; 16]> = memory.chunks_mut(words).collect();
+
+        let add = ADD.kernel(lane(working))?;
+        cpu.for_each_with(&mut scratch, 0..tiles.div_ceil(piece), |scratch, index| {
+            let scratch = scratch.as_mut_ptr().cast::<u8>();
+            let buffers =
+                buffers.iter().map(|buffer| buffer.map(|at| scratch.wrapping_add(at))).collect();
+            let unconverted = scratch.wrapping_add(bytes);
+            let worker =
+                Worker { sweep: self, level: cpu.level(), add, lies: &lies, buffers, unconverted };
+            // SAFETY: the caller vouches for the arrays. Pieces share no tile and no sums.
+            unsafe { worker.run(index, index * piece..tiles.min((index + 1) * piece)) };
+        })
+    }
+}
+
+/// Bool does even to itself, as foreign memory may hold any byte, and a kernel may give two.
+fn converts(dtype: DType, working: DType) -> bool {
+    dtype != working || working == DType::Bool
+}
+
+/// One thread's part in a sweep.
+struct Worker<'a> {
+    sweep: &'a Sweep<'a>,
+    level: Level,
+    add: &'a Kernel,
+    lies: &'a [Lie],
+    /// For each array that is staged, room for a tile in the working dtype.
+    buffers: SmallVec<[Option<*mut u8>; 8]>,
+    /// Room for a tile of any dtype.
+    unconverted: *mut u8,
+}
+
+impl Worker<'_> {
+    /// # Safety
+    ///
+    /// As [`Sweep::run`], and no other thread has this piece.
+    unsafe fn run(&self, piece: usize, tiles: Range<usize>) {
+        let Sweep { evaluation, arrays, results, tiling, .. } = self.sweep;
+        let mut sources: SmallVec<[Source; 8]> =
+            smallvec![Source::All(0); evaluation.operands.len()];
+        let mut inputs = SmallVec::<[usize; 8]>::new();
+        for (input, operand) in evaluation.operands.iter().enumerate() {
+            match *operand {
+                Operand::Scalar(number) => sources[input] = evaluation.number(number),
+                Operand::Tensor(_) => inputs.push(input),
+            }
+        }
+        let mut targets: SmallVec<[*mut u8; 4]> = smallvec![std::ptr::null_mut(); *results];
+        // Where each operand's last tile began, if that was whole. A broadcast one comes again.
+        let mut held: SmallVec<[Option<usize>; 8]> = smallvec![None; arrays.len()];
+        let (mut tile, room) = (tiling.tile(tiles.start), tiling.room());
+        for _ in tiles {
+            let len = tile.extents.iter().product();
+            for (at, &input) in (*results..).zip(&inputs) {
+                let whole = (len == room).then_some(tile.offsets[at]);
+                if std::mem::replace(&mut held[at], whole).is_none_or(|held| Some(held) != whole) {
+                    // SAFETY: the tile lies in the operand, which nobody else is writing there.
+                    sources[input] = unsafe { self.load(at, &tile, len) };
+                }
+            }
+            for (at, target) in targets.iter_mut().enumerate() {
+                *target = self.buffers[at].unwrap_or_else(|| self.corner(at, &tile));
+            }
+            // SAFETY: each pointer leads to a flat tile of the lane. Only the first result can be
+            // an operand, and then exactly. Nobody else has this tile of a result, or these sums.
+            unsafe {
+                evaluation.kernel.run(self.level, &sources, &targets, len);
+                (0..*results).for_each(|at| self.store(at, &tile, len, piece));
+            }
+            tiling.advance(&mut tile);
+        }
+    }
+
+    fn corner(&self, at: usize, tile: &Tile) -> *mut u8 {
+        let array = &self.sweep.arrays[at];
+        array.start.wrapping_add(tile.offsets[at] * array.dtype.size())
+    }
+
+    fn place(&self, at: usize, tile: &Tile) -> Place {
+        let strides = (0..tile.extents.len()).map(|dim| self.sweep.tiling.walk.strides(dim)[at]);
+        Place { start: self.corner(at, tile), strides: strides.collect() }
+    }
+
+    /// # Safety
+    ///
+    /// The operand's tile, which has `len` elements, must be readable.
+    unsafe fn load(&self, at: usize, tile: &Tile, len: usize) -> Source {
+        let (evaluation, dtype) = (self.sweep.evaluation, self.sweep.arrays[at].dtype);
+        let (mut flat, converts) = (self.corner(at, tile), converts(dtype, evaluation.working));
+        // SAFETY: the caller vouches for the tile, and each buffer has room for one.
+        unsafe {
+            let buffer = match self.buffers[at] {
+                Some(buffer) => buffer,
+                None if self.lies[at] == Lie::Single => return evaluation.element(flat, dtype),
+                None => return Source::Each(flat),
+            };
+            if self.lies[at] == Lie::Scattered {
+                flat = if converts { self.unconverted } else { buffer };
+                gather::gather(dtype, &tile.extents, flat, &self.place(at, tile));
+            }
+            if converts {
+                self.convert((evaluation.working, buffer), (dtype, flat), len);
+            }
+            Source::Each(buffer)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The result's tile, which has `len` elements, must be writable, or else the piece's sums.
+    unsafe fn store(&self, at: usize, tile: &Tile, len: usize, piece: usize) {
+        let Some(mut flat) = self.buffers[at] else { return };
+        let (Array { dtype, fold, .. }, working) =
+            (&self.sweep.arrays[at], self.sweep.evaluation.working);
+        let (corner, is_flat) = (self.corner(at, tile), self.lies[at] == Lie::Flat);
+        // SAFETY: the caller vouches for the result, and the kernel has filled the buffer. A folded
+        // tile is a range of the walk: part of one period, or whole rows from a period's start.
+        unsafe {
+            if fold.is_some() {
+                let sums = corner.add(piece * self.sweep.period(at) * dtype.size());
+                return self.add.run(
+                    self.level,
+                    &[Source::Each(sums), Source::Each(flat)],
+                    &[sums],
+                    len,
+                );
+            }
+            if converts(*dtype, working) {
+                let converted = if is_flat { corner } else { self.unconverted };
+                self.convert((*dtype, converted), (working, flat), len);
+                flat = converted;
+            }
+            if !is_flat {
+                gather::scatter(*dtype, &tile.extents, &self.place(at, tile), flat);
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Each must lead to `len` elements of its dtype, apart from the other's.
+    unsafe fn convert(&self, to: (DType, *mut u8), from: (DType, *mut u8), len: usize) {
+        // SAFETY: the caller vouches for both.
+        let (out, values) = unsafe {
+            (
+                slice::from_raw_parts_mut(to.1, len * to.0.size()),
+                slice::from_raw_parts(from.1, len * from.0.size()),
+            )
+        };
+        kernel::cast_piece(self.level, (to.0, out), (from.0, values));
+    }
+}
