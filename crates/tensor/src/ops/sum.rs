@@ -211,15 +211,3 @@ fn average_slope(grad: &Tensor, count: f64) -> Result<Tensor> {
     })?;
     Ok(out)
 }
-
-/// The sum of all elements.
-#[op]
-fn sum(input: &Tensor) -> Result<Tensor> {
-    input.sum_to(&[])
-}
-
-/// The mean of all elements.
-#[op]
-fn mean(input: &Tensor) -> Result<Tensor> {
-    input.sum()?.div(input.numel() as f64)
-}
