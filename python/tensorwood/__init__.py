@@ -27,6 +27,8 @@ from ._native import asarray as asarray
 from ._native import from_dlpack as from_dlpack
 from ._native import from_numpy as from_numpy
 from ._native import get_default_dtype as get_default_dtype
+from ._native import is_grad_enabled as is_grad_enabled
+from ._native import is_inference_mode_enabled as is_inference_mode_enabled
 from ._native import set_default_dtype as set_default_dtype
 from ._native import set_printoptions as set_printoptions
 from ._native import tensor as tensor
@@ -34,6 +36,11 @@ from ._ops import *
 from ._runtime import *
 from ._size import Size as Size
 from ._typed import *
+from .autograd.anomaly_mode import is_anomaly_enabled as is_anomaly_enabled
+from .autograd.grad_mode import enable_grad as enable_grad
+from .autograd.grad_mode import inference_mode as inference_mode
+from .autograd.grad_mode import no_grad as no_grad
+from .autograd.grad_mode import set_grad_enabled as set_grad_enabled
 from .random import default_generator as default_generator
 from .random import get_rng_state as get_rng_state
 from .random import initial_seed as initial_seed

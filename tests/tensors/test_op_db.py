@@ -143,11 +143,17 @@ def compare(op, sample, orders):
             if b.dtype.kind != "f":
                 np.testing.assert_array_equal(a, b, err_msg=f"order {order}")
                 continue
-            widths = [x.itemsize for x in tree_leaves((sample.input, sample.args)) if torch.is_tensor(x) and x.is_floating_point()]
+            widths = [
+                x.itemsize
+                for x in tree_leaves((sample.input, sample.args))
+                if torch.is_tensor(x) and x.is_floating_point()
+            ]
             narrowest = 2 if "16" in kinds[1] else min([b.itemsize, *widths])
             tolerance = {2: 1e-2, 4: 1e-4, 8: 1e-9}[narrowest]
             scale = np.abs(b[np.isfinite(b)]).max(initial=1)
-            np.testing.assert_allclose(a, b, tolerance, tolerance * scale / 10, err_msg=f"order {order}")
+            np.testing.assert_allclose(
+                a, b, tolerance, tolerance * scale / 10, err_msg=f"order {order}"
+            )
     return True
 
 

@@ -2,6 +2,7 @@
 
 mod array;
 mod arrow;
+mod autograd;
 mod batches;
 mod call;
 mod classes;
@@ -66,6 +67,7 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         crate::tensor::export(module)?;
+        crate::autograd::export(module)?;
         module.add("IS_DEBUG_BUILD", cfg!(debug_assertions))?;
         let [major, minor, patch] = tensorwood::boost::XGBOOST_VERSION;
         module.add("XGBOOST_VERSION", format!("{major}.{minor}.{patch}"))?;

@@ -135,7 +135,9 @@ class Function:
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
         """Turns the outputs' gradients into the inputs'."""
-        raise NotImplementedError("to be differentiated, a custom Function needs a static `backward`")
+        raise NotImplementedError(
+            "to be differentiated, a custom Function needs a static `backward`"
+        )
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:

@@ -43,7 +43,9 @@ def _pull_back(
     grads = grad(roots, inputs, weights, True, create_graph, allow_unused=True)
     if strict and any(found is None for found in grads):
         raise TensorError("an output does not depend on an input; without `strict`, that is zeros")
-    return [zeros_like(x) if found is None else found for x, found in zip(inputs, grads, strict=True)]
+    return [
+        zeros_like(x) if found is None else found for x, found in zip(inputs, grads, strict=True)
+    ]
 
 
 def _gradient_of(func: Func, strict: bool) -> Func:
@@ -57,7 +59,9 @@ def _gradient_of(func: Func, strict: bool) -> Func:
 
 
 @enable_grad()
-def vjp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
+def vjp(
+    func: Func, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False
+) -> Any:
     """The function's value, and the product of `v` with its Jacobian."""
     variables = _variables(inputs, create_graph)
     value = func(*variables)
@@ -66,7 +70,9 @@ def vjp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False, stri
 
 
 @enable_grad()
-def jvp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
+def jvp(
+    func: Func, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False
+) -> Any:
     """The function's value, and the product of its Jacobian with `v`."""
     variables = _variables(inputs, create_graph)
     value = func(*variables)
@@ -79,7 +85,11 @@ def jvp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False, stri
 
 @enable_grad()
 def jacobian(
-    func: Func, inputs: Any, create_graph: bool = False, strict: bool = False, vectorize: bool = False
+    func: Func,
+    inputs: Any,
+    create_graph: bool = False,
+    strict: bool = False,
+    vectorize: bool = False,
 ) -> Any:
     """For each output and input, the derivatives in a tensor of their two shapes joined.
 
@@ -90,24 +100,38 @@ def jacobian(
     blocks = []
     for output in as_tuple(value):
         flat = output.reshape(-1)
-        rows = [_pull_back([flat[at]], variables, [None], create_graph, strict) for at in range(len(flat))]
-        columns = [
-            stack([row[at] for row in rows]) if rows else x.new_zeros(0) for at, x in enumerate(variables)
+        rows = [
+            _pull_back([flat[at]], variables, [None], create_graph, strict)
+            for at in range(len(flat))
         ]
-        shaped = [part.reshape(output.shape + x.shape) for part, x in zip(columns, variables, strict=True)]
+        columns = [
+            stack([row[at] for row in rows]) if rows else x.new_zeros(0)
+            for at, x in enumerate(variables)
+        ]
+        shaped = [
+            part.reshape(output.shape + x.shape) for part, x in zip(columns, variables, strict=True)
+        ]
         blocks.append(_like(inputs, shaped))
     return _like(value, blocks)
 
 
 def hessian(
-    func: Func, inputs: Any, create_graph: bool = False, strict: bool = False, vectorize: bool = False
+    func: Func,
+    inputs: Any,
+    create_graph: bool = False,
+    strict: bool = False,
+    vectorize: bool = False,
 ) -> Any:
     """The `jacobian` of the gradient of a function that gives one number."""
-    return _like(inputs, jacobian(_gradient_of(func, strict), inputs, create_graph, strict, vectorize))
+    return _like(
+        inputs, jacobian(_gradient_of(func, strict), inputs, create_graph, strict, vectorize)
+    )
 
 
 @enable_grad()
-def vhp(func: Func, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
+def vhp(
+    func: Func, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False
+) -> Any:
     """The value of a function that gives one number, and the product of `v` with its Hessian."""
     variables = _variables(inputs, create_graph)
     value = func(*variables)

@@ -104,6 +104,8 @@ def gradgradcheck(
     def gradients(*values: Any) -> tuple[Tensor, ...]:
         arguments, seeds = values[: len(inputs)], values[len(inputs) :]
         roots = filter(_is_tracked, as_tuple(func(*arguments)))
-        return grad(roots, filter(_is_tracked, arguments), seeds, create_graph=True, allow_unused=True)
+        return grad(
+            roots, filter(_is_tracked, arguments), seeds, create_graph=True, allow_unused=True
+        )
 
     return gradcheck(gradients, inputs + as_tuple(grad_outputs), **options)

@@ -125,7 +125,9 @@ class Checkpoint(Function):
             for saved, other in zip(ctx.saved_tensors, ctx.others, strict=True)
         ]
         results = as_tuple(ctx.rerun(*args))
-        live = [at for at, out in enumerate(results) if isinstance(out, Tensor) and out.requires_grad]
+        live = [
+            at for at, out in enumerate(results) if isinstance(out, Tensor) and out.requires_grad
+        ]
         backward([results[at] for at in live], [grads[at] for at in live])
         return None, *(arg.grad if isinstance(arg, Tensor) else None for arg in args)
 

@@ -48,7 +48,9 @@ impl Recorded {
     fn saved(&self, py: Python<'_>, count: usize) -> PyResult<Vec<Option<PyTensor>>> {
         let saved = run(py, false, || {
             let node = self.0.upgrade().ok_or_else(|| {
-                error!("the saved tensors were freed with this function's outputs; keep one of those")
+                error!(
+                    "the saved tensors were freed with this function's outputs; keep one of those"
+                )
             })?;
             (0..count).map(|index| node.saved(index, true)).collect::<Result<Vec<_>>>()
         })?;
@@ -70,7 +72,9 @@ pub fn attach_function<'py>(
     materializes: bool,
 ) -> PyResult<(Vec<Object<'py>>, Option<Recorded>)> {
     let py = context.py();
-    let role = |output: &Object<'py>| match [&dirty, &constant].map(|list| list.iter().any(|other| other.is(output))) {
+    let role = |output: &Object<'py>| match [&dirty, &constant]
+        .map(|list| list.iter().any(|other| other.is(output)))
+    {
         [true, _] => Role::ChangedInput,
         [_, true] => Role::Constant,
         _ => Role::Result,
@@ -78,7 +82,8 @@ pub fn attach_function<'py>(
     let roles: Vec<_> = outputs.iter().map(role).collect();
     let [inputs, saved] = [inputs, saved]
         .map(|list| list.into_iter().map(|item| Some(item?.get().tensor())).collect::<Vec<_>>());
-    let [inputs, saved] = [&inputs, &saved].map(|list| list.iter().map(Option::as_ref).collect::<Vec<_>>());
+    let [inputs, saved] =
+        [&inputs, &saved].map(|list| list.iter().map(Option::as_ref).collect::<Vec<_>>());
     let mut tensors: Vec<_> = outputs.iter().map(|output| output.get().tensor()).collect();
     let rule = PyRule { context: context.unbind(), materializes };
     let node = run(py, false, || {

@@ -40,7 +40,8 @@ pub fn traverse(tensor: &Tensor, visit: &PyVisit<'_>) -> Result<(), PyTraverseEr
     tensor.visit_callbacks(&mut |owner: &dyn Any| {
         let context = owner.downcast_ref::<PyRule>().map(|rule| &rule.context);
         if outcome.is_ok() {
-            outcome = visit.call(context.or(owner.downcast_ref::<PyHook>().map(|hook| &hook.function)));
+            outcome =
+                visit.call(context.or(owner.downcast_ref::<PyHook>().map(|hook| &hook.function)));
         }
     });
     outcome
@@ -76,9 +77,16 @@ impl PyTensor {
     }
 
     /// Calls `hook(leaf)` each time that this leaf's `grad` has been added to.
-    fn register_post_accumulate_grad_hook(this: &Bound<'_, Self>, hook: Py<PyAny>) -> PyResult<HookHandle> {
+    fn register_post_accumulate_grad_hook(
+        this: &Bound<'_, Self>,
+        hook: Py<PyAny>,
+    ) -> PyResult<HookHandle> {
         let hook = PyHook { function: hook, leaf: Some(PyWeakrefReference::new(this)?.unbind()) };
-        this.get().tensor().register_post_accumulate_grad_hook(hook).map(HookHandle).map_err(exception)
+        this.get()
+            .tensor()
+            .register_post_accumulate_grad_hook(hook)
+            .map(HookHandle)
+            .map_err(exception)
     }
 }
 
@@ -103,7 +111,9 @@ impl Packer for PyPacker {
 
 impl Packed for PyPacked {
     fn unpack(&self) -> Result<Tensor> {
-        callback(|py| Ok(self.unpack.bind(py).call1((&self.packed,))?.cast::<PyTensor>()?.get().tensor()))
+        callback(|py| {
+            Ok(self.unpack.bind(py).call1((&self.packed,))?.cast::<PyTensor>()?.get().tensor())
+        })
     }
 }
 
@@ -119,7 +129,10 @@ pub struct Packing {
 impl Packing {
     #[new]
     fn new(pack_hook: Py<PyAny>, unpack_hook: Py<PyAny>) -> Self {
-        Self { packer: Arc::new(PyPacker { pack: pack_hook, unpack: unpack_hook }), outer: Mutex::default() }
+        Self {
+            packer: Arc::new(PyPacker { pack: pack_hook, unpack: unpack_hook }),
+            outer: Mutex::default(),
+        }
     }
 
     fn __enter__(&self) {

@@ -25,13 +25,18 @@ impl PyNode {
     #[getter]
     fn next_functions<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let edges = self.0.edges().iter().cloned();
-        PyTuple::new(py, edges.map(|edge| edge.map_or((None, 0), |to| (Some(Self(to.node)), to.output))))
+        PyTuple::new(
+            py,
+            edges.map(|edge| edge.map_or((None, 0), |to| (Some(Self(to.node)), to.output))),
+        )
     }
 
     fn __getattr__(&self, py: Python<'_>, name: &str) -> PyResult<Py<PyAny>> {
         match self.0.rule().and_then(|rule| rule.downcast_ref::<PyRule>()) {
             Some(rule) => rule.context.getattr(py, name),
-            None => Err(PyAttributeError::new_err(format!("{} has no attribute '{name}'", self.name()))),
+            None => {
+                Err(PyAttributeError::new_err(format!("{} has no attribute '{name}'", self.name())))
+            }
         }
     }
 

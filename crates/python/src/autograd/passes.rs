@@ -15,7 +15,8 @@ fn optional_tensors(given: Option<&Bound<'_, PyAny>>) -> PyResult<Vec<Option<Ten
     if let Ok(one) = given.cast::<PyTensor>() {
         return Ok(vec![Some(one.get().tensor())]);
     }
-    let items = given.cast::<PyDict>().map_or_else(|_| given.clone(), |named| named.values().into_any());
+    let items =
+        given.cast::<PyDict>().map_or_else(|_| given.clone(), |named| named.values().into_any());
     let tensor = |item: Bound<'_, PyAny>| {
         Ok(item.extract::<Option<PyRef<'_, PyTensor>>>()?.map(|tensor| tensor.tensor()))
     };
@@ -40,8 +41,16 @@ pub fn run_backward(
     let (outputs, seeds) = (tensors(outputs)?, optional_tensors(seeds)?);
     let inputs = inputs.map(tensors).transpose()?;
     run(py, true, || {
-        ensure!(inputs.as_ref().is_none_or(|given| !given.is_empty()), "`inputs` cannot be empty; leave it out");
-        autograd::backward(&outputs, &seeds, inputs.as_deref(), Options { retain_graph, create_graph })
+        ensure!(
+            inputs.as_ref().is_none_or(|given| !given.is_empty()),
+            "`inputs` cannot be empty; leave it out"
+        );
+        autograd::backward(
+            &outputs,
+            &seeds,
+            inputs.as_deref(),
+            Options { retain_graph, create_graph },
+        )
     })
 }
 

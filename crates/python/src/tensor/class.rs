@@ -154,6 +154,7 @@ impl PyTensor {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         let state = self.state();
+        crate::autograd::traverse(&state.tensor, &visit)?;
         visit.call(&state.grad)?;
         visit.call(&state.grad_of)
     }
