@@ -1,6 +1,6 @@
 import builtins
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Self, SupportsIndex, TypeVar, final, overload
+from typing import Any, ClassVar, Self, SupportsIndex, TypeAlias, TypeVar, final, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -193,17 +193,17 @@ class DeviceTable:
 def compile_kernels(capability: int) -> int: ...
 
 _T = TypeVar("_T", bound=Tensor)
-_Operand = Tensor | float | np.number[Any] | NDArray[Any]
-_Device = device | str | int | None
+_Operand: TypeAlias = Tensor | float | np.number[Any] | NDArray[Any]
+_Device: TypeAlias = device | str | int | None
 
 # Members of `Tensor` hide these names.
 _bool = builtins.bool
 _int = builtins.int
 _float = builtins.float
 _type = builtins.type
-_dtype = dtype
-_device = device
-_layout = layout
+_dtype: TypeAlias = dtype
+_device: TypeAlias = device
+_layout: TypeAlias = layout
 
 @final
 class dtype:
