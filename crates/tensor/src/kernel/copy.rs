@@ -34,7 +34,7 @@ pub fn copied(source: &Tensor, dtype: DType, strides: &[usize]) -> Result<Tensor
             Ok(out.into_strided(dtype, shape, strides))
         });
     }
-    if walk.sizes().len() > 1 || walk.steps() != [1, 1] {
+    if source.numel() > 1 && (walk.sizes().len() > 1 || walk.steps() != [1, 1]) {
         return copied(&copied(source, source.dtype(), strides)?, dtype, strides);
     }
     with_bits!(dtype, T => {
