@@ -2,7 +2,7 @@
 
 use tensorwood_base::{Result, ensure};
 
-use crate::kernel::reduce::{Greatest, Least, Over, Reduction, Sum};
+use crate::kernel::reduce::{Greatest, Least, Over, Product, Reduction, Sum, is_nan};
 use crate::{Bool, DType, Dims, Element, Tensor, layout, op, with_float};
 
 impl Tensor {
@@ -109,7 +109,7 @@ pub(super) fn average(input: &Tensor, over: Over) -> Result<Tensor> {
     out.record("MeanBackward", [input], super::NOTHING, move |pass| {
         pass.give(0, |pass| {
             let shape = pass.input_shape(0);
-            over.restore(&average_slope(pass.grad(), count)?, shape)?.expand_to(shape)
+            over.restore(&pass.grad().div(count)?, shape)?.expand_to(shape)
         })
     })?;
     Ok(out)
@@ -165,6 +165,102 @@ fn integer_sum(input: &Tensor, over: &Over) -> Result<Tensor> {
     })
 }
 
+/// The sum over `dim`, or over everything, with NaN counted as zero.
+#[op]
+fn nansum(
+    input: &Tensor,
+    dim: Option<&[i64]>,
+    #[or(false)] keepdim: bool,
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
+    if !input.dtype().is_float() {
+        return input.sum_over(dim, keepdim, dtype);
+    }
+    let dtype = dtype.unwrap_or(input.dtype());
+    if !dtype.is_float() {
+        return input.masked_fill(&input.isnan()?, 0.0)?.sum_over(dim, keepdim, Some(dtype));
+    }
+    let (input, over) = (input.to(dtype)?, Over::new(input, dim, keepdim)?);
+    let values = working(&input)?;
+    let reduction = Reduction::new(&values, &over)?;
+    let out = with_float!(dtype, T => {
+        let term = |x| if is_nan(&x) { 0.0 } else { x };
+        reduction.tensor(reduction.fold::<Sum<T>, T, T>(term, T::from_f64)?)?.to(dtype)?
+    });
+    drop(reduction);
+    out.record("NansumBackward", [&input], [&input], move |pass| {
+        pass.give(0, |pass| {
+            let input = pass.saved(0)?;
+            input.isnan()?.choose(0.0, &over.restore(pass.grad(), input.shape())?)
+        })
+    })?;
+    Ok(out)
+}
+
+/// The mean over `dim`, or over everything, of the elements that are not NaN.
+#[op]
+fn nanmean(
+    input: &Tensor,
+    dim: Option<&[i64]>,
+    #[or(false)] keepdim: bool,
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
+    input.require_float("nanmean")?;
+    let dtype = dtype.unwrap_or(input.dtype());
+    ensure!(dtype.is_float(), "nanmean needs a floating-point dtype, not {dtype}");
+    let count = input.eq(input)?.sum_over(dim, keepdim, None)?;
+    input.nansum(dim, keepdim, Some(dtype.working()))?.div(&count)?.to(dtype)
+}
+
+/// The product over `dim`, or over everything. Integers and bools give int64, unless `dtype` is
+/// given.
+#[op]
+fn prod(
+    input: &Tensor,
+    dim: Option<i64>,
+    #[or(false)] keepdim: bool,
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
+    let over = Over::new(input, Some(dim.as_slice()), keepdim)?;
+    let (input, dtype) = accumulated(input, dtype)?;
+    let values = if dtype.is_float() { working(&input)? } else { input.to(DType::I64)? };
+    let reduction = Reduction::new(&values, &over)?;
+    if !dtype.is_float() {
+        let products = reduction.fold::<Product<i64>, i64, _>(|x| x, |product| product)?;
+        return reduction.tensor(products)?.to(dtype);
+    }
+    let out = with_float!(dtype, T => {
+        reduction.tensor(reduction.fold::<Product<f64>, T, T>(T::to_f64, T::from_f64)?)?.to(dtype)?
+    });
+    drop(reduction);
+    out.record("ProdBackward", [&input], [&input, &out], move |pass| {
+        pass.give(0, |pass| {
+            let (input, product) = (pass.saved(0)?, pass.saved(1)?);
+            let shape = input.shape();
+            let others = match dim {
+                _ if product.all()?.item()?.to_i64() != 0 => {
+                    over.restore(&product, shape)?.div(&input)?
+                }
+                Some(dim) if !shape.is_empty() => product_of_others(&input, dim)?,
+                _ => product_of_others(&input.reshape(&[-1])?, 0)?.reshape_to(shape)?,
+            };
+            others.mul(&over.restore(pass.grad(), shape)?)
+        })
+    })?;
+    Ok(out)
+}
+
+/// For each element, the product of the rest along `dim`, found without dividing by a zero.
+fn product_of_others(input: &Tensor, dim: i64) -> Result<Tensor> {
+    let before = |input: &Tensor| {
+        let first = input.narrow(dim, 0, 1)?;
+        let ones = Tensor::filled(first.shape(), 1.0, input.dtype())?;
+        let len = input.shape()[input.dim(dim)?] as i64;
+        Tensor::cat(&[ones, input.narrow(dim, 0, len - 1)?], dim)?.cumprod(dim, None)
+    };
+    before(input)?.mul(&before(&input.flip(&[dim])?)?.flip(&[dim])?)
+}
+
 /// The number of nonzero elements over `dim`, or over everything.
 #[op]
 fn count_nonzero(input: &Tensor, dim: Option<&[i64]>) -> Result<Tensor> {
@@ -202,12 +298,4 @@ fn truth(
     let bytes = input.to(dtype)?;
     let reduction = Reduction::new(&bytes, &over)?;
     reduction.tensor(test(&reduction)?)?.to(dtype)
-}
-
-fn average_slope(grad: &Tensor, count: f64) -> Result<Tensor> {
-    let out = float_sum(grad, &Over::exactly(Dims::new(), true), count)?;
-    out.record("DivBackward", [grad], super::NOTHING, move |pass| {
-        pass.give(0, |pass| average_slope(pass.grad(), count))
-    })?;
-    Ok(out)
 }

@@ -1,0 +1,147 @@
+//! Running sums and products, and differences.
+
+use tensorwood_base::{Result, ensure};
+
+use super::sum::accumulated;
+use crate::kernel::lines::{LineKernel, WIDTH, map_lines};
+use crate::kernel::reduce::{Combine, Product, Sum};
+use crate::{DType, Element, Tensor, op};
+
+/// Running sums along `dim`. Integers and bools give int64, unless `dtype` is given.
+#[op]
+fn cumsum(input: &Tensor, dim: i64, #[keyword] dtype: Option<DType>) -> Result<Tensor> {
+    running_sum(input, dim, dtype, false)
+}
+
+fn running_sum(input: &Tensor, dim: i64, dtype: Option<DType>, backwards: bool) -> Result<Tensor> {
+    let (input, dtype) = accumulated(input, dtype)?;
+    let out = scan::<Sum<f64>, Sum<i64>>(&input, dim, backwards)?.to(dtype)?;
+    out.record("CumsumBackward", [&input], super::NOTHING, move |pass| {
+        pass.give(0, |pass| running_sum(pass.grad(), dim, None, !backwards))
+    })?;
+    Ok(out)
+}
+
+/// Running products along `dim`. Integers and bools give int64, unless `dtype` is given.
+#[op]
+fn cumprod(input: &Tensor, dim: i64, #[keyword] dtype: Option<DType>) -> Result<Tensor> {
+    let (input, dtype) = accumulated(input, dtype)?;
+    let out = scan::<Product<f64>, Product<i64>>(&input, dim, false)?.to(dtype)?;
+    out.record("CumprodBackward", [&input], [&input, &out], move |pass| {
+        pass.give(0, |pass| {
+            let (input, out, grad) = (pass.saved(0)?, pass.saved(1)?, pass.grad());
+            if input.numel() <= 1 {
+                Ok(grad.clone())
+            } else if out.all()?.item()?.to_i64() != 0 {
+                running_sum(&out.mul(grad)?, dim, None, true)?.div(&input)
+            } else {
+                cumprod_slope(&input, &out, grad, dim)
+            }
+        })
+    })?;
+    Ok(out)
+}
+
+/// The gradient of running products, without dividing, so that every order is right at zeros.
+///
+/// It is `out[i - 1] * later[i]`, where `later[i] = grad[i] + input[i + 1] * later[i + 1]`. Each
+/// round doubles the distance that this recurrence has covered.
+fn cumprod_slope(input: &Tensor, out: &Tensor, grad: &Tensor, dim: i64) -> Result<Tensor> {
+    let len = input.shape()[input.dim(dim)?] as i64;
+    let filled =
+        |by, value| Tensor::filled(input.narrow(dim, 0, by)?.shape(), value, input.dtype());
+    let ahead =
+        |x: &Tensor, by| Tensor::cat(&[x.narrow(dim, by, len - by)?, filled(by, 0.0)?], dim);
+    let (mut later, mut factors, mut distance) = (grad.clone(), ahead(input, 1)?, 1);
+    while distance < len {
+        later = later.add(&factors.mul(&ahead(&later, distance)?)?)?;
+        factors = factors.mul(&ahead(&factors, distance)?)?;
+        distance *= 2;
+    }
+    Tensor::cat(&[filled(1, 1.0)?, out.narrow(dim, 0, len - 1)?], dim)?.mul(&later)
+}
+
+/// Scans floats by `Real` and integers by `Whole`, in the type that kernels compute in.
+fn scan<Real: Combine<Part = f64>, Whole: Combine<Part = i64>>(
+    input: &Tensor,
+    dim: i64,
+    backwards: bool,
+) -> Result<Tensor> {
+    let dim = input.dim(dim)?;
+    match input.dtype().working() {
+        DType::F32 => map_lines::<f32, _, 1>(&Scan::<Real>::new(backwards), [input], dim),
+        DType::F64 => map_lines::<f64, _, 1>(&Scan::<Real>::new(backwards), [input], dim),
+        _ => map_lines::<i64, _, 1>(&Scan::<Whole>::new(backwards), [input], dim),
+    }
+}
+
+struct Scan<C> {
+    backwards: bool,
+    combine: std::marker::PhantomData<fn() -> C>,
+}
+
+impl<C: Combine<Part: Element>> Scan<C> {
+    fn new(backwards: bool) -> Self {
+        Self { backwards, combine: std::marker::PhantomData }
+    }
+
+    #[inline(always)]
+    fn advance<T: Element>(total: &mut C::Part, value: T) -> T {
+        *total = C::join(*total, value.cast());
+        total.cast()
+    }
+}
+
+impl<T: Element, C: Combine<Part: Element>> LineKernel<T, 1> for Scan<C> {
+    // Integers are added in a cycle, but a line of floats waits on every step.
+    const LONG: usize = if C::EXACT { 8 } else { 128 };
+    const PICOSECONDS: usize = 700;
+
+    #[inline(always)]
+    fn line(&self, [line]: [&[T]; 1], out: &mut [T]) {
+        let (mut total, pairs) = (C::IDENTITY, out.iter_mut().zip(line));
+        let step = |(out, &value): (&mut T, &T)| *out = Self::advance(&mut total, value);
+        if self.backwards { pairs.rev().for_each(step) } else { pairs.for_each(step) }
+    }
+
+    #[inline(always)]
+    fn panel(&self, [panel]: [&mut [T]; 1], width: usize) {
+        let (totals, len) = (&mut [C::IDENTITY; WIDTH][..width], panel.len() / width);
+        for index in 0..len {
+            let index = if self.backwards { len - 1 - index } else { index };
+            for (value, total) in panel[index * width..][..width].iter_mut().zip(&mut *totals) {
+                *value = Self::advance(total, *value);
+            }
+        }
+    }
+}
+
+/// Differences between neighbours along `dim`, taken `n` times, after `prepend` and `append` are
+/// joined on. For bools, whether neighbours differ.
+#[op]
+fn diff(
+    input: &Tensor,
+    #[or(1)] n: i64,
+    #[or(-1)] dim: i64,
+    prepend: Option<&Tensor>,
+    append: Option<&Tensor>,
+) -> Result<Tensor> {
+    ensure!(input.ndim() > 0, "diff needs at least one dimension, but the tensor has none");
+    ensure!(n >= 0, "diff needs an order n of at least 0, not {n}");
+    let axis = input.dim(dim)?;
+    if n == 0 {
+        return input.duplicate();
+    }
+    let mut out = if prepend.or(append).is_some() {
+        let parts: Vec<_> = [prepend, Some(input), append].into_iter().flatten().cloned().collect();
+        Tensor::cat(&parts, dim)?
+    } else {
+        input.clone()
+    };
+    let len = out.shape()[axis] as i64;
+    for left in (0..len).rev().take(n as usize) {
+        let (after, before) = (out.narrow(dim, 1, left)?, out.narrow(dim, 0, left)?);
+        out = if out.dtype() == DType::Bool { after.ne(&before)? } else { after.sub(&before)? };
+    }
+    if len == 0 { out.duplicate() } else { Ok(out) }
+}
