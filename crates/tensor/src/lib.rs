@@ -36,7 +36,7 @@ pub use half::{bf16, f16};
 pub(crate) use kernel::Walk;
 pub use layout::Dims;
 pub use memory::{Buffer, Reading, Writing};
-pub use registry::{Index, Value};
+pub use registry::{Index, Object, Value};
 pub use scalar::{Operand, Scalar, result_type};
 pub use tensor::Tensor;
 pub(crate) use tensorwood_macros::op;

@@ -11,6 +11,7 @@ mod index;
 mod invoke;
 mod nested;
 mod numpy;
+mod object;
 mod operators;
 mod placement;
 mod reading;
@@ -69,6 +70,7 @@ fn type_name(object: &Bound<'_, PyAny>) -> String {
 pub fn export(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyTensor>()?;
     module.add_class::<generator::PyGenerator>()?;
+    module.add_class::<object::PyOpaque>()?;
     construct::export(module)?;
     copying::export(module)?;
     dlpack::export(module)?;

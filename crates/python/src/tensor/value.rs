@@ -8,6 +8,7 @@ use tensorwood::tensor::registry::Value;
 use tensorwood::tensor::{DType, Scalar};
 
 use super::generator::PyGenerator;
+use super::object::{PyOpaque, wrap_object};
 use super::placement::{Device, Layout, MemoryFormat, require_cpu};
 use super::{PyTensor, TensorError, TensorTypeError, dtype, numpy, type_name, wrap};
 
@@ -87,6 +88,8 @@ fn other_value(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
         sequence(items.iter(), depth)
     } else if let Ok(items) = object.cast::<PyList>() {
         sequence(items.iter(), depth)
+    } else if let Ok(opaque) = object.cast::<PyOpaque>() {
+        Ok(Value::Object(opaque.get().0.clone()))
     } else if let Ok(text) = object.cast::<PyString>() {
         Ok(Value::Str(text.to_str()?.to_owned().into()))
     } else if let Some(dtype) = dtype::if_dtype(object) {
@@ -163,6 +166,7 @@ pub fn from_value(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
             let items = all.into_iter().map(|item| from_value(py, item));
             PyTuple::new(py, items.collect::<PyResult<Vec<_>>>()?).map(Bound::into_any)
         }
+        Value::Object(object) => wrap_object(py, object),
         Value::Index(_) => Err(TensorTypeError::new_err("an index has no form in Python")),
     }
 }

@@ -13,6 +13,7 @@
 //! ```
 
 mod factory;
+mod object;
 mod overloads;
 mod value;
 
@@ -21,6 +22,7 @@ use std::fmt::{self, Display};
 use std::sync::LazyLock;
 
 pub use factory::{FACTORY_PARAMS, apply_factory_params};
+pub use object::{Class, Object, Restorer, classes, restore};
 pub use overloads::{Function, Source};
 use tensorwood_base::Result;
 pub use value::{Argument, Index, Kind, Outcome, Value};

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::slice;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tensorwood_base::{Error, Result, error};
 
+use super::Object;
 use crate::{DType, Generator, Operand, Scalar, Tensor};
 
 /// An argument or a result.
@@ -28,6 +30,7 @@ pub enum Value {
     Tuple(Vec<Value>),
     Generator(Generator),
     Index(Vec<Index>),
+    Object(Arc<dyn Object>),
 }
 
 /// One item between the brackets of `x[...]`.
@@ -71,6 +74,8 @@ pub enum Kind {
     Tuple(usize),
     Generator,
     Index,
+    /// An instance of the [`Class`](super::Class) of this name.
+    Object(&'static str),
     Any,
 }
 
@@ -107,6 +112,7 @@ impl Kind {
             Self::Tuple(_) => "tuple",
             Self::Generator => "Generator",
             Self::Index => "index",
+            Self::Object(class) => class,
             Self::Any => "object",
         }
     }
@@ -130,11 +136,12 @@ impl Value {
             Self::Tuple(items) => Kind::Tuple(items.len()),
             Self::Generator(_) => Kind::Generator,
             Self::Index(_) => Kind::Index,
+            Self::Object(object) => Kind::Object(object.class()),
         }
     }
 
     #[cold]
-    fn is_not(&self, kind: Kind) -> Error {
+    pub(super) fn is_not(&self, kind: Kind) -> Error {
         error!(Type: "expected {}, but got {}", kind.name(), self.kind().name())
     }
 }
