@@ -54,7 +54,7 @@ def facts(tensor):
         lambda t: t.tensor([t.tensor(0.1, dtype=t.float64), 2]),
         lambda t: t.tensor([t.tensor([1]), t.tensor([2])]),
         lambda t: t.tensor(np.arange(6).reshape(2, 3).T, dtype=t.float32),
-        lambda t: t.as_tensor([1, 2], t.int16, "cpu"),
+        lambda t: t.as_tensor([1, 2], dtype=t.int16, device="cpu"),
         lambda t: t.tensor([1]).new_tensor([2.5]),
         lambda t: t.Tensor(),
         lambda t: t.Tensor((1, 2)),
