@@ -167,6 +167,11 @@ fn index(input: &Tensor, indices: &[Index]) -> Result<Tensor> {
 /// stays.
 #[op("Tensor.__setitem__", mutates)]
 fn assign(input: &Tensor, indices: &[Index], value: Operand<'_>) -> Result<()> {
+    if let ([Index::Tensor(mask)], Operand::Scalar(_)) = (indices, value)
+        && (mask.dtype(), mask.shape()) == (DType::Bool, input.shape())
+    {
+        return input.masked_fill_(mask, value);
+    }
     let (view, advanced) = split(input, indices)?;
     if advanced.indices.is_empty() {
         return match value {

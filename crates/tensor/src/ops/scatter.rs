@@ -115,10 +115,34 @@ fn index_add_(input: &Tensor, dim: i64, index: &Tensor, source: &Tensor) -> Resu
     selection.write(input, &[integers("index_add", index)?], source, Combine::Add)
 }
 
+/// With `source` times `alpha`.
+#[op("Tensor.index_add_")]
+fn index_add_scaled_(
+    input: &Tensor,
+    dim: i64,
+    index: &Tensor,
+    source: &Tensor,
+    #[keyword] alpha: Scalar,
+) -> Result<()> {
+    input.index_add_(dim, index, &source.mul(&written(Operand::Scalar(alpha), source)?)?)
+}
+
 /// A copy of `input` after `index_add_`.
 #[op]
 fn index_add(input: &Tensor, dim: i64, index: &Tensor, source: &Tensor) -> Result<Tensor> {
     changed(input, |out| out.index_add_(dim, index, source))
+}
+
+/// With `source` times `alpha`.
+#[op("index_add")]
+fn index_add_scaled(
+    input: &Tensor,
+    dim: i64,
+    index: &Tensor,
+    source: &Tensor,
+    #[keyword] alpha: Scalar,
+) -> Result<Tensor> {
+    changed(input, |out| out.index_add_scaled_(dim, index, source, alpha))
 }
 
 /// Writes slice `i` of `source` to slice `index[i]` along `dim`.
