@@ -1,13 +1,16 @@
 //! Loops over memory, which know nothing of autograd.
 
 pub mod channels;
+pub mod convolve;
 mod copy;
 pub mod gemm;
 pub mod lines;
+pub mod lu;
 pub mod pack;
 pub mod reduce;
 pub mod row_norm;
 pub mod softmax;
+pub mod window;
 
 pub mod positions;
 pub mod put;

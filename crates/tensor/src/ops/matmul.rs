@@ -3,7 +3,7 @@
 use tensorwood_base::{Result, ensure};
 
 use super::product::{Side, product};
-use crate::{Tensor, op};
+use crate::{DType, Scalar, Tensor, op};
 
 /// The matrix product. A vector counts as one row on the left, or one column on the right, and that
 /// dimension is then dropped. Dimensions before the last two are a batch, and broadcast.
@@ -87,4 +87,82 @@ fn mv(input: &Tensor, vec: &Tensor) -> Result<Tensor> {
 fn dot(input: &Tensor, tensor: &Tensor) -> Result<Tensor> {
     require_ranks("dot", input, tensor, [1, 1])?;
     multiply("dot", input, tensor, false, None)
+}
+
+/// The matrix of the products of each element of one vector with each of another.
+#[op]
+fn outer(input: &Tensor, vec2: &Tensor) -> Result<Tensor> {
+    require_ranks("outer", input, vec2, [1, 1])?;
+    input.unsqueeze(1)?.mul(vec2)
+}
+
+/// `beta * input + alpha * (mat1 @ mat2)`. If `beta` is 0, NaNs in `input` are ignored.
+#[op]
+fn addmm(
+    input: &Tensor,
+    mat1: &Tensor,
+    mat2: &Tensor,
+    #[keyword]
+    #[or(1)]
+    beta: Scalar,
+    #[or(1)] alpha: Scalar,
+) -> Result<Tensor> {
+    require_ranks("addmm", mat1, mat2, [2, 2])?;
+    add_scaled("addmm", input, beta, [mat1, mat2], alpha)
+}
+
+/// `beta * input + alpha * (mat @ vec)`. If `beta` is 0, NaNs in `input` are ignored.
+#[op]
+fn addmv(
+    input: &Tensor,
+    mat: &Tensor,
+    vec: &Tensor,
+    #[keyword]
+    #[or(1)]
+    beta: Scalar,
+    #[or(1)] alpha: Scalar,
+) -> Result<Tensor> {
+    require_ranks("addmv", mat, vec, [2, 1])?;
+    add_scaled("addmv", input, beta, [mat, vec], alpha)
+}
+
+/// `beta * input + alpha * bmm(batch1, batch2)`. If `beta` is 0, NaNs in `input` are ignored.
+#[op]
+fn baddbmm(
+    input: &Tensor,
+    batch1: &Tensor,
+    batch2: &Tensor,
+    #[keyword]
+    #[or(1)]
+    beta: Scalar,
+    #[or(1)] alpha: Scalar,
+) -> Result<Tensor> {
+    require_ranks("baddbmm", batch1, batch2, [3, 3])?;
+    add_scaled("baddbmm", input, beta, [batch1, batch2], alpha)
+}
+
+fn add_scaled(
+    op: &str,
+    input: &Tensor,
+    beta: Scalar,
+    [a, b]: [&Tensor; 2],
+    alpha: Scalar,
+) -> Result<Tensor> {
+    let scaled = |tensor: &Tensor, by: Scalar| {
+        let value = by.to_f64();
+        if value == 1.0 {
+            Ok(tensor.clone())
+        } else if value == 0.0 {
+            tensor.masked_fill(&Tensor::scalar(true, DType::Bool)?, 0)
+        } else if tensor.dtype().is_float() {
+            tensor.mul(value)
+        } else {
+            ensure!(
+                value.fract() == 0.0,
+                "{op} cannot scale integers by {value}; convert them with .float()"
+            );
+            tensor.mul(by.to_i64())
+        }
+    };
+    multiply(op, &scaled(a, alpha)?, b, false, Some(&scaled(input, beta)?))
 }

@@ -23,10 +23,10 @@ use tensorwood_base::{Cpu, Result};
 
 pub use self::integers::multiply_integers;
 use self::view::{Block, View};
-use crate::{Buffer, Dims, Element};
+use crate::{Buffer, Dims, Float};
 
 /// A type that the kernels multiply.
-pub trait Factor: Element + SimdFloatElement {
+pub trait Factor: Float + SimdFloatElement {
     /// 64 bytes of them, at every SIMD level.
     type Line<S: Simd>: SimdFloat<S, Element = Self>;
 }
