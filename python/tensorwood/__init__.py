@@ -47,6 +47,8 @@ from .random import initial_seed as initial_seed
 from .random import manual_seed as manual_seed
 from .random import seed as seed
 from .random import set_rng_state as set_rng_state
+from .serialization import load as load
+from .serialization import save as save
 
 newaxis = None
 
@@ -60,6 +62,7 @@ _SUBMODULES = (
     "nn",
     "optim",
     "return_types",
+    "safetensors",
     "special",
     "testing",
     "types",
@@ -85,6 +88,7 @@ else:
     from . import nn as nn
     from . import optim as optim
     from . import return_types as return_types
+    from . import safetensors as safetensors
     from . import special as special
     from . import testing as testing
     from . import types as types

@@ -17,6 +17,7 @@ mod knobs;
 mod learner;
 mod numbers;
 mod objects;
+mod optim;
 mod predict;
 mod schema;
 mod shared;
@@ -24,6 +25,7 @@ mod stopping;
 mod table;
 mod task;
 mod tensor;
+mod weights;
 
 #[pyo3::pymodule]
 mod _native {
@@ -49,6 +51,8 @@ mod _native {
     #[pymodule_export]
     use crate::learner::Learner;
     #[pymodule_export]
+    use crate::optim::{clip_grad_norm, clip_grad_value, optimizer_step, zero_grad};
+    #[pymodule_export]
     use crate::schema::Schema;
     #[pymodule_export]
     use crate::stopping::EarlyStopping;
@@ -56,6 +60,8 @@ mod _native {
     use crate::table::{Categories, Table};
     #[pymodule_export]
     use crate::task::Task;
+    #[pymodule_export]
+    use crate::weights::{load_tensors, save_tensors, tensors_from_bytes, tensors_to_bytes};
 
     /// Runs the `tensorwood` command, and returns the status that its binary would exit with.
     #[pyfunction]

@@ -29,6 +29,7 @@ mod pad;
 mod pool;
 mod product;
 mod quantile;
+mod random;
 mod ranges;
 mod rearrange;
 mod reshape;

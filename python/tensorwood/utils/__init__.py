@@ -1,0 +1,5 @@
+"""Data loading, checkpointing and hooks."""
+
+from . import checkpoint, data, hooks
+
+__all__ = ["checkpoint", "data", "hooks"]
