@@ -1,13 +1,15 @@
 //! The class `Tensor`: what it holds, its attributes, and the methods that rebind it.
 
+use std::iter::once;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType, PyWeakrefReference};
 use pyo3::{PyTraverseError, PyVisit, intern};
-use tensorwood::tensor::Tensor;
+use tensorwood::tensor::{Tensor, Value, autograd};
 
 use super::dtype::{self, PyDType};
+use super::invoke::named;
 use super::placement::{self, Device, Layout, MemoryFormat};
 use super::{construct, exception, run};
 
@@ -96,20 +98,27 @@ impl PyTensor {
         Ok(this)
     }
 
-    /// As [`rebind`](Self::rebind), to a view. A leaf stays a leaf, with its gradient and hooks.
+    /// As [`rebind`](Self::rebind), to the view that `op` makes with `dims`. A tracked leaf stays
+    /// one, with its gradient and hooks.
     fn reshape_in_place<'py>(
         this: Bound<'py, Self>,
-        view: impl FnOnce(&Tensor) -> tensorwood::Result<Tensor> + Send,
+        op: &str,
+        dims: &[i64],
     ) -> PyResult<Bound<'py, Self>> {
+        let view = |tensor: Tensor| {
+            let dims = dims.iter().map(|&dim| Value::Int(dim));
+            named(op, &mut once(tensor.into()).chain(dims).collect::<Vec<_>>())
+        };
         Self::rebind(this, |tensor| {
-            if !tensor.is_leaf() {
-                return view(tensor);
+            if !(tensor.is_leaf() && tensor.requires_grad()) {
+                let _keeps_history = autograd::enable_grad();
+                return view(tensor.clone());
             }
             tensorwood::ensure!(
-                !tensorwood::tensor::autograd::tracks([tensor]),
-                "a leaf that requires grad cannot be reshaped in place; do it under `no_grad()`"
+                !autograd::tracks([tensor]),
+                "{op}_ cannot change a leaf that requires grad; call it under `no_grad()`"
             );
-            tensor.with_data(&view(&tensor.detach())?)
+            tensor.with_data(&view(tensor.detach())?)
         })
     }
 
@@ -309,8 +318,8 @@ impl PyTensor {
 
     /// The same as `detach()`. Assigning to it replaces the values, and keeps gradient and hooks.
     #[getter]
-    fn get_data(&self) -> Self {
-        self.tensor().detach().into()
+    fn get_data(&self) -> PyResult<Self> {
+        named("detach", &mut [self.tensor().into()]).map(Self::from).map_err(exception)
     }
 
     #[setter]
@@ -323,7 +332,7 @@ impl PyTensor {
     fn detach_(this: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
         Self::rebind(this, |tensor| {
             if !tensor.is_leaf() {
-                return Ok(tensor.detach());
+                return named("detach", &mut [tensor.clone().into()]);
             }
             tensor.set_requires_grad(false)?;
             Ok(tensor.clone())
@@ -332,25 +341,22 @@ impl PyTensor {
 
     /// `unsqueeze`, in place.
     fn unsqueeze_(this: Bound<'_, Self>, dim: i64) -> PyResult<Bound<'_, Self>> {
-        Self::reshape_in_place(this, |tensor| tensor.unsqueeze(dim))
+        Self::reshape_in_place(this, "unsqueeze", &[dim])
     }
 
     /// `squeeze`, in place.
     #[pyo3(signature = (dim = None))]
     fn squeeze_(this: Bound<'_, Self>, dim: Option<i64>) -> PyResult<Bound<'_, Self>> {
-        Self::reshape_in_place(this, |tensor| match dim {
-            Some(dim) => tensor.squeeze_dims(&[dim]),
-            None => tensor.squeeze(),
-        })
+        Self::reshape_in_place(this, "squeeze", dim.as_slice())
     }
 
     /// `transpose`, in place.
     fn transpose_(this: Bound<'_, Self>, dim0: i64, dim1: i64) -> PyResult<Bound<'_, Self>> {
-        Self::reshape_in_place(this, |tensor| tensor.transpose(dim0, dim1))
+        Self::reshape_in_place(this, "transpose", &[dim0, dim1])
     }
 
     /// `t`, in place.
     fn t_(this: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
-        Self::reshape_in_place(this, Tensor::t)
+        Self::reshape_in_place(this, "t", &[])
     }
 }

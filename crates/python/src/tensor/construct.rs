@@ -6,6 +6,7 @@ use pyo3::types::{PyList, PyTuple};
 use tensorwood::tensor::{DType, Scalar, Tensor, layout};
 
 use super::dtype::{self, Given};
+use super::invoke::named;
 use super::placement::{self, Layout, MemoryFormat};
 use super::value::{as_tensor as if_tensor, to_scalar};
 use super::{
@@ -39,14 +40,15 @@ pub fn convert(
     };
     let dtype = dtype.unwrap_or(source.dtype());
     let is_shared = is_shared && dtype == source.dtype();
+    let (py, is_large) = (data.py(), source.numel() >= MANY);
     match copy {
         Some(false) if !is_shared => Err(TensorError::new_err(format!(
             "this {} cannot become a tensor of {dtype} without a copy; leave out `copy=False`",
             type_name(data)
         ))),
-        Some(true) if is_shared => run(data.py(), source.numel() >= MANY, || source.duplicate()),
+        Some(true) if is_shared => run(py, is_large, || named("clone", &mut [source.into()])),
         _ if dtype == source.dtype() => Ok(source),
-        _ => run(data.py(), source.numel() >= MANY, || source.to(dtype)),
+        _ => run(py, is_large, || named("Tensor.to", &mut [source.into(), dtype.into()])),
     }
 }
 
@@ -230,7 +232,8 @@ impl PyTensor {
         let is_row_major = memory_format.map_or(Ok(false), MemoryFormat::require_row_major)?;
         let mut tensor = convert(this, dtype, copy.then_some(true))?;
         if is_row_major {
-            tensor = run(this.py(), tensor.numel() >= MANY, || tensor.contiguous())?;
+            let is_large = tensor.numel() >= MANY;
+            tensor = run(this.py(), is_large, || named("Tensor.contiguous", &mut [tensor.into()]))?;
         }
         same_or_new(this, tensor)
     }

@@ -6,7 +6,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyString, PyTuple};
 use smallvec::SmallVec;
 use tensorwood::tensor::Tensor;
-use tensorwood::tensor::registry::{Function, Index, Op, Value};
+use tensorwood::tensor::registry::{self, Argument, Function, Index, Op, Value};
 
 use super::signature::result_class;
 use super::value::as_tensor;
@@ -59,6 +59,12 @@ pub fn with_keywords<'py>(
     let is_long = may_be_long(values.iter().chain(keywords.iter().map(|(_, value)| value)));
     let (result, op) = run(py, is_long, || function.call(&mut values, &mut keywords))?;
     to_python(py, result, op, objects.iter().copied())
+}
+
+/// Calls the op `name`, which gives one tensor. Unlike a Rust method, this is seen by a tracer.
+pub fn named(name: &str, values: &mut [Value]) -> tensorwood::Result<Tensor> {
+    let function = registry::function(name).expect("the binding names only ops that exist");
+    <&Tensor>::from_value(&function.call(values, &mut [])?.0).cloned()
 }
 
 /// Whether the arguments are large, or hold numbers that could be the sizes of a large result.

@@ -1,7 +1,7 @@
 //! Python's operators and container protocols, each a call of a function of the registry.
 #![expect(unsafe_op_in_unsafe_fn, reason = "in what PyO3 generates inside a macro")]
 
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyTuple};
@@ -14,14 +14,10 @@ use super::{PyTensor, TensorTypeError, construct, index, invoke, numpy, type_nam
 /// The method of this name, looked up once.
 macro_rules! method {
     ($name:expr) => {{
-        static FOUND: OnceLock<Option<&Function>> = OnceLock::new();
-        FOUND.get_or_init(|| registry::method($name)).ok_or_else(|| unregistered($name))
+        static FOUND: LazyLock<&Function> =
+            LazyLock::new(|| registry::method($name).expect("every operator has an op"));
+        *FOUND
     }};
-}
-
-#[cold]
-fn unregistered(name: &str) -> PyErr {
-    pyo3::exceptions::PyNotImplementedError::new_err(format!("tensors have no method `{name}`"))
 }
 
 /// The other side of an operator: a tensor, a number or a NumPy array.
@@ -83,23 +79,23 @@ macro_rules! operators {
         #[pymethods]
         impl PyTensor {
             $(fn $plain<'py>(this: &Bound<'py, Self>, other: Other) -> Object<'py> {
-                binary(method!($name)?, this, other, false)
+                binary(method!($name), this, other, false)
             }
 
             fn $reflected<'py>(this: &Bound<'py, Self>, other: Other) -> Object<'py> {
-                binary(method!($name)?, this, other, true)
+                binary(method!($name), this, other, true)
             }
 
             fn $in_place(this: &Bound<'_, Self>, other: Other) -> PyResult<()> {
-                binary(method!(concat!($name, "_"))?, this, other, false).map(drop)
+                binary(method!(concat!($name, "_")), this, other, false).map(drop)
             })*
 
             $(fn $comparison<'py>(this: &Bound<'py, Self>, other: Other) -> Object<'py> {
-                binary(method!($test)?, this, other, false)
+                binary(method!($test), this, other, false)
             })*
 
             $(fn $unary<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-                unary(method!($change)?, this)
+                unary(method!($change), this)
             })*
         }
     };
@@ -147,7 +143,7 @@ impl PyTensor {
         modulus: Option<&Bound<'py, PyAny>>,
     ) -> Object<'py> {
         refuse_modulus(modulus)?;
-        binary(method!("pow")?, this, other, false)
+        binary(method!("pow"), this, other, false)
     }
 
     fn __rpow__<'py>(
@@ -156,7 +152,7 @@ impl PyTensor {
         modulus: Option<&Bound<'py, PyAny>>,
     ) -> Object<'py> {
         refuse_modulus(modulus)?;
-        binary(method!("pow")?, this, other, true)
+        binary(method!("pow"), this, other, true)
     }
 
     fn __ipow__(
@@ -165,33 +161,33 @@ impl PyTensor {
         modulus: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<()> {
         refuse_modulus(modulus)?;
-        binary(method!("pow_")?, this, other, false).map(drop)
+        binary(method!("pow_"), this, other, false).map(drop)
     }
 
     fn __matmul__<'py>(this: &Bound<'py, Self>, other: Other) -> Object<'py> {
-        binary(method!("matmul")?, this, other, false)
+        binary(method!("matmul"), this, other, false)
     }
 
     fn __rmatmul__<'py>(this: &Bound<'py, Self>, other: Other) -> Object<'py> {
-        binary(method!("matmul")?, this, other, true)
+        binary(method!("matmul"), this, other, true)
     }
 
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>) -> Object<'py> {
         let index = Value::Index(index::parse(key)?);
-        apply(method!("__getitem__")?, this, &mut [Value::Tensor(this.get().tensor()), index])
+        apply(method!("__getitem__"), this, &mut [Value::Tensor(this.get().tensor()), index])
     }
 
     fn __setitem__(this: &Bound<'_, Self>, key: &Bound<'_, PyAny>, value: Other) -> PyResult<()> {
         let index = Value::Index(index::parse(key)?);
         let mut values = [Value::Tensor(this.get().tensor()), index, value.0?];
-        apply(method!("__setitem__")?, this, &mut values).map(drop)
+        apply(method!("__setitem__"), this, &mut values).map(drop)
     }
 
     fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyIterator>> {
         if this.get().peek(Tensor::ndim) == 0 {
             return Err(TensorTypeError::new_err("a 0-d tensor cannot be iterated over"));
         }
-        unary(method!("unbind")?, this)?.try_iter()
+        unary(method!("unbind"), this)?.try_iter()
     }
 
     fn __reversed__<'py>(this: &Bound<'py, Self>) -> Object<'py> {
@@ -199,7 +195,7 @@ impl PyTensor {
     }
 
     fn __contains__(this: &Bound<'_, Self>, element: Other) -> PyResult<bool> {
-        binary(method!("eq")?, this, element, false)?.call_method0("any")?.is_truthy()
+        binary(method!("eq"), this, element, false)?.call_method0("any")?.is_truthy()
     }
 
     /// The tensor with its dimensions in reverse order.
@@ -207,13 +203,13 @@ impl PyTensor {
     fn reversed_dimensions<'py>(this: &Bound<'py, Self>) -> Object<'py> {
         let tensor = this.get().tensor();
         let order = Value::Ints((0..tensor.ndim() as i64).rev().collect());
-        apply(method!("permute")?, this, &mut [Value::Tensor(tensor), order])
+        apply(method!("permute"), this, &mut [Value::Tensor(tensor), order])
     }
 
     /// The tensor with its last two dimensions swapped.
     #[getter(mT)]
     fn transposed_matrices<'py>(this: &Bound<'py, Self>) -> Object<'py> {
         let mut values = [Value::Tensor(this.get().tensor()), Value::Int(-2), Value::Int(-1)];
-        apply(method!("transpose")?, this, &mut values)
+        apply(method!("transpose"), this, &mut values)
     }
 }
