@@ -36,7 +36,8 @@ header:
 	WRITE_HEADER=1 cargo test --package tensorwood-capi --test header
 
 tsan:
-	tests/c/tsan
+	tests/tsan autograd
+	tests/tsan c
 
 # XGBoost 3.4.1's own tests on the C library and on the package: `make upstream XGBOOST=its/source`.
 upstream: $(VENV)/upstream.installed
