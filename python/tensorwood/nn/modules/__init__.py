@@ -46,8 +46,6 @@ from .loss import (
 from .module import Module
 from .normalization import GroupNorm, LayerNorm, RMSNorm
 from .pooling import (
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
     AvgPool1d,
     AvgPool2d,
     MaxPool1d,
@@ -62,8 +60,6 @@ __all__ = [
     "GELU",
     "GLU",
     "SELU",
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
     "AlphaDropout",
     "AvgPool1d",
     "AvgPool2d",

@@ -1,10 +1,9 @@
 """The base of every layer and network."""
 
-import itertools
 import textwrap
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import tensorwood as tw
 from tensorwood import Tensor, _native
@@ -12,42 +11,10 @@ from tensorwood.utils.hooks import Hooks, RemovableHandle
 
 from ..parameter import Buffer, Parameter
 from ._hooks import ForwardHook, call_with_hooks
+from ._loading import IncompatibleKeys, load_own, load_tree
+from ._members import Members
 
 _REGISTERS = ("_parameter_names", "_buffer_names", "_child_names")
-
-
-class _Members(MutableMapping[str, Any]):
-    """A live view of one kind of a module's members, which are its ordinary attributes."""
-
-    def __init__(self, module: "Module", names: dict[str, bool]) -> None:
-        self._values, self._names = vars(module), names
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in self._names:
-            raise KeyError(name)
-        return self._values[name]
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        self._names.setdefault(name, True)
-        self._values[name] = value
-
-    def __delitem__(self, name: str) -> None:
-        del self._names[name], self._values[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-
-class _IncompatibleKeys(NamedTuple):
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
-    def __repr__(self) -> str:
-        fields = f"missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys}"
-        return f"_IncompatibleKeys({fields})" if any(self) else "<All keys matched successfully>"
 
 
 class Module:
@@ -80,16 +47,16 @@ class Module:
     # Members
 
     @property
-    def _parameters(self) -> _Members:
-        return _Members(self, self._parameter_names)
+    def _parameters(self) -> Members:
+        return Members(vars(self), self._parameter_names)
 
     @property
-    def _buffers(self) -> _Members:
-        return _Members(self, self._buffer_names)
+    def _buffers(self) -> Members:
+        return Members(vars(self), self._buffer_names)
 
     @property
-    def _modules(self) -> _Members:
-        return _Members(self, self._child_names)
+    def _modules(self) -> Members:
+        return Members(vars(self), self._child_names)
 
     def __getattr__(self, name: str) -> Any:
         """Only a subclass's own `__getattr__` gets here for a name that exists."""
@@ -338,34 +305,12 @@ class Module:
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> _IncompatibleKeys:
+    ) -> IncompatibleKeys:
         """Copies values in, or with `assign` takes the tensors themselves.
 
         If `strict`, the keys must be exactly those of `state_dict()`.
         """
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(f"load_state_dict needs a mapping, not {type(state_dict).__name__}")
-        keys = _IncompatibleKeys([], [])
-        faults: list[str] = []
-
-        def load(module: Module, state: dict[str, Any], prefix: str) -> None:
-            options = {"assign_to_params_buffers": assign}
-            module._load_from_state_dict(state, prefix, options, True, *keys, faults)
-            for name, child in module._modules.items():
-                if child is not None:
-                    start = f"{prefix}{name}."
-                    load(child, {k: v for k, v in state.items() if k.startswith(start)}, start)
-            module._run_hooks("load", keys)
-
-        load(self, dict(state_dict), "")
-        for label, names in zip(("Missing", "Unexpected"), keys, strict=True):
-            if strict and names:
-                faults.append(f"{label} key(s): {', '.join(names)}")
-        if faults:
-            raise RuntimeError(
-                "\n  ".join([f"this state does not fit {self._get_name()}:", *faults])
-            )
-        return keys
+        return load_tree(self, state_dict, strict, assign)
 
     def _load_from_state_dict(
         self,
@@ -379,34 +324,8 @@ class Module:
     ) -> None:
         reports = missing_keys, unexpected_keys, error_msgs
         self._run_hooks("load_pre", state_dict, prefix, local_metadata, strict, *reports)
-        own: dict[str, Any] = self._saved_tensors()
-        if hasattr(type(self), "set_extra_state"):
-            own["_extra_state"] = None
-        for name, target in own.items():
-            value = state_dict.get(key := prefix + name)
-            if key not in state_dict:
-                missing_keys.append(key)
-            elif target is None:
-                self.set_extra_state(value)
-            elif not isinstance(value, Tensor):
-                error_msgs.append(f"{key} must be a tensor, not {type(value).__name__}")
-            elif value.shape != target.shape:
-                error_msgs.append(
-                    f"size mismatch for {key}: the state has shape {list(value.shape)}, "
-                    f"and the module {list(target.shape)}"
-                )
-            elif not local_metadata.get("assign_to_params_buffers"):
-                with tw.no_grad():
-                    target.copy_(value)
-            elif isinstance(target, Parameter):
-                setattr(self, name, Parameter(value, target.requires_grad))
-            else:
-                setattr(self, name, value)
-        children = {name for name, child in self._modules.items() if child is not None}
-        for key in state_dict:
-            name, dot, _ = key.removeprefix(prefix).partition(".")
-            if key.startswith(prefix) and name not in (children if dot else own):
-                unexpected_keys.append(key)
+        assign = bool(local_metadata.get("assign_to_params_buffers"))
+        load_own(self, state_dict, prefix, assign, *reports)
 
     # Hooks
 
@@ -482,7 +401,7 @@ class Module:
         settings, children = self.extra_repr().splitlines(), self._child_lines()
         if len(settings) <= 1 and not children:
             return f"{self._get_name()}({''.join(settings)})"
-        body = "\n".join(itertools.chain(settings, children))
+        body = "\n".join(settings + children)
         return f"{self._get_name()}(\n{textwrap.indent(body, '  ')}\n)"
 
     # These come last, as they hide built-in names from the rest of the class body.

@@ -119,26 +119,3 @@ class AvgPool2d(Module):
 
     def extra_repr(self) -> str:
         return self._settings("kernel_size", "stride", "padding")
-
-
-class _AdaptivePoolNd(Module):
-    def __init__(self, output_size: Sizes) -> None:
-        super().__init__()
-        self.output_size = output_size
-
-    def extra_repr(self) -> str:
-        return self._settings("output_size")
-
-
-class AdaptiveAvgPool1d(_AdaptivePoolNd):
-    """Averages the last dimension down to `output_size`."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.adaptive_avg_pool1d(input, self.output_size)
-
-
-class AdaptiveAvgPool2d(_AdaptivePoolNd):
-    """Averages the last two dimensions down to `output_size`."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.adaptive_avg_pool2d(input, self.output_size)
