@@ -72,7 +72,7 @@ def load(
         raise Error(f"{place}the file is of version {version}, not {_VERSION}; upgrade tensorwood")
     try:
         return _Reader(tensors).decode(json.loads(metadata[_STRUCTURE_KEY]))
-    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as e:
+    except Exception as e:
         raise Error(f"{place}the file is damaged: its structure is invalid ({e!r:.200})") from e
 
 
@@ -170,7 +170,7 @@ class _Reader:
         ((kind, contents),) = node.items()
         if kind in _MAPPINGS:
             return _MAPPINGS[kind]({self.decode(k): self.decode(v) for k, v in contents})
-        if kind in _COLLECTIONS:
+        if kind in _COLLECTIONS and isinstance(contents, list):
             return _COLLECTIONS[kind]([self.decode(item) for item in contents])
         readers: dict[str, Callable[[], Any]] = {
             "tensor": lambda: self._tensor(contents),
