@@ -1,5 +1,6 @@
 //! Loops over memory, which know nothing of autograd.
 
+pub mod attend;
 pub mod channels;
 pub mod convolve;
 mod copy;
