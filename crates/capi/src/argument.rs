@@ -19,6 +19,11 @@ pub type bst_ulong = u64;
 pub struct Text(*const c_char);
 
 impl Text {
+    /// `text`, for C to read while it lives.
+    pub fn of(text: &CStr) -> Self {
+        Self(text.as_ptr())
+    }
+
     /// Its bytes, unless it is null.
     #[inline]
     pub fn bytes(&self) -> Option<&[u8]> {

@@ -1,6 +1,6 @@
 //! The memory that results are returned in.
 //!
-//! A booster or a matrix owns one [`Entry`] for each thread that has asked it for a result. A
+//! A booster, a matrix or a program owns one [`Entry`] for each thread that has asked it for a result. A
 //! thread finds its own through weak references, with no lock that another thread takes, and hands
 //! them back when it ends.
 
@@ -14,6 +14,7 @@ use tensorwood::boost::{DeviceTable, Prediction};
 
 use crate::booster::Request;
 use crate::call::c_string;
+use crate::program::Outputs;
 
 /// One thread's results from one owner. Each kind has its own slot, and leaves the others alone.
 #[derive(Default)]
@@ -27,6 +28,7 @@ pub struct Entry {
     pub cuts: Vec<f32>,
     pub counts: Vec<u64>,
     pub bytes: Vec<u8>,
+    pub outputs: Outputs,
     text: CString,
     texts: Vec<CString>,
     /// Atomic only so that it can be freed by another thread; C sees plain pointers.

@@ -1,4 +1,4 @@
-//! XGBoost's C API.
+//! XGBoost's C API, and one for saved programs.
 //!
 //! Every exported function trusts what C cannot check, and nothing else: a pointer is null or valid
 //! for what the header says, as is every address inside an array interface, and a handle is null or
@@ -15,4 +15,5 @@ mod collective;
 mod entries;
 mod global;
 mod matrix;
+mod program;
 mod source;

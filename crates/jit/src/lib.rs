@@ -1,13 +1,41 @@
 //! Typed programs over tensors, which compile, fuse, save and run without Python.
+//!
+//! Python's `jit.script` and `jit.trace` make a [`Program`], and `jit.save` writes the file that
+//! [`Program::load`] reads. A graph can also be [built](ir::Builder), or parsed:
+//!
+//! ```
+//! use tensorwood_jit::Program;
+//! use tensorwood_tensor::Tensor;
+//!
+//! let graph = "graph(%x : Tensor, %scale : float = 2.0) -> Tensor:
+//!       %y : Tensor = aten::relu(input=%x)
+//!       %z : Tensor = aten::mul(input=%y, other=%scale)
+//!       return (%z)";
+//! let file = Program::new(vec![("forward".into(), graph.parse()?)], vec![])?.to_bytes()?;
+//!
+//! let forward = Program::from_bytes(&file)?.method("forward")?;
+//! let x = Tensor::from_slice(&[-1.0_f32, 3.0], &[2])?;
+//! let z = forward.call(&[x.into()], &[])?;
+//! assert_eq!(z.get::<&Tensor>()?.to_vec::<f32>()?, [0.0, 6.0]);
+//! # Ok::<(), tensorwood_base::Error>(())
+//! ```
 
 pub mod builtins;
 pub mod datum;
+mod file;
+mod fusion;
+mod interpreter;
 pub mod ir;
+mod method;
+mod passes;
 mod program;
+mod serve;
 mod stop;
 pub mod types;
 
 pub use datum::Datum;
-pub use program::{Attribute, Host, Method, Program, Role};
+pub use interpreter::Host;
+pub use method::{Method, fusion_knob};
+pub use program::{Attribute, Program, Role};
 pub use stop::Stop;
 pub use types::Type;

@@ -2,8 +2,11 @@
 
 use std::error::Error as _;
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use tensorwood_base::Error;
+
+use crate::ir::Location;
 
 /// Why a program stopped, for callers that react to it. It travels as an [`Error`]'s source.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,3 +38,17 @@ impl Display for Stop {
 }
 
 impl std::error::Error for Stop {}
+
+/// `error`, showing the line at which it happened. One that carries a host's exception stays whole.
+#[cold]
+pub(crate) fn locate(error: Error, location: &Option<Arc<Location>>) -> Error {
+    let Some(location) = location else { return error };
+    match Stop::of(&error) {
+        Some(Stop { class, message }) => Error::from_callback(Stop {
+            class: class.clone(),
+            message: format!("{message}\n{location}"),
+        }),
+        None if error.source().is_some() => error,
+        None => Error::new(error.kind(), format!("{error}\n{location}")),
+    }
+}

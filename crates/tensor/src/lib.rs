@@ -31,7 +31,7 @@ mod tensor;
 
 pub use dtype::DType;
 pub use element::{Bool, Element, Float};
-pub use elementwise::{Domain, Elementwise, Formula, Signature};
+pub use elementwise::{Domain, Elementwise, Formula, Fused, Link, Signature, Term};
 pub use format::PrintOptions;
 pub use generator::Generator;
 pub use half::{bf16, f16};

@@ -19,6 +19,7 @@ macro_rules! builtins {
                 _ => Option::None,
             },
             evaluate: |arguments, _ty| {
+                #[allow(irrefutable_let_patterns, clippy::redundant_at_rest_pattern, reason = "`..rest` alone")]
                 let [$($argument,)* $($rest @ ..)?] = arguments else {
                     tensorwood_base::bail!(Type: "`{}` got {} arguments", $name, arguments.len())
                 };
@@ -30,13 +31,19 @@ macro_rules! builtins {
     };
 }
 
+mod dicts;
+mod format;
 mod general;
+mod lists;
+mod numbers;
+mod strings;
+mod tensors;
 
 use std::fmt;
 
-use tensorwood_base::Result;
+use tensorwood_base::{Error, Result};
 
-use crate::{Datum, Type};
+use crate::{Datum, Stop, Type};
 
 /// One signature of an operation of the language.
 pub struct Builtin {
@@ -59,12 +66,16 @@ pub enum Effect {
     Partial,
     /// It changes its first argument, and may fail.
     Writes,
+    /// It reads or changes what lies outside the program, so it runs just where it stands.
+    Ambient,
 }
 
 impl Builtin {
     /// Every entry, in the order in which they are tried.
     pub fn all() -> impl Iterator<Item = &'static Self> {
-        [general::TABLE].into_iter().flatten()
+        [numbers::TABLE, strings::TABLE, lists::TABLE, dicts::TABLE, tensors::TABLE, general::TABLE]
+            .into_iter()
+            .flatten()
     }
 
     /// The first entry of this name that takes such arguments, and the type of its result.
@@ -72,6 +83,48 @@ impl Builtin {
         let mut named = Self::all().filter(|builtin| builtin.name == name);
         named.find_map(|builtin| Some((builtin, (builtin.typing)(types)?)))
     }
+}
+
+/// Whether `ty` is an int, or a number that may turn out to be one.
+fn is_index(ty: &Type) -> bool {
+    matches!(ty, Type::Int | Type::Number | Type::Bool)
+}
+
+/// Whether `ty` can bound a slice.
+fn is_bound(ty: &Type) -> bool {
+    ty.members().iter().all(|ty| *ty == Type::None || is_index(ty))
+}
+
+/// The position that `index` names among `len` items of a `what`, counting back if it is negative.
+fn position(index: i64, len: usize, what: &str) -> Result<usize> {
+    let at = if index < 0 { index + len as i64 } else { index };
+    usize::try_from(at).ok().filter(|&at| at < len).ok_or_else(|| {
+        Stop::raise("IndexError", format!("{what} index {index} is out of range for length {len}"))
+    })
+}
+
+/// The items that `[start:end:step]` picks.
+fn sliced<T: Clone>(items: &[T], [start, end, step]: [Option<i64>; 3]) -> Result<Vec<T>> {
+    let (len, step) = (items.len() as i64, step.unwrap_or(1));
+    let (low, high) = if step > 0 { (0, len) } else { (-1, len - 1) };
+    let clamp = |bound: i64| if bound < 0 { bound + len } else { bound }.clamp(low, high);
+    let start = start.map_or(if step > 0 { low } else { high }, clamp);
+    let end = end.map_or(if step > 0 { high } else { low }, clamp);
+    let picks = (0..numbers::range_len(start, end, step)?).map(|count| start + count * step);
+    Ok(picks.map(|at| items[at as usize].clone()).collect())
+}
+
+/// `items`, so many times over.
+fn repeated<T: Clone>(items: &[T], times: i64) -> Result<Vec<T>> {
+    let (len, mut all) = (items.len().saturating_mul(times.max(0) as usize), Vec::new());
+    all.try_reserve_exact(len)
+        .map_err(|_| Stop::raise("MemoryError", format!("there is no room for {len} items")))?;
+    all.extend(items.iter().cycle().take(len).cloned());
+    Ok(all)
+}
+
+fn value_error(message: impl Into<String>) -> Error {
+    Stop::raise("ValueError", message)
 }
 
 impl fmt::Debug for Builtin {

@@ -35,7 +35,7 @@ impl Hash for Key {
             // Adding zero makes the two zeros one.
             Datum::Float(real) | Datum::Complex(real, _) => (real + 0.0).to_bits().hash(state),
             Datum::Str(text) => text.hash(state),
-            Datum::Tensor(tensor) => tensor.data_ptr().hash(state),
+            Datum::Tensor(tensor) => tensor.id().hash(state),
             _ => {}
         }
     }
@@ -126,6 +126,17 @@ impl Datum {
     /// For other types.
     pub fn order(&self, other: &Self) -> Result<Option<Ordering>> {
         self.order_within(other, MAX_DEPTH)
+    }
+
+    /// Whether it has a place in a total order of its type, as NaN has not.
+    pub(crate) fn is_ordered(&self) -> bool {
+        match self {
+            // Only values of types without `Any` are sorted, so this recursion is bounded.
+            Self::List(list) => list.to_vec().iter().all(Self::is_ordered),
+            Self::Tuple(tuple) => tuple.iter().all(Self::is_ordered),
+            Self::Float(number) => !number.is_nan(),
+            _ => matches!(self, Self::Bool(_) | Self::Int(_) | Self::Str(_)),
+        }
     }
 
     fn order_within(&self, other: &Self, depth: usize) -> Result<Option<Ordering>> {

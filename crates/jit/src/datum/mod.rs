@@ -108,6 +108,16 @@ impl Datum {
         }
     }
 
+    /// It as an argument of the type `ty`. An int may stand for a float, as in Python.
+    #[inline]
+    pub fn coerced(&self, ty: &Type) -> Option<Self> {
+        match *self {
+            _ if self.is_instance(ty) => Some(self.clone()),
+            Self::Int(number) if Type::Float.is_subtype_of(ty) => Some(Self::Float(number as f64)),
+            _ => None,
+        }
+    }
+
     /// It as a Rust type, such as `i64`, `&str` or `&Tensor`.
     ///
     /// # Errors
@@ -116,6 +126,19 @@ impl Datum {
     #[inline]
     pub fn get<'a, T: FromDatum<'a>>(&'a self) -> Result<T> {
         T::from_datum(self).ok_or_else(|| self.is_not(T::NAME))
+    }
+
+    /// The items that a list or a tuple has now.
+    ///
+    /// # Errors
+    ///
+    /// If it is neither.
+    pub fn items(&self) -> Result<Vec<Self>> {
+        match self {
+            Self::List(list) => Ok(list.to_vec()),
+            Self::Tuple(tuple) => Ok(tuple.to_vec()),
+            _ => Err(self.is_not("a list or a tuple")),
+        }
     }
 
     #[cold]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tensorwood_base::{Result, bail, error};
 
-use super::typing::{fit, listed};
+use super::typing::{admit, listed};
 use super::{
     Block, BlockId, Graph, Location, Node, NodeId, Operator, Parameter, ValueId, Variable,
 };
@@ -107,7 +107,7 @@ impl Builder {
             if declared.is_empty() {
                 return Ok(inferred);
             }
-            fit(&inferred, declared).map(|()| declared.to_vec())
+            admit(&operator, &inferred, declared).map(|()| declared.to_vec())
         });
         let types = types.map_err(|error| error.context(operator.kind()))?;
         Ok(self.unchecked(operator, inputs.to_vec(), blocks.to_vec(), types))
@@ -165,7 +165,12 @@ impl Builder {
     /// The graph that returns `result`, whose type callers know as `ty`.
     pub fn finish(mut self, result: ValueId, ty: Type) -> Graph {
         self.set_results(Graph::BODY, vec![result]);
-        Graph { result: ty, ..self.graph }
+        self.into_graph(ty)
+    }
+
+    /// The graph whose body has been given its results, however many, and perhaps its parameters.
+    pub(crate) fn into_graph(self, result: Type) -> Graph {
+        Graph { result, ..self.graph }
     }
 
     pub(crate) fn unchecked(

@@ -4,9 +4,12 @@
 //! structured: a node such as `prim::If` owns blocks, which take parameters and yield results.
 
 mod builder;
+mod code;
 mod location;
 mod operator;
+pub(crate) mod text;
 mod typing;
+mod verify;
 
 use std::ops::Index;
 use std::sync::Arc;
@@ -14,7 +17,7 @@ use std::sync::Arc;
 pub use self::builder::Builder;
 pub use self::location::Location;
 pub use self::operator::{Foreign, IndexItem, Operator};
-pub(crate) use self::typing::is_literal;
+pub(crate) use self::typing::{fit, is_literal};
 use crate::{Datum, Type};
 
 /// How deeply blocks may nest, after inlining too.
@@ -153,6 +156,33 @@ impl Graph {
             Some(name) => format!("{name}.{}", value.0),
             None => value.0.to_string(),
         }
+    }
+
+    /// The values that `node` reads, itself or within its blocks.
+    pub(crate) fn reads(&self, node: NodeId) -> impl Iterator<Item = ValueId> {
+        let inner = self[node].blocks.iter().flat_map(|&block| self.reads_within(block));
+        self[node].inputs.iter().copied().chain(inner)
+    }
+
+    /// The values that are read in `block`, or in the blocks within it.
+    pub(crate) fn reads_within(&self, block: BlockId) -> impl Iterator<Item = ValueId> {
+        let own = |node: NodeId| {
+            let results = self[node].blocks.iter().flat_map(|&block| &self[block].results);
+            self[node].inputs.iter().chain(results)
+        };
+        self.walk(block).flat_map(own).chain(&self[block].results).copied()
+    }
+
+    pub(crate) fn node_mut(&mut self, node: NodeId) -> &mut Node {
+        &mut self.nodes[node.index()]
+    }
+
+    pub(crate) fn block_mut(&mut self, block: BlockId) -> &mut Block {
+        &mut self.blocks[block.index()]
+    }
+
+    pub(crate) fn value_mut(&mut self, value: ValueId) -> &mut Variable {
+        &mut self.values[value.index()]
     }
 
     /// How many ids its values use.

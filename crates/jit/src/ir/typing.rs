@@ -108,6 +108,15 @@ impl Graph {
     }
 }
 
+/// Checks a node's `declared` outputs. Those of a tensor operation may be refined beyond its
+/// signature, on which no memory's safety rests.
+pub(super) fn admit(operator: &Operator, inferred: &[Type], declared: &[Type]) -> Result<()> {
+    match operator {
+        Operator::Tensor(_) => fit(inferred, &Vec::from_iter(declared.iter().map(Type::unrefined))),
+        _ => fit(inferred, declared),
+    }
+}
+
 /// Checks that values of the types `given` may stand where those of `wanted` are.
 pub(crate) fn fit(given: &[Type], wanted: &[Type]) -> Result<()> {
     ensure!(

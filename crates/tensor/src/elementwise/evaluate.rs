@@ -46,6 +46,18 @@ impl<'a> Evaluation<'a> {
         Ok(result)
     }
 
+    /// The program's results, as new tensors of `dtypes`.
+    #[inline]
+    pub fn into_all(self, dtypes: &[DType]) -> Result<SmallVec<[Tensor; 2]>> {
+        let (strides, mut results) = (self.strides(), SmallVec::new());
+        for &dtype in dtypes {
+            results.push(self.allocate(dtype, &strides)?);
+        }
+        // SAFETY: nobody else has seen the results.
+        unsafe { self.read_into(&results.iter().collect::<SmallVec<[_; 2]>>())? };
+        Ok(results)
+    }
+
     /// Writes the program's one result over `target`, which has this shape.
     pub fn into_existing(self, target: &Tensor) -> Result<()> {
         assert!(target.shape().iter().eq(self.shape), "the result has the target's shape");

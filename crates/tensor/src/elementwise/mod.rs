@@ -7,6 +7,7 @@ mod backward;
 mod declare;
 mod evaluate;
 mod formula;
+mod fused;
 mod gather;
 mod sweep;
 mod tiling;
@@ -18,6 +19,7 @@ use self::backward::Rule;
 pub(crate) use self::declare::{binary, elementwise, unary};
 use self::evaluate::Evaluation;
 pub use self::formula::{Domain, Formula, Signature};
+pub use self::fused::{Fused, Link, Term};
 use crate::{DType, Dims, Operand, Scalar, Tensor, autograd, layout};
 
 type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
