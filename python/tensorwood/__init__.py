@@ -19,6 +19,8 @@ from ._errors import Error as Error
 from ._install import install_as as install_as
 from ._limits import finfo as finfo
 from ._limits import iinfo as iinfo
+from ._maps import TensorKey as TensorKey
+from ._maps import TensorMap as TensorMap
 from ._native import Generator as Generator
 from ._native import Tensor as Tensor
 from ._native import __version__ as __version__
@@ -59,11 +61,13 @@ _SUBMODULES = (
     "backends",
     "cuda",
     "linalg",
+    "lookup",
     "nn",
     "optim",
     "return_types",
     "safetensors",
     "special",
+    "strings",
     "testing",
     "types",
     "utils",
@@ -85,11 +89,13 @@ else:
     from . import backends as backends
     from . import cuda as cuda
     from . import linalg as linalg
+    from . import lookup as lookup
     from . import nn as nn
     from . import optim as optim
     from . import return_types as return_types
     from . import safetensors as safetensors
     from . import special as special
+    from . import strings as strings
     from . import testing as testing
     from . import types as types
     from . import utils as utils

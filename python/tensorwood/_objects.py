@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-_HOMES = {"Table": "lookup", "TensorMap": "_maps", "Vocabulary": "lookup"}
+_HOMES = {"Table": "lookup", "TensorKey": "_maps", "TensorMap": "_maps", "Vocabulary": "lookup"}
 
 
 def class_named(name: str) -> type:

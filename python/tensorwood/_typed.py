@@ -21,6 +21,7 @@ from ._native import memory_format as memory_format
 from ._native import preserve_format as preserve_format
 from ._native import sparse_coo as sparse_coo
 from ._native import strided as strided
+from ._native import string as string
 from ._native import uint8 as uint8
 from ._native import uint16 as uint16
 from ._native import uint32 as uint32

@@ -89,6 +89,9 @@ class _Writer:
             return value
         if isinstance(value, Tensor):
             return {"tensor": self._describe(value, path)}
+        if isinstance(value, _native.Object):
+            name, tensors = value._state()
+            return {"object": [name, self.encode(tensors, path)]}
         if kind is list or kind in _COLLECTIONS.values():
             items = [self.encode(item, f"{start}{i}") for i, item in enumerate(value)]
             return items if kind is list else {kind.__name__: items}
@@ -174,6 +177,7 @@ class _Reader:
             return _COLLECTIONS[kind]([self.decode(item) for item in contents])
         readers: dict[str, Callable[[], Any]] = {
             "tensor": lambda: self._tensor(contents),
+            "object": lambda: _native.Object._restore(contents[0], self.decode(contents[1])),
             "bytes": lambda: self._bytes(contents).tobytes(),
             "bytearray": lambda: bytearray(self._bytes(contents)),
             "ndarray": lambda: self._array(*contents),

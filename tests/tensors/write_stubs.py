@@ -15,6 +15,7 @@ FILES = {
     "linalg": "linalg.pyi",
     "nn.functional": "nn/functional.pyi",
     "special": "special.pyi",
+    "strings": "strings.pyi",
 }
 
 NOTICE = "# Written by tests/tensors/write_stubs.py.\n"
@@ -71,7 +72,8 @@ def stubs():
     lines = defaultdict(list)
     for full_name, overloads in _native.describe_functions():
         namespace, _, name = full_name.rpartition(".")
-        if not name.startswith("__"):
+        is_of_class = namespace[:1].isupper() and namespace != "Tensor"
+        if not name.startswith("__") and not is_of_class:
             lines[namespace] += definitions(name, overloads, namespace == "Tensor")
     assert set(lines) <= set(FILES), "a namespace of operations has no module"
     lines["Tensor"] = ["class Methods:", *(f"    {line}" for line in lines["Tensor"])]

@@ -7,7 +7,8 @@ use syn::punctuated::Punctuated;
 use syn::visit_mut::VisitMut;
 use syn::{Error, Expr, FnArg, Ident, ItemFn, Lifetime, Lit, LitStr, Pat, Result, Token, Type};
 
-const FLAGS: [&str; 6] = ["view", "random", "mutates", "factory", "elementwise", "inplace"];
+const FLAGS: [&str; 8] =
+    ["text", "dynamic", "view", "random", "mutates", "factory", "elementwise", "inplace"];
 
 pub struct Declaration {
     /// Without the attributes on its parameters.
@@ -55,7 +56,22 @@ impl Declaration {
         if op.names.is_empty() {
             op.names.push(text(&op.function.sig.ident));
         }
+        if !["text", "view", "elementwise"].iter().any(|flag| op.has(flag)) {
+            op.refuse_text();
+        }
         Ok(op)
+    }
+
+    /// Begins the function by checking each parameter that could stand for strings.
+    fn refuse_text(&mut self) {
+        let name = self.names[0].rsplit('.').next();
+        for Param { ident, ty, .. } in &self.params {
+            if ["Tensor", "Operand", "DType"].iter().any(|kind| text(ty).contains(kind)) {
+                let check =
+                    syn::parse_quote!(crate::text::MaybeText::refuse_text(&#ident, #name)?;);
+                self.function.block.stmts.insert(0, check);
+            }
+        }
     }
 
     pub fn has(&self, flag: &str) -> bool {

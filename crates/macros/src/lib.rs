@@ -17,6 +17,8 @@ use crate::declaration::Declaration;
 /// | `returns(values, indices)` | The fields of its result |
 /// | `view`, `random`, `mutates` | Its effects. A name that ends in `_` implies `mutates` |
 /// | `factory` | Dynamic callers may also pass `device`, `requires_grad` and the like |
+/// | `text` | It handles tensors of strings, as views must too. Any other refuses them |
+/// | `dynamic` | It is only registered, and makes no method |
 /// | `elementwise` | The function returns an `Elementwise`, which the method computes |
 /// | `inplace` | With `elementwise`: there is also a form whose name ends in `_` |
 ///
@@ -33,7 +35,8 @@ pub fn op(arguments: TokenStream, function: TokenStream) -> TokenStream {
         Err(error) => return error.into_compile_error().into(),
     };
     let forms: &[bool] = if op.has("inplace") { &[false, true] } else { &[false] };
-    let methods = forms.iter().map(|&in_place| method::write(&op, in_place));
+    let methods =
+        forms.iter().filter(|_| !op.has("dynamic")).map(|&in_place| method::write(&op, in_place));
     let entries = forms.iter().map(|&in_place| entry::write(&op, in_place));
     let function = &op.function;
     quote! {

@@ -25,15 +25,17 @@ pub enum DType {
     BF16,
     F32,
     F64,
+    /// Any bytes, which are usually UTF-8. See [`Tensor::from_strings`](crate::Tensor::from_strings).
+    String,
 }
 
 static DEFAULT_FLOAT: AtomicU8 = AtomicU8::new(DType::F32 as u8);
 
 impl DType {
     /// Every type, each at the position that `as usize` gives.
-    pub const ALL: [Self; 13] = {
+    pub const ALL: [Self; 14] = {
         use DType::*;
-        [Bool, U8, I8, I16, I32, I64, U16, U32, U64, F16, BF16, F32, F64]
+        [Bool, U8, I8, I16, I32, I64, U16, U32, U64, F16, BF16, F32, F64, String]
     };
 
     /// PyTorch's name for it, such as `"float32"`.
@@ -52,6 +54,7 @@ impl DType {
             Self::BF16 => "bfloat16",
             Self::F32 => "float32",
             Self::F64 => "float64",
+            Self::String => "string",
         }
     }
 
@@ -62,7 +65,7 @@ impl DType {
             Self::Bool | Self::U8 | Self::I8 => 1,
             Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
-            Self::I64 | Self::U64 | Self::F64 => 8,
+            Self::I64 | Self::U64 | Self::F64 | Self::String => 8,
         }
     }
 
@@ -80,14 +83,15 @@ impl DType {
 
     /// Whether it holds negative numbers.
     pub const fn is_signed(self) -> bool {
-        !matches!(self, Self::Bool | Self::U8 | Self::U16 | Self::U32 | Self::U64)
+        !matches!(self, Self::Bool | Self::U8 | Self::U16 | Self::U32 | Self::U64 | Self::String)
     }
 
-    /// 0 for `Bool`, 1 for integers and 2 for floats.
+    /// 0 for `Bool`, 1 for integers, 2 for floats and 3 for strings.
     #[inline]
     pub const fn category(self) -> u8 {
         match self {
             Self::Bool => 0,
+            Self::String => 3,
             _ if self.is_float() => 2,
             _ => 1,
         }
@@ -96,7 +100,7 @@ impl DType {
     /// Whether a result of this type may be written into a tensor of type `target`.
     #[inline]
     pub const fn can_cast_to(self, target: Self) -> bool {
-        self.category() <= target.category()
+        self.category() <= target.category() && (self.category() == 3) == (target.category() == 3)
     }
 
     /// The smallest type that stands for both.
@@ -109,6 +113,7 @@ impl DType {
         use DType::*;
         Ok(match (self, other) {
             _ if self == other => self,
+            (String, _) | (_, String) => bail!(Type: "cannot combine {self} with {other}"),
             (F16, BF16) | (BF16, F16) => F32,
             (U8, I8) | (I8, U8) => I16,
             (U16 | U32 | U64, rest) | (rest, U16 | U32 | U64) if !rest.is_float() => {

@@ -166,13 +166,14 @@ element!(
 element!(f32, F32, 0.0, |x| x as f32, x as f32, x.into(), x as i64);
 element!(f64, F64, 0.0, |x| x, x as f64, x, x as i64);
 
-/// Runs an expression with `T` standing for the [`Element`] of a [`DType`].
+/// Runs an expression with `T` standing for the [`Element`] of a [`DType`]. Strings have none:
+/// they get the numbers that they are stored as.
 #[macro_export]
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $work:expr) => {
         $crate::with_element!(@match $dtype, $T, $work,
             Bool: $crate::Bool, U8: u8, I8: i8, I16: i16, I32: i32, I64: i64, U16: u16, U32: u32,
-            U64: u64, F16: $crate::f16, BF16: $crate::bf16, F32: f32, F64: f64)
+            U64: u64, F16: $crate::f16, BF16: $crate::bf16, F32: f32, F64: f64, String: u64)
     };
     (@match $dtype:expr, $T:ident, $work:expr, $($variant:ident: $type:ty),*) => {
         match $dtype {

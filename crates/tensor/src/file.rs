@@ -29,6 +29,10 @@ const _: () = assert!(cfg!(target_endian = "little"), "the format is little-endi
 /// The longest header that the format allows.
 const LONGEST_HEADER: u64 = 100_000_000;
 
+/// The format has no strings. They are stored [as bytes](Tensor::packed_strings), and the metadata
+/// has their name after this prefix.
+const STRINGS: &str = "tensorwood.strings:";
+
 /// The contents of a safetensors file.
 #[derive(Clone, Default)]
 pub struct Weights {
@@ -93,8 +97,17 @@ impl Weights {
     }
 
     /// The header, and the tensors in the file's order.
-    fn lay_out(&self) -> Result<(Vec<u8>, Vec<&Tensor>)> {
-        let mut named: Vec<_> = self.tensors.iter().collect();
+    fn lay_out(&self) -> Result<(Vec<u8>, Vec<Tensor>)> {
+        let (mut named, mut text) = (self.tensors.clone(), self.metadata.clone());
+        if let Some(key) = text.keys().find(|key| key.starts_with(STRINGS)) {
+            bail!("cannot save the metadata `{key}`, since that name is taken");
+        }
+        for (name, tensor) in named.iter_mut().filter(|(_, tensor)| tensor.dtype() == DType::String)
+        {
+            let packed = tensor.packed_strings()?;
+            *tensor = Tensor::from_slice(&packed, &[packed.len()])?;
+            text.insert(format!("{STRINGS}{name}"), "1".into());
+        }
         // Wide elements come first, which aligns them all.
         named.sort_by_key(|(_, tensor)| Reverse(tensor.dtype().size()));
         let (mut taken, mut infos, mut end) = (HashSet::from(["__metadata__"]), Vec::new(), 0usize);
@@ -109,7 +122,7 @@ impl Weights {
             infos.push((name.clone(), TensorInfo { dtype, shape, data_offsets: (start, end) }));
         }
         let refused = |cause: &dyn Display| error!("cannot save these tensors: {cause}");
-        let text = Some(self.metadata.clone()).filter(|text| !text.is_empty());
+        let text = Some(text).filter(|text| !text.is_empty());
         let header = Metadata::new(text, infos).map_err(|cause| refused(&cause))?;
         // A `Value` sorts its keys, so equal contents give equal files.
         let header = serde_json::to_value(header).map_err(|cause| refused(&cause))?;
@@ -124,7 +137,8 @@ impl Weights {
 
     fn read(source: &mut dyn Read, len: u64) -> Result<Self> {
         let header = read_header(source, len)?;
-        let mut tensors = Vec::new();
+        let (mut tensors, mut metadata) =
+            (Vec::new(), header.metadata().clone().unwrap_or_default());
         for name in header.offset_keys() {
             let info = header.info(&name).ok_or_else(|| damaged("a tensor has no description"))?;
             let Some(dtype) = DType::ALL.into_iter().find(|&d| file_dtype(d) == info.dtype) else {
@@ -136,13 +150,17 @@ impl Weights {
                 source.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(damaged)?;
                 values.into_dtype(dtype, &info.shape)
             });
+            let tensor = match metadata.remove(&format!("{STRINGS}{name}")) {
+                Some(_) => Tensor::from_packed_strings(&tensor.values::<u8>()?)?,
+                None => tensor,
+            };
             tensors.push((name, tensor));
         }
-        Ok(Self { tensors, metadata: header.metadata().clone().unwrap_or_default() })
+        Ok(Self { tensors, metadata })
     }
 }
 
-fn write(out: &mut dyn Write, header: &[u8], tensors: &[&Tensor]) -> io::Result<()> {
+fn write(out: &mut dyn Write, header: &[u8], tensors: &[Tensor]) -> io::Result<()> {
     out.write_all(&(header.len() as u64).to_le_bytes())?;
     out.write_all(header)?;
     for tensor in tensors {
@@ -185,7 +203,7 @@ fn damaged(cause: impl Display) -> Error {
 fn file_dtype(dtype: DType) -> Dtype {
     match dtype {
         DType::Bool => Dtype::BOOL,
-        DType::U8 => Dtype::U8,
+        DType::U8 | DType::String => Dtype::U8,
         DType::I8 => Dtype::I8,
         DType::I16 => Dtype::I16,
         DType::I32 => Dtype::I32,

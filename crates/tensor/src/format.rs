@@ -68,7 +68,8 @@ impl Tensor {
             let sizes: Vec<_> = self.shape().iter().map(usize::to_string).collect();
             notes.push(format!("size=({})", sizes.join(", ")));
         }
-        let is_evident = !is_empty && matches!(self.dtype(), DType::I64 | DType::Bool);
+        let is_evident =
+            !is_empty && matches!(self.dtype(), DType::I64 | DType::Bool | DType::String);
         if !is_evident && self.dtype() != DType::default_float() {
             notes.push(format!("dtype=torch.{}", self.dtype()));
         }
@@ -107,6 +108,16 @@ impl Shown {
 /// The text of the elements at `offsets`, and the width of a column.
 fn cells(tensor: &Tensor, offsets: &[usize], options: &PrintOptions) -> (Vec<String>, usize) {
     let dtype = tensor.dtype();
+    if dtype == DType::String {
+        let quote = |&offset| {
+            let element = tensor.restride(&[], &[], offset);
+            let strings = element.strings().expect("one string can be read without a copy");
+            strings.iter().map(|string| format!("{:?}", String::from_utf8_lossy(string))).collect()
+        };
+        let cells: Vec<String> = offsets.iter().map(quote).collect();
+        let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(1);
+        return (cells, width);
+    }
     let scalars: Vec<_> = with_element!(dtype, T => {
         let values = tensor.read::<T>();
         offsets.iter().map(|&offset| values[offset].to_scalar()).collect()

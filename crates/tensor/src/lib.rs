@@ -21,6 +21,7 @@ pub mod file;
 mod format;
 mod generator;
 mod kernel;
+mod keyed;
 pub mod layout;
 mod memory;
 mod ops;
@@ -28,6 +29,7 @@ pub mod optim;
 pub mod registry;
 mod scalar;
 mod tensor;
+mod text;
 
 pub use dtype::DType;
 pub use element::{Bool, Element, Float};
@@ -36,12 +38,19 @@ pub use format::PrintOptions;
 pub use generator::Generator;
 pub use half::{bf16, f16};
 pub(crate) use kernel::Walk;
+pub use keyed::{TensorKey, TensorMap};
 pub use layout::Dims;
 pub use memory::{Buffer, Reading, Writing};
 pub use registry::{Index, Object, Value};
 pub use scalar::{Operand, Scalar, result_type};
 pub use tensor::Tensor;
 pub(crate) use tensorwood_macros::op;
+pub use text::{Strings, StringsBuilder};
+
+/// Tables that look up each element of a tensor.
+pub mod lookup {
+    pub use crate::keyed::{Table, Vocabulary};
+}
 
 /// No code panics while it holds one of this crate's mutexes with its value half changed.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -42,6 +42,7 @@ impl Scalar {
 
     /// Refuses a number that would wrap or become infinite in `dtype`.
     pub fn check_fits(self, dtype: DType) -> Result<()> {
+        ensure!(dtype != DType::String, Type: "{self} is not a string; see `strings.as_string`");
         let stored = with_element!(dtype, T => T::from_scalar(self).to_f64());
         let fits = match dtype.category() {
             0 => true,

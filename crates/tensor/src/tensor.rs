@@ -78,6 +78,7 @@ impl Tensor {
     /// If there is not exactly one.
     pub fn item(&self) -> Result<Scalar> {
         let count = self.numel();
+        ensure!(self.dtype() != DType::String, Type: "a string is not a number; see `strings.to_number`");
         ensure!(
             count == 1,
             "a tensor with {count} elements cannot be converted to one number; reduce it first, as \

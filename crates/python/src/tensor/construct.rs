@@ -3,7 +3,7 @@
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
-use tensorwood::tensor::{DType, Scalar, Tensor, layout};
+use tensorwood::tensor::{DType, Scalar, Tensor};
 
 use super::dtype::{self, Given};
 use super::invoke::named;
@@ -30,6 +30,10 @@ pub fn convert(
     let is_plain = data.is_instance_of::<PyList>() || data.is_instance_of::<PyTuple>();
     let (source, is_shared) = if let Some(tensor) = if_tensor(data) {
         (tensor.get().tensor(), true)
+    } else if (dtype == Some(DType::String) || !super::strings::is_ruled_out(data)?)
+        && let Some(strings) = super::strings::read(data, dtype)?
+    {
+        (strings, false)
     } else if !is_plain
         && super::numpy::scalar_dtype(data)?.is_none()
         && let Some(array) = super::numpy::as_array(data)?
@@ -154,7 +158,7 @@ pub fn legacy(args: &Bound<'_, PyTuple>, dtype: Option<DType>) -> PyResult<Tenso
     });
     let sizes = if args.is_empty() { vec![0] } else { sizes.collect::<PyResult<_>>()? };
     let dtype = dtype.unwrap_or_else(DType::default_float);
-    run(args.py(), false, || Tensor::filled(&layout::sizes(&sizes)?, 0, dtype))
+    run(args.py(), false, || Tensor::zeros(&sizes, Some(dtype)))
 }
 
 #[pyfunction]

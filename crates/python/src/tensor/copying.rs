@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyType};
 use pyo3::{IntoPyObjectExt, intern};
-use tensorwood::tensor::{Buffer, Tensor, layout, with_bits};
+use tensorwood::tensor::{Buffer, DType, Tensor, layout, with_bits};
 use tensorwood::{Result, ensure};
 
 use super::class::wrap_as;
@@ -28,23 +28,30 @@ fn rebuild_tensor<'py>(
 ) -> PyResult<Bound<'py, PyTensor>> {
     let Given(dtype) = dtype;
     let tensor = run(class.py(), bytes.len() >= MANY, || {
-        let count = layout::count(&stored_shape)?;
-        ensure!(
-            count.checked_mul(dtype.size()) == Some(bytes.len()),
-            "the pickle is damaged: {} bytes are not {dtype} of shape {stored_shape:?}",
-            bytes.len()
-        );
-        let stored = with_bits!(dtype, T => {
-            let mut buffer = Buffer::<T>::new(count)?;
-            bytemuck::cast_slice_mut(&mut buffer).copy_from_slice(bytes);
-            buffer.into_dtype(dtype, &stored_shape)
-        });
+        let stored = match dtype {
+            DType::String => Tensor::from_packed_strings(bytes)?,
+            _ => from_bytes(bytes, dtype, &stored_shape)?,
+        };
         let tensor =
             if shape == stored_shape { stored } else { stored.expand_to(&shape)?.detach() };
         tensor.set_requires_grad(requires_grad)?;
         Ok(tensor)
     })?;
     wrap_as(class, tensor)
+}
+
+fn from_bytes(bytes: &[u8], dtype: DType, stored_shape: &[usize]) -> Result<Tensor> {
+    let count = layout::count(stored_shape)?;
+    ensure!(
+        count.checked_mul(dtype.size()) == Some(bytes.len()),
+        "the pickle is damaged: {} bytes are not {dtype} of shape {stored_shape:?}",
+        bytes.len()
+    );
+    Ok(with_bits!(dtype, T => {
+        let mut buffer = Buffer::<T>::new(count)?;
+        bytemuck::cast_slice_mut(&mut buffer).copy_from_slice(bytes);
+        buffer.into_dtype(dtype, stored_shape)
+    }))
 }
 
 #[pymethods]
@@ -54,10 +61,14 @@ impl PyTensor {
         let (py, tensor) = (this.py(), this.get().observe_values());
         let stored = run(py, tensor.numel() >= MANY, || without_repeats(&tensor)?.contiguous())?;
         let dtype = tensor.dtype();
-        let bytes = PyBytes::new_with(py, stored.numel() * dtype.size(), |bytes| {
-            with_bits!(dtype, T => bytes.copy_from_slice(bytemuck::cast_slice(&stored.read::<T>())));
-            Ok(())
-        })?;
+        let bytes = if dtype == DType::String {
+            PyBytes::new(py, &run(py, true, || stored.packed_strings())?)
+        } else {
+            PyBytes::new_with(py, stored.numel() * dtype.size(), |bytes| {
+                with_bits!(dtype, T => bytes.copy_from_slice(bytemuck::cast_slice(&stored.read::<T>())));
+                Ok(())
+            })?
+        };
         let (dtype, requires_grad) = (dtype::object(py, dtype)?, tensor.requires_grad());
         let args = (this.get_type(), bytes, dtype, stored.shape(), tensor.shape(), requires_grad);
         let rebuild = py.import("tensorwood._native")?.getattr("rebuild_tensor")?;

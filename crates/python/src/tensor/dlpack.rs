@@ -223,6 +223,8 @@ impl PyTensor {
         let must_copy = !tensor.is_writable() && !is_versioned;
         let refusal = if tensor.requires_grad() {
             "this tensor requires grad; call `detach()` first"
+        } else if tensor.dtype() == DType::String {
+            "DLPack has no strings; use `to_arrow()` or `numpy()`"
         } else if stream.is_some_and(|stream| stream != -1) || dl_device.is_some_and(|d| d != CPU) {
             "tensors live on the CPU, which has no streams"
         } else if must_copy && copy == Some(false) {

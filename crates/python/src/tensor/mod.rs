@@ -17,6 +17,7 @@ mod placement;
 mod reading;
 mod signature;
 mod size;
+mod strings;
 mod value;
 
 use pyo3::prelude::*;
@@ -78,5 +79,6 @@ pub fn export(module: &Bound<'_, PyModule>) -> PyResult<()> {
     functions::export(module)?;
     placement::export(module)?;
     reading::export(module)?;
+    strings::export(module)?;
     size::export(module)
 }

@@ -17,7 +17,7 @@ use super::{TensorError, TensorTypeError, exception};
 /// NumPy's letter for the kind of number, for each dtype that it has.
 fn letter(dtype: DType) -> Option<u8> {
     match dtype {
-        DType::BF16 => None,
+        DType::BF16 | DType::String => None,
         DType::Bool => Some(b'b'),
         _ if dtype.is_float() => Some(b'f'),
         _ if dtype.is_signed() => Some(b'i'),
@@ -120,8 +120,11 @@ fn require_dtype(descr: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
     })
 }
 
-/// An array on the memory of `tensor`, which is read-only if the tensor is.
+/// An array on the memory of `tensor`, which is read-only if the tensor is. Strings are copied.
 pub fn lend(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
+    if tensor.dtype() == DType::String {
+        return super::strings::to_array(py, &tensor);
+    }
     let descr = descr_of(py, tensor.dtype())?;
     let size = tensor.dtype().size();
     let mut shape: SmallVec<[isize; 4]> = tensor.shape().iter().map(|&n| n as isize).collect();

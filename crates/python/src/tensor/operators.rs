@@ -4,9 +4,9 @@
 use std::sync::LazyLock;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyIterator, PyTuple};
-use tensorwood::tensor::Tensor;
+use pyo3::types::{PyBytes, PyIterator, PyString, PyTuple};
 use tensorwood::tensor::registry::{self, Function, Value};
+use tensorwood::tensor::{DType, Tensor};
 
 use super::value::to_operand;
 use super::{PyTensor, TensorTypeError, construct, index, invoke, numpy, type_name};
@@ -42,6 +42,15 @@ impl FromPyObject<'_, '_> for Other {
             ))),
         }
     }
+}
+
+/// As [`Other`], or a string. A tensor of numbers equals no string, and says so by `NotImplemented`.
+fn other_or_text(this: &Bound<'_, PyTensor>, object: &Bound<'_, PyAny>) -> PyResult<Other> {
+    let is_text = object.is_instance_of::<PyString>() || object.is_instance_of::<PyBytes>();
+    if is_text && this.get().peek(Tensor::dtype) == DType::String {
+        return Ok(Other(construct::convert(object, None, None).map(Value::Tensor)));
+    }
+    object.extract()
 }
 
 type Object<'py> = PyResult<Bound<'py, PyAny>>;
@@ -90,7 +99,10 @@ macro_rules! operators {
                 binary(method!(concat!($name, "_")), this, other, false).map(drop)
             })*
 
-            $(fn $comparison<'py>(this: &Bound<'py, Self>, other: Other) -> Object<'py> {
+            $(fn $comparison<'py>(this: &Bound<'py, Self>, other: &Bound<'py, PyAny>) -> Object<'py> {
+                let Ok(other) = other_or_text(this, other) else {
+                    return Ok(this.py().NotImplemented().into_bound(this.py()));
+                };
                 binary(method!($test), this, other, false)
             })*
 
@@ -177,7 +189,12 @@ impl PyTensor {
         apply(method!("__getitem__"), this, &mut [Value::Tensor(this.get().tensor()), index])
     }
 
-    fn __setitem__(this: &Bound<'_, Self>, key: &Bound<'_, PyAny>, value: Other) -> PyResult<()> {
+    fn __setitem__(
+        this: &Bound<'_, Self>,
+        key: &Bound<'_, PyAny>,
+        value: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let value = other_or_text(this, value)?;
         let index = Value::Index(index::parse(key)?);
         let mut values = [Value::Tensor(this.get().tensor()), index, value.0?];
         apply(method!("__setitem__"), this, &mut values).map(drop)
@@ -194,7 +211,8 @@ impl PyTensor {
         this.call_method1("flip", (PyTuple::new(this.py(), [0])?,))
     }
 
-    fn __contains__(this: &Bound<'_, Self>, element: Other) -> PyResult<bool> {
+    fn __contains__(this: &Bound<'_, Self>, element: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let element = other_or_text(this, element)?;
         binary(method!("eq"), this, element, false)?.call_method0("any")?.is_truthy()
     }
 

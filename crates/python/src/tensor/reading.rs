@@ -81,6 +81,9 @@ impl PyTensor {
 
     /// The one element, as a Python number.
     fn item<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        if self.peek(|tensor| tensor.dtype() == DType::String && tensor.numel() == 1) {
+            return self.numpy(py, false)?.call_method0(intern!(py, "item"));
+        }
         match self.scalar(py)? {
             Scalar::Bool(truth) => truth.into_bound_py_any(py),
             Scalar::Int(bits) if self.peek(Tensor::dtype) == DType::U64 => {
@@ -101,10 +104,12 @@ impl PyTensor {
     }
 
     fn __float__(&self, py: Python<'_>) -> PyResult<f64> {
+        self.scalar(py)?;
         self.item(py)?.extract()
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.scalar(py)?;
         py.get_type::<PyInt>().call1((self.item(py)?,))
     }
 

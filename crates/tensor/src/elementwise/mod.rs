@@ -20,6 +20,7 @@ pub(crate) use self::declare::{binary, elementwise, unary};
 use self::evaluate::Evaluation;
 pub use self::formula::{Domain, Formula, Signature};
 pub use self::fused::{Fused, Link, Term};
+use crate::text::{self, MaybeText};
 use crate::{DType, Dims, Operand, Scalar, Tensor, autograd, layout};
 
 type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
@@ -43,7 +44,12 @@ impl<'a> Elementwise<'a> {
     #[inline]
     pub fn new(formula: &'a Formula, operands: &[Operand<'a>]) -> Result<Self> {
         let mut operands = Operands::from_slice(operands);
-        let (dtype, working) = formula.signature().resolve(&mut operands)?;
+        let signature = formula.signature();
+        let (dtype, working) = match (operands.iter().any(MaybeText::is_text), signature.domain) {
+            (false, _) => signature.resolve(&mut operands)?,
+            (true, Domain::Comparison) => (DType::Bool, DType::String),
+            (true, _) => return Err(text::refusal(signature.name)),
+        };
         Ok(Self { formula, operands, dtype, working, is_in_place: false })
     }
 
@@ -82,6 +88,10 @@ impl<'a> Elementwise<'a> {
         if let (true, Operand::Tensor(target)) = (self.is_in_place, self.operands[0]) {
             return self.compute_into(target).map(|()| target.clone());
         }
+        if self.working == DType::String {
+            let order = text::order(self.formula.signature().name, &self.operands)?;
+            return Elementwise::new(self.formula, &[(&order).into(), 0.into()])?.compute();
+        }
         let mut broadcast = Dims::new();
         let shape = self.shape(&mut broadcast)?;
         let result = self.evaluation(shape)?.into_new(self.dtype)?;
@@ -101,6 +111,7 @@ impl<'a> Elementwise<'a> {
     ///
     /// As [`compute`](Self::compute), or if `target` cannot take the result or cannot be changed.
     pub fn compute_into(self, target: &Tensor) -> Result<()> {
+        self.working.refuse_text(self.formula.signature().name)?;
         self.check_target(target)?;
         let (node, evaluation) = (self.formula.signature().node, self.evaluation(target.shape())?);
         let rule = Rule::new(self.formula, &self.operands);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 use half::slice::HalfFloatSliceExt;
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Result, dispatch};
+use tensorwood_base::{Result, dispatch, ensure};
 
 use super::Walk;
 use crate::{Bool, Buffer, DType, Element, Scalar, Tensor, bf16, f16, layout};
@@ -31,9 +31,14 @@ pub fn copied(source: &Tensor, dtype: DType, strides: &[usize]) -> Result<Tensor
         return with_bits!(dtype, T => {
             let mut out = Buffer::<T>::new(source.numel())?;
             transfer(&walk, &mut out, &source.read())?;
-            Ok(out.into_strided(dtype, shape, strides))
+            Ok(out.into_strided(dtype, shape, strides).moved_from(source))
         });
     }
+    ensure!(
+        dtype != DType::String && source.dtype() != DType::String,
+        Type: "cannot convert {} to {dtype}; see `strings.to_number` and `strings.as_string`",
+        source.dtype()
+    );
     if source.numel() > 1 && (walk.sizes().len() > 1 || walk.steps() != [1, 1]) {
         return copied(&copied(source, source.dtype(), strides)?, dtype, strides);
     }
@@ -50,7 +55,7 @@ pub fn copied(source: &Tensor, dtype: DType, strides: &[usize]) -> Result<Tensor
 /// Overwrites `target` with `source`, which must broadcast to its shape.
 pub fn copy(target: &Tensor, source: &Tensor) -> Result<()> {
     let source = if source.dtype() == target.dtype() {
-        source.apart_from(target)?
+        source.movable_into(target)?.apart_from(target)?
     } else {
         packed(source, target.dtype())?
     };

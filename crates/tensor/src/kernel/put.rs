@@ -34,6 +34,7 @@ pub(crate) fn put(
     source: &Tensor,
     combine: Combine,
 ) -> Result<()> {
+    let source = &source.movable_into(table)?;
     let job = Job { table, selection, indices, source };
     match (combine, table.dtype()) {
         (Combine::Replace, dtype) => with_bits!(dtype, T => job.run(|_, new: T| new)),

@@ -49,7 +49,7 @@ fn take_bits<T: Element>(
             return Err(selection.failure(table.shape(), indices));
         }
     }
-    Ok(out.into_dtype(table.dtype(), &selection.shape))
+    Ok(out.into_dtype(table.dtype(), &selection.shape).moved_from(table))
 }
 
 /// Fills `out` with rows, unless an index is out of range.

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use tensorwood_base::{Result, ensure};
 
 use super::lock::pause;
-use crate::{Element, Tensor, kernel};
+use crate::{DType, Element, Tensor, kernel};
 
 /// A tensor's memory from its first element to its last. Nobody writes it while this lives.
 pub struct Reading<'a, T> {
@@ -55,10 +55,20 @@ impl Tensor {
     /// If there is not enough memory for that copy.
     #[inline]
     pub fn values<T: Element>(&self) -> Result<Reading<'_, T>> {
-        if self.dtype() == T::DTYPE && self.is_contiguous() {
+        self.elements_as(T::DTYPE)
+    }
+
+    /// As [`values`](Self::values), for a `T` that only has the size of `dtype`.
+    #[inline]
+    pub(crate) fn elements_as<T: Pod>(&self, dtype: DType) -> Result<Reading<'_, T>> {
+        if self.dtype() == dtype && self.is_contiguous() {
             return Ok(self.read());
         }
-        Ok(Reading::new(Cow::Owned(kernel::packed(self, T::DTYPE)?)))
+        Ok(kernel::packed(self, dtype)?.into_reading())
+    }
+
+    pub(crate) fn into_reading<'a, T>(self) -> Reading<'a, T> {
+        Reading::new(Cow::Owned(self))
     }
 
     /// Lends the elements for writing, unseen by autograd but for the version counter. Meanwhile,

@@ -4,8 +4,8 @@
 
 use std::any::Any;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use tensorwood_base::{Result, ensure};
 
@@ -13,6 +13,7 @@ use super::block::Block;
 use super::cache;
 use super::lock::Lock;
 use crate::layout::{self, Layout};
+use crate::text::Words;
 use crate::{DType, Tensor, autograd};
 
 pub struct Storage {
@@ -24,6 +25,8 @@ pub struct Storage {
     pub(super) version: AtomicU64,
     pub is_writable: bool,
     pub is_inference: bool,
+    /// What the elements number, if they are strings.
+    pub words: OnceLock<Arc<Words>>,
     owner: Owner,
 }
 
@@ -46,7 +49,16 @@ impl Storage {
     #[inline]
     fn new(start: *mut u8, size: usize, is_writable: bool, owner: Owner) -> Self {
         let is_inference = autograd::is_inference_mode();
-        Self { start, lock: Lock::new(), size, version: 0.into(), is_writable, is_inference, owner }
+        Self {
+            start,
+            lock: Lock::new(),
+            size,
+            version: 0.into(),
+            is_writable,
+            is_inference,
+            words: OnceLock::new(),
+            owner,
+        }
     }
 
     pub fn is_foreign(&self) -> bool {

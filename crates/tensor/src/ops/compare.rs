@@ -104,7 +104,7 @@ fn allclose(
 }
 
 /// Whether the two have the same shape and equal elements.
-#[op]
+#[op(text)]
 fn equal(input: &Tensor, other: &Tensor) -> Result<bool> {
     Ok(input.shape() == other.shape() && !input.ne(other)?.has_any()?)
 }

@@ -34,13 +34,13 @@ impl Tensor {
 }
 
 /// A copy in memory of its own, through which gradients flow.
-#[op("clone")]
+#[op("clone", text)]
 fn duplicate(input: &Tensor) -> Result<Tensor> {
     input.copied("CloneBackward", input.dtype(), &input.dense_strides())
 }
 
 /// A copy in the given memory format.
-#[op("clone")]
+#[op("clone", text)]
 fn duplicate_as(input: &Tensor, #[keyword] memory_format: Option<&str>) -> Result<Tensor> {
     if !wants_contiguous(memory_format)? {
         return input.duplicate();
@@ -117,7 +117,7 @@ fn overwrite_rule(target: &Tensor) -> impl Fn(&mut Pass<'_>) -> Result<()> + use
 }
 
 /// Overwrites the elements with those of `src`, broadcast and cast.
-#[op("Tensor.copy_")]
+#[op("Tensor.copy_", text)]
 fn copy_(input: &Tensor, src: &Tensor) -> Result<()> {
     let (shape, given) = (input.shape(), src.shape());
     ensure!(
@@ -130,14 +130,14 @@ fn copy_(input: &Tensor, src: &Tensor) -> Result<()> {
 
 /// As for a tensor, or [`fill_`](Self::fill_) for a number. Every copy has ended when this returns,
 /// so `non_blocking` makes no difference.
-#[op("Tensor.copy_")]
+#[op("Tensor.copy_", text)]
 fn copy_from_(input: &Tensor, src: Operand<'_>, #[or(false)] non_blocking: bool) -> Result<()> {
     let _ = non_blocking;
     src.tensor().map_or_else(|| input.fill_(src), |tensor| input.copy_(tensor))
 }
 
 /// Sets every element to a number, or to a tensor without dimensions.
-#[op]
+#[op(text)]
 fn fill_(input: &Tensor, value: Operand<'_>) -> Result<()> {
     match value {
         Operand::Tensor(value) => {

@@ -189,7 +189,7 @@ impl End {
             DType::Bool => return through(DType::U8),
             DType::F16 | DType::BF16 => return through(DType::F32),
             DType::I8 | DType::I16 | DType::U16 => return through(DType::I32),
-            DType::U32 | DType::U64 => return through(DType::I64),
+            DType::U32 | DType::U64 | DType::String => return through(DType::I64),
         };
         find(self, &Reduction::new(input, over)?, locate)
     }

@@ -44,7 +44,7 @@ pub(super) fn across(
 }
 
 /// Picks along `dim`: with `dim=1`, `out[i][j] = input[i][index[i][j]]`.
-#[op]
+#[op(text)]
 fn gather(input: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
     along("gather", input, dim, index)?.read(input, &[integers("gather", index)?])
 }
@@ -62,7 +62,7 @@ fn gather_sparsely(
 }
 
 /// The slices along `dim` whose positions the vector `index` lists.
-#[op]
+#[op(text)]
 fn index_select(input: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
     let selection = across("index_select", input, dim, index)?;
     let out = selection.read(input, &[integers("index_select", index)?])?;
@@ -70,7 +70,7 @@ fn index_select(input: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
 }
 
 /// The elements at the row-major positions `index`, in the shape of `index`.
-#[op("take")]
+#[op("take", text)]
 fn take(input: &Tensor, index: &Tensor) -> Result<Tensor> {
     let selection = Selection::slices("take", input.shape(), 0..input.ndim(), index.shape());
     selection.wrapping().read(input, &[integers("take", index)?])
@@ -78,7 +78,7 @@ fn take(input: &Tensor, index: &Tensor) -> Result<Tensor> {
 
 /// As `gather`, but the other dimensions broadcast and negative indices count from the end.
 /// Without `dim`, both tensors are flattened.
-#[op]
+#[op(text)]
 fn take_along_dim(input: &Tensor, indices: &Tensor, dim: Option<i64>) -> Result<Tensor> {
     const OP: &str = "take_along_dim";
     let Some(dim) = dim else { return input.take(&indices.reshape(&[-1])?) };

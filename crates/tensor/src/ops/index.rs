@@ -165,7 +165,7 @@ fn index(input: &Tensor, indices: &[Index]) -> Result<Tensor> {
 
 /// `input[indices] = value`, which is broadcast and cast. Of several writes to one place, the last
 /// stays.
-#[op("Tensor.__setitem__", mutates)]
+#[op("Tensor.__setitem__", mutates, text)]
 fn assign(input: &Tensor, indices: &[Index], value: Operand<'_>) -> Result<()> {
     if let ([Index::Tensor(mask)], Operand::Scalar(_)) = (indices, value)
         && (mask.dtype(), mask.shape()) == (DType::Bool, input.shape())

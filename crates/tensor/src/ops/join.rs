@@ -18,7 +18,7 @@ const GROUP: usize = 16;
 
 /// Joins tensors along an existing dimension, in their promoted dtype. Their other sizes must
 /// match, but a tensor of shape `[0]` is skipped.
-#[op("cat", "concat", "concatenate")]
+#[op("cat", "concat", "concatenate", text)]
 fn cat(tensors: &[Tensor], #[or(0)] dim: i64) -> Result<Tensor> {
     let dtype = promoted("cat", tensors)?;
     let is_skipped = |tensor: &Tensor| tensor.shape() == [0];
@@ -58,7 +58,7 @@ fn cat(tensors: &[Tensor], #[or(0)] dim: i64) -> Result<Tensor> {
 }
 
 /// Joins tensors of one shape along a new dimension.
-#[op]
+#[op(text)]
 fn stack(tensors: &[Tensor], #[or(0)] dim: i64) -> Result<Tensor> {
     let dtype = promoted("stack", tensors)?;
     let mut shape = Dims::from(tensors[0].shape());
@@ -91,6 +91,9 @@ struct Part {
 
 /// Lays the tensors side by side, each as a matrix whose rows are its dimensions before `dim`.
 fn join(tensors: &[Tensor], dim: usize, shape: &[usize], dtype: DType) -> Result<Tensor> {
+    if dtype == DType::String {
+        return crate::text::joined(tensors, |codes| join(codes, dim, shape, DType::I64));
+    }
     with_bits!(dtype, T => {
         let mut out = Buffer::<T>::new(layout::count(shape)?)?;
         let mut filled = 0;
@@ -169,26 +172,26 @@ pub(super) fn all_at_least(tensors: &[Tensor], rank: usize) -> Result<Vec<Tensor
 }
 
 /// Joins vectors end to end, and other tensors along dimension 1.
-#[op]
+#[op(text)]
 fn hstack(tensors: &[Tensor]) -> Result<Tensor> {
     let is_vector = tensors.first().is_some_and(|first| first.ndim() <= 1);
     Tensor::cat(&all_at_least(tensors, 1)?, i64::from(!is_vector))
 }
 
 /// Joins along dimension 0, taking vectors as rows.
-#[op("vstack", "row_stack")]
+#[op("vstack", "row_stack", text)]
 fn vstack(tensors: &[Tensor]) -> Result<Tensor> {
     Tensor::cat(&all_at_least(tensors, 2)?, 0)
 }
 
 /// Joins along dimension 2, taking vectors as rows and matrices as one layer.
-#[op]
+#[op(text)]
 fn dstack(tensors: &[Tensor]) -> Result<Tensor> {
     Tensor::cat(&all_at_least(tensors, 3)?, 2)
 }
 
 /// Joins along dimension 1, taking vectors as columns.
-#[op]
+#[op(text)]
 fn column_stack(tensors: &[Tensor]) -> Result<Tensor> {
     let columns = tensors.iter().map(|tensor| match tensor.ndim() {
         0 | 1 => tensor.reshape_to(&[tensor.numel(), 1]),

@@ -76,7 +76,7 @@ fn masked(op: &'static str, shape: &[usize], mask: &Tensor) -> Result<(Selection
 }
 
 /// A vector of the elements where `mask` is set. The two tensors broadcast.
-#[op]
+#[op(text)]
 fn masked_select(input: &Tensor, mask: &Tensor) -> Result<Tensor> {
     let shape = layout::broadcast(input.shape(), mask.shape())?;
     let (selection, found) = masked("masked_select", &shape, mask)?;

@@ -9,7 +9,7 @@ use crate::kernel::Walk;
 use crate::{Buffer, Dims, Element, Tensor, Value, kernel, layout, op, with_bits};
 
 /// A copy with the order along each of `dims` reversed.
-#[op]
+#[op(text)]
 fn flip(input: &Tensor, #[spread] dims: &[i64]) -> Result<Tensor> {
     let flipped = input.dims(dims)?;
     let out = with_bits!(input.dtype(), T => reverse::<T>(input, &flipped))?;
@@ -53,7 +53,7 @@ fn reverse<T: Element>(input: &Tensor, flipped: &[usize]) -> Result<Tensor> {
             });
         },
     )?;
-    Ok(out.into_strided(input.dtype(), shape, &strides))
+    Ok(out.into_strided(input.dtype(), shape, &strides).moved_from(input))
 }
 
 /// A copy with its columns in reverse order.
@@ -71,7 +71,7 @@ fn flipud(input: &Tensor) -> Result<Tensor> {
 
 /// Moves elements `shifts` places along `dims`, or in row-major order; those that leave at one end
 /// come back at the other.
-#[op]
+#[op(text)]
 fn roll(input: &Tensor, shifts: &[i64], dims: Option<&[i64]>) -> Result<Tensor> {
     let dims = dims.unwrap_or_default();
     if dims.is_empty() && shifts.len() == 1 {
@@ -101,7 +101,7 @@ fn copies(input: &Tensor, spaced: &[usize], expanded: &[usize], shape: &[usize])
 
 /// Lays copies of the tensor side by side, `repeats[d]` of them along dimension `d`. Surplus counts
 /// add leading dimensions.
-#[op("Tensor.repeat")]
+#[op("Tensor.repeat", text)]
 fn repeat(input: &Tensor, #[spread] repeats: &[i64]) -> Result<Tensor> {
     let Some(added) = repeats.len().checked_sub(input.ndim()) else {
         bail!("repeat needs a count for each dimension of {:?}, but got {repeats:?}", input.shape())
@@ -115,7 +115,7 @@ fn repeat(input: &Tensor, #[spread] repeats: &[i64]) -> Result<Tensor> {
 }
 
 /// As `repeat`, but leading dimensions without a count stay as they are.
-#[op]
+#[op(text)]
 fn tile(input: &Tensor, #[spread] dims: &[i64]) -> Result<Tensor> {
     let ones = std::iter::repeat_n(&1, input.ndim().saturating_sub(dims.len()));
     input.repeat(&ones.chain(dims).copied().collect::<Vec<_>>())
@@ -141,7 +141,7 @@ fn flat_unless(input: &Tensor, dim: Option<i64>) -> Result<(Tensor, usize)> {
 
 /// Repeats each slice along `dim`, or each element, `repeats` times in a row; `repeats` is a number
 /// or holds one for each. Given `repeats` alone, it repeats their positions.
-#[op("repeat_interleave")]
+#[op("repeat_interleave", text)]
 fn repeat_each(
     input: &Tensor,
     repeats: &Tensor,
@@ -159,7 +159,7 @@ fn repeat_each(
 }
 
 /// With one count for all.
-#[op]
+#[op(text)]
 fn repeat_interleave(
     input: &Tensor,
     repeats: i64,

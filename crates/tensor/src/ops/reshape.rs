@@ -83,6 +83,7 @@ fn view_bits(input: &Tensor, dtype: DType) -> Result<Tensor> {
     if own == dtype {
         return input.alias();
     }
+    ensure!(own != DType::String && dtype != DType::String, Type: "strings have no bits to view");
     Ok(Tensor::new(input.storage().clone(), dtype, input.layout().clone(), None))
 }
 

@@ -5,13 +5,13 @@ use tensorwood_base::Result;
 use crate::{DType, Operand, Tensor, op};
 
 /// Whether the elements are floats.
-#[op]
+#[op(text)]
 fn is_floating_point(input: &Tensor) -> Result<bool> {
     Ok(input.dtype().is_float())
 }
 
 /// False, as there are no complex dtypes.
-#[op]
+#[op(text)]
 fn is_complex(#[named("input")] _input: &Tensor) -> Result<bool> {
     Ok(false)
 }

@@ -195,6 +195,7 @@ fn converted(value: &Value, kind: Kind) -> Option<Value> {
         ) if tensor.ndim() == 0 && !autograd::tracks([tensor]) => {
             converted(&tensor.item().ok()?.into(), kind)?
         }
+        (Kind::Operand, Value::Str(text)) => Tensor::from_strings([&**text], &[]).ok()?.into(),
         (Kind::Bool, Value::Int(flag @ (0 | 1))) => Value::Bool(*flag == 1),
         (Kind::Float, Value::Bool(flag)) => Value::Float(f64::from(*flag)),
         (Kind::Floats, Value::Ints(ints)) => {

@@ -1,0 +1,148 @@
+"""Tensors as keys."""
+
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
+from typing import Any, Self
+
+from ._native import Object, Tensor, as_tensor, functions
+
+_KEY, _MAP = functions("TensorKey", __name__), functions("TensorMap", __name__)
+_lookup = _MAP["lookup"]
+
+
+class TensorKey(Object):
+    """A copy of a tensor's value that can be hashed.
+
+    Keys are equal when dtype, shape and elements are: strings by their bytes, and numbers by their
+    bits, so a NaN equals itself and -0.0 is not 0.0. The hash is seeded in each process.
+    """
+
+    __module__ = "tensorwood"
+
+    def __new__(cls, tensor: Any) -> Self:
+        return super().__new__(cls, _KEY["__new__"](_key(tensor)))
+
+    def to_tensor(self) -> Tensor:
+        """A new tensor with this value."""
+        tensor: Tensor = _KEY["to_tensor"](self)
+        return tensor
+
+    def __hash__(self) -> int:
+        return int(_KEY["__hash__"](self))
+
+    def __eq__(self, other: object) -> bool:
+        return bool(_KEY["__eq__"](self, other)) if isinstance(other, TensorKey) else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"TensorKey({self.to_tensor()!r})"
+
+
+_KEY_TYPES = (Tensor, TensorKey)
+
+
+def _key(key: Any) -> Any:
+    return key if isinstance(key, _KEY_TYPES) else as_tensor(key)
+
+
+class TensorMap(Object, MutableMapping[Any, Tensor]):
+    """A mapping from tensors, compared as `TensorKey`s, to tensors, in the order of insertion.
+
+    It keeps the values that it is given, not copies, so gradients flow through them. Keys and
+    values that are not tensors go through `as_tensor`. Any thread may use it.
+    """
+
+    __module__ = "tensorwood"
+
+    def __new__(cls, items: Any = ()) -> Self:
+        return super().__new__(cls, _MAP["__new__"]())
+
+    def __init__(self, items: Mapping[Any, Any] | Iterable[tuple[Any, Any]] = ()) -> None:
+        self.update(items)
+
+    def insert(self, key: Any, value: Any) -> None:
+        """Maps `key` to `value`. A known key keeps its place."""
+        _MAP["insert"](self, _key(key), value if isinstance(value, Tensor) else as_tensor(value))
+
+    def lookup(self, key: Any) -> Tensor:
+        """The value of `key`. A missing key raises `KeyError`."""
+        value: Tensor = _lookup(self, key if type(key) is Tensor else _key(key))
+        return value
+
+    def erase(self, key: Any) -> None:
+        """Removes `key`. A missing key raises `KeyError`."""
+        _MAP["erase"](self, _key(key))
+
+    def has_key(self, key: Any) -> bool:
+        """Whether `key` has a value."""
+        return bool(_MAP["has_key"](self, _key(key)))
+
+    def size(self) -> int:
+        """The number of keys."""
+        return int(_MAP["size"](self))
+
+    __setitem__, __getitem__, __delitem__ = insert, lookup, erase
+    __contains__, __len__ = has_key, size
+
+    def stack_keys(self) -> Tensor:
+        """The keys, which must be alike in dtype and shape, along a new first dimension."""
+        keys: Tensor = _MAP["stack_keys"](self)
+        return keys
+
+    def copy(self) -> "TensorMap":
+        """Another map of the same tensors. It costs nothing until either map is changed."""
+        copy: TensorMap = _MAP["copy"](self)
+        return copy
+
+    __copy__ = copy
+
+    def popitem(self) -> tuple[Tensor, Tensor]:
+        """Removes the newest entry, and returns it."""
+        item: tuple[Tensor, Tensor] = _MAP["popitem"](self)
+        return item
+
+    def clear(self) -> None:
+        """Removes every entry."""
+        _MAP["clear"](self)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(_MAP["keys"](self))
+
+    def __reversed__(self) -> Iterator[Tensor]:
+        return reversed(_MAP["keys"](self))
+
+    def values(self) -> ValuesView[Tensor]:
+        return _Values(self)
+
+    def items(self) -> ItemsView[Tensor, Tensor]:
+        return _Items(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, TensorMap):
+            return NotImplemented
+        return len(self) == len(other) and all(item in other.items() for item in self.items())
+
+    def __repr__(self) -> str:
+        return f"TensorMap({{{', '.join(f'{key!r}: {value!r}' for key, value in self.items())}}})"
+
+
+class _Values(ValuesView[Tensor]):
+    """Values compare as keys do, since `==` of tensors is no truth value."""
+
+    _mapping: TensorMap
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(_MAP["values"](self._mapping))
+
+    def __contains__(self, value: object) -> bool:
+        return TensorKey(value) in map(TensorKey, self)
+
+
+class _Items(ItemsView[Tensor, Tensor]):
+    _mapping: TensorMap
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        frozen = self._mapping.copy()
+        return zip(frozen, frozen.values(), strict=True)
+
+    def __contains__(self, item: Any) -> bool:
+        key, value = item
+        return key in self._mapping and TensorKey(self._mapping[key]) == TensorKey(value)
