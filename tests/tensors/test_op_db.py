@@ -49,6 +49,8 @@ OUT_OF_SCOPE = {
 
 # Samples that we refuse on purpose: a pattern in the error, by entry ("*" is any).
 REFUSALS = {
+    "addmv": ["cannot scale integers"],  # PyTorch truncates the scale
+    "baddbmm": ["cannot scale integers"],
     "*": [
         "memory_format",  # channels-last layouts
     ],

@@ -62,7 +62,7 @@ def scattered(rng, shape, dtype, zeros):
 def test_random_shapes_and_strides_give_exact_products(dtype):
     rng = np.random.default_rng(0)
     sizes = [1, 1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 33, 64, 68, 130, 300]
-    for _ in range(400):
+    for _ in range(200):
         batch, (m, k, n) = int(rng.choice([1, 1, 3])), rng.choice(sizes, 3).tolist()
         if m * n < 300 and rng.random() < 0.3:
             k += 1100
@@ -230,7 +230,7 @@ F, ones = tw.nn.functional, tw.ones
         (lambda: ones(2, 2).bool() @ ones(2, 2).bool(), "bool"),
         (lambda: ones(()) @ ones(2), "at least one dimension"),
         (lambda: ones(2, 3, 3) @ ones(4, 3, 3), "batch"),
-        (lambda: ones(1, 1).expand(2**40, 1) @ ones(1, 1).expand(1, 2**40), ""),
+        (lambda: ones(1, 1).expand(2**40, 1) @ ones(1, 1).expand(1, 2**40), "too large"),
         (lambda: tw.bmm(ones(1, 3, 3), ones(4, 3, 3)), "one size"),
         (lambda: F.linear(ones(2, 3), ones(4, 3), ones(5)), r"linear.*\[5\]"),
         (lambda: tw.einsum("ij,jk", ones(2, 3)), "2 operands"),

@@ -44,24 +44,35 @@ fn transposed<T>((values, [down, across]): Part<'_, T>) -> Part<'_, T> {
     (values, [across, down])
 }
 
-/// Writes `start + a @ b`, of sizes `[m, k, n]`, contiguously.
+/// Writes `start + a @ b`, of sizes `[m, k, n]`, in rows `pitch` apart.
 fn multiply<T: Factor>(
     cpu: Cpu,
     [m, depth, n]: [usize; 3],
     [a, b]: [Part<T>; 2],
     start: Start<T>,
-    out: &mut [T],
+    (out, pitch): (&mut [T], usize),
 ) -> Result<()> {
     let (a, b) = (Matrices::new(a.0, &a.1), Matrices::new(b.0, &b.1));
-    Product { shape: &[m, n], depth, a, b, start }.write(cpu, out, &[n, 1])
+    Product { shape: &[m, n], depth, a, b, start }.write(cpu, out, &[pitch, 1])
+}
+
+/// The length of a row of weights, in whole vectors.
+fn pitch(queries: usize) -> usize {
+    queries.next_multiple_of(8)
+}
+
+/// Room for rows with a column for each query, then zeros.
+fn room<T: Factor>(rows: usize, queries: usize) -> Result<Buffer<T>> {
+    let len = layout::count(&[rows, pitch(queries)])?;
+    if pitch(queries) == queries { Buffer::new(len) } else { Buffer::zeroed(len) }
 }
 
 impl<T: Factor> Head<'_, T> {
     /// Writes the contiguous outputs of up to [`QUERIES`] queries, from `first` on.
     pub fn output(&self, cpu: Cpu, first: usize, out: &mut [T]) -> Result<()> {
         let (weights, [keys, queries]) = self.weights(cpu, first)?;
-        let factors = [(&*weights, [1, queries]), rows_from(self.value, 0)];
-        multiply(cpu, [queries, keys, self.sizes[3]], factors, Start::Zero, out)
+        let factors = [(&*weights, [1, pitch(queries)]), rows_from(self.value, 0)];
+        multiply(cpu, [queries, keys, self.sizes[3]], factors, Start::Zero, (out, self.sizes[3]))
     }
 
     /// Writes the contiguous gradients of the query, key and value, given that of the output.
@@ -77,20 +88,20 @@ impl<T: Factor> Head<'_, T> {
         for (block, query) in query.chunks_mut(QUERIES * features).enumerate() {
             let first = block * QUERIES;
             let (mut weights, [keys, queries]) = self.weights(cpu, first)?;
-            let grad = rows_from(grad, first);
-            let factors = [(&*weights, [queries, 1]), grad];
-            multiply(cpu, [keys, queries, outputs], factors, Start::Output, value)?;
+            let (grad, pitch) = (rows_from(grad, first), pitch(queries));
+            let factors = [(&*weights, [pitch, 1]), grad];
+            multiply(cpu, [keys, queries, outputs], factors, Start::Output, (value, outputs))?;
 
-            let mut slopes = Buffer::<T>::new(weights.len())?;
+            let mut slopes = room(keys, queries)?;
             let factors = [rows_from(self.value, 0), transposed(grad)];
-            multiply(cpu, [keys, outputs, queries], factors, Start::Zero, &mut slopes)?;
-            dispatch!(cpu.level(), _simd => SoftmaxSlope.panel([&mut slopes, &mut weights], queries));
+            multiply(cpu, [keys, outputs, queries], factors, Start::Zero, (&mut slopes, pitch))?;
+            dispatch!(cpu.level(), _simd => SoftmaxSlope.panel([&mut slopes, &mut weights], pitch));
 
-            let slopes = (&*slopes, [queries, 1]);
+            let slopes = (&*slopes, [pitch, 1]);
             let factors = [transposed(slopes), rows_from(self.key, 0)];
-            multiply(cpu, [queries, keys, features], factors, Start::Zero, query)?;
+            multiply(cpu, [queries, keys, features], factors, Start::Zero, (query, features))?;
             let factors = [slopes, rows_from(self.query, first)];
-            multiply(cpu, [keys, queries, features], factors, Start::Output, key)?;
+            multiply(cpu, [keys, queries, features], factors, Start::Output, (key, features))?;
         }
         self.rescale(query);
         self.rescale(key);
@@ -106,11 +117,12 @@ impl<T: Factor> Head<'_, T> {
         let [queries, keys, features, _] = self.sizes;
         let queries = QUERIES.min(queries - first);
         let keys = if self.causal { keys.min(first + queries) } else { keys };
+        let pitch = pitch(queries);
         let columns = |matrix: Matrices<T>, len: usize| -> Result<Buffer<T>> {
             let (values, [down, across]) = rows_from(matrix, first);
-            let mut columns = Buffer::new(layout::count(&[len, queries])?)?;
+            let mut columns = room(len, queries)?;
             let axes = [Axis { len, step: across }, Axis { len: queries, step: down }];
-            pack(cpu.level(), values, axes[0], axes[1], &mut columns, queries);
+            pack(cpu.level(), values, axes[0], axes[1], &mut columns, pitch);
             Ok(columns)
         };
 
@@ -118,23 +130,23 @@ impl<T: Factor> Head<'_, T> {
         self.rescale(&mut query);
         let (mut scores, start) = match self.mask {
             Some(mask) => (columns(mask, keys)?, Start::Output),
-            None => (Buffer::new(layout::count(&[keys, queries])?)?, Start::Zero),
+            None => (Buffer::new(layout::count(&[keys, pitch])?)?, Start::Zero),
         };
-        let factors = [rows_from(self.key, 0), (&*query, [queries, 1])];
-        multiply(cpu, [keys, features, queries], factors, start, &mut scores)?;
+        let factors = [rows_from(self.key, 0), (&*query, [pitch, 1])];
+        multiply(cpu, [keys, features, pitch], factors, start, (&mut scores, pitch))?;
         if self.causal {
-            for (hidden, row) in scores.chunks_mut(queries).skip(first).enumerate() {
+            for (hidden, row) in scores.chunks_mut(pitch).skip(first).enumerate() {
                 row[..hidden].fill(-T::INFINITY);
             }
         }
 
         // A query that sees no key pays no attention, where the softmax would be NaN.
         let is_blind =
-            |&query: &usize| scores[query..].iter().step_by(queries).all(|&x| x == -T::INFINITY);
+            |&query: &usize| scores[query..].iter().step_by(pitch).all(|&x| x == -T::INFINITY);
         let blind: Vec<usize> = self.mask.map_or(0..0, |_| 0..queries).filter(is_blind).collect();
-        dispatch!(cpu.level(), _simd => Softmax { log: false }.panel([&mut scores], queries));
+        dispatch!(cpu.level(), _simd => Softmax { log: false }.panel([&mut scores], pitch));
         for query in blind {
-            scores[query..].iter_mut().step_by(queries).for_each(|weight| *weight = T::ZERO);
+            scores[query..].iter_mut().step_by(pitch).for_each(|weight| *weight = T::ZERO);
         }
         Ok((scores, [keys, queries]))
     }

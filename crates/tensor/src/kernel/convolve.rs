@@ -11,6 +11,20 @@ use crate::{Buffer, kernel, layout};
 /// The weight gradient is summed in this many shares of the batch at most.
 const SHARES: usize = 8;
 
+const LANES: usize = 8;
+
+/// Covers `0..len` with starts and lengths: whole vectors if it can, the last overlapping, and else
+/// single elements. Rows of images are too short for the loops that the compiler would make.
+#[inline(always)]
+fn in_vectors(len: usize, mut visit: impl FnMut(usize, usize)) {
+    if len < LANES {
+        return (0..len).for_each(|at| visit(at, 1));
+    }
+    for vector in 0..len.div_ceil(LANES) {
+        visit((vector * LANES).min(len - LANES), LANES);
+    }
+}
+
 /// The sizes of a convolution.
 pub struct Convolution {
     /// How the filters slide.
@@ -43,14 +57,16 @@ impl Convolution {
         let mut patches = Buffer::<T>::new(layout::count(&[weights, places])?)?;
         let planes = input[image * self.channels * window.inputs()..].chunks(window.inputs());
         for (patches, plane) in patches.chunks_mut(window.taps() * places).zip(planes) {
-            patches.fill(T::ZERO);
+            if window.is_padded() {
+                patches.fill(T::ZERO);
+            }
             dispatch!(cpu.level(), _simd => window.runs(#[inline(always)] |run, stride| {
                 let (to, from) = (&mut patches[run.tap * places..][run.outputs], &plane[run.inputs]);
-                if stride == 1 {
-                    to.copy_from_slice(from);
-                } else {
-                    to.iter_mut().enumerate().for_each(|(i, to)| *to = from[i * stride]);
-                }
+                in_vectors(to.len(), #[inline(always)] |at, len| {
+                    let from = &from[at * stride..][..=(len - 1) * stride];
+                    let values: [T; LANES] = std::array::from_fn(|i| from[i.min(len - 1) * stride]);
+                    to[at..][..len].copy_from_slice(&values[..len]);
+                });
             }));
         }
         Ok(patches)

@@ -1,37 +1,38 @@
 //! Gaussian elimination with partial pivoting, on square row-major matrices. Narrow bands are
 //! eliminated directly, and matrix products do the rest.
 
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
 use tensorwood_base::{Cpu, Result, dispatch};
 
 use super::gemm::{Factor, Matrices, Product, Start};
 use crate::{Buffer, Float};
 
 const BAND: usize = 32;
+const LANES: usize = 8;
 
 /// Overwrites `a` with `L`, below its diagonal of ones, and `U`. Row `i` was swapped with row
 /// `swaps[i]`, in order. A singular matrix leaves a zero on the diagonal.
 pub fn factor<T: Factor>(cpu: Cpu, a: &mut [T], swaps: &mut [i64]) -> Result<()> {
     let n = swaps.len();
-    if n <= BAND {
-        eliminate(cpu, a, swaps);
-        return Ok(());
-    }
-    let mut band = Buffer::<T>::new(n * BAND)?;
+    let pitch = n.min(BAND).next_multiple_of(LANES);
+    let mut band = Buffer::<T>::zeroed(n * pitch)?;
     for first in (0..n).step_by(BAND) {
         let width = BAND.min(n - first);
-        let (end, band) = (first + width, &mut band[..(n - first) * width]);
+        let (end, band) = (first + width, &mut band[..(n - first) * pitch]);
         let (rows, swaps) = (&mut a[first * n..], &mut swaps[first..end]);
-        band.chunks_mut(width)
-            .zip(rows.chunks(n))
-            .for_each(|(to, row)| to.copy_from_slice(&row[first..end]));
-        eliminate(cpu, band, swaps);
+        for (to, row) in band.chunks_mut(pitch).zip(rows.chunks(n)) {
+            to[..width].copy_from_slice(&row[first..end]);
+        }
+        eliminate(cpu, band, pitch, swaps);
         for (i, swap) in swaps.iter_mut().enumerate() {
             swap_rows(rows, n, i, *swap as usize);
             *swap += first as i64;
         }
-        band.chunks(width)
-            .zip(rows.chunks_mut(n))
-            .for_each(|(from, row)| row[first..end].copy_from_slice(from));
+        for (from, row) in band.chunks(pitch).zip(rows.chunks_mut(n)) {
+            row[first..end].copy_from_slice(&from[..width]);
+        }
         if end == n {
             break;
         }
@@ -52,25 +53,34 @@ pub fn factor<T: Factor>(cpu: Cpu, a: &mut [T], swaps: &mut [i64]) -> Result<()>
     Ok(())
 }
 
-/// As [`factor`], for a tall matrix with a column for each of `swaps`.
-fn eliminate<T: Factor>(cpu: Cpu, band: &mut [T], swaps: &mut [i64]) {
-    let width = swaps.len();
+/// As [`factor`], for a tall matrix with a column for each of `swaps`, padded to whole vectors.
+fn eliminate<T: Factor>(cpu: Cpu, band: &mut [T], pitch: usize, swaps: &mut [i64]) {
     dispatch!(cpu.level(), _simd => for (j, swap) in swaps.iter_mut().enumerate() {
         let mut best = (j, T::ZERO);
-        for (i, row) in band.chunks_exact(width).enumerate().skip(j) {
-            if row[j].abs() > best.1 {
-                best = (i, row[j].abs());
-            }
+        for i in j..band.len() / pitch {
+            let size = band[i * pitch + j].abs();
+            best = select_unpredictable(size > best.1, (i, size), best);
         }
         *swap = best.0 as i64;
-        swap_rows(band, width, j, best.0);
-        let (pivot, below) = band[j * width..].split_at_mut(width);
-        if pivot[j] != T::ZERO {
-            for row in below.chunks_exact_mut(width) {
-                let multiple = row[j] / pivot[j];
-                row[j] = multiple;
-                subtract(&mut row[j + 1..], multiple, &pivot[j + 1..]);
+        swap_rows(band, pitch, j, best.0);
+        let (top, below) = band[j * pitch..].split_at_mut(pitch);
+        if top[j] == T::ZERO {
+            continue;
+        }
+        // With zeros for the columns that are done, whole vectors can be subtracted.
+        let mut rest = [T::ZERO; BAND];
+        rest[j + 1..pitch].copy_from_slice(&top[j + 1..]);
+        for row in below.chunks_exact_mut(pitch) {
+            let multiple = row[j] / top[j];
+            let vectors = row.as_chunks_mut::<LANES>().0;
+            for (at, rest) in rest.as_chunks::<LANES>().0.iter().enumerate() {
+                if let Some(vector) = vectors.get_mut(at) {
+                    let mut copy = *vector;
+                    subtract(&mut copy, multiple, rest);
+                    *vector = copy;
+                }
             }
+            row[j] = multiple;
         }
     });
 }
@@ -153,16 +163,21 @@ impl<T: Factor> Triangle<'_, T> {
     }
 
     /// Solves the small triangle at `band` of the diagonal, for `width` columns of rows `pitch` apart.
-    fn substitute(
-        &self,
-        cpu: Cpu,
-        band: std::ops::Range<usize>,
-        x: &mut [T],
-        [pitch, width]: [usize; 2],
-    ) {
+    fn substitute(&self, cpu: Cpu, band: Range<usize>, x: &mut [T], [pitch, width]: [usize; 2]) {
         let (first, len) = (band.start, band.len());
         dispatch!(cpu.level(), _simd => for step in 0..len {
             let i = if self.lower { step } else { len - 1 - step };
+            if width == 1 {
+                // Taking each unknown out of the later rows leaves no sum to wait for.
+                if !self.unit {
+                    x[i * pitch] /= self.values[self.at(first + i, first + i)];
+                }
+                let known = -x[i * pitch];
+                for row in if self.lower { i + 1..len } else { 0..i } {
+                    x[row * pitch] = known.mul_add(self.values[self.at(first + row, first + i)], x[row * pitch]);
+                }
+                continue;
+            }
             let (above, rest) = x.split_at_mut(i * pitch);
             let (row, below) = rest.split_at_mut(width);
             for j in if self.lower { 0..i } else { i + 1..len } {

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use tensorwood_base::{Result, bail, ensure};
 
+use crate::Dims;
+
 /// How a window slides along one dimension.
 #[derive(Clone, Copy)]
 pub struct Axis {
@@ -157,8 +159,17 @@ impl Window {
         self.axes[0].kernel * self.axes[1].kernel
     }
 
+    /// Whether any tap is ever over the padding.
+    pub fn is_padded(&self) -> bool {
+        let places = |spans: &Vec<Span>| spans.iter().map(|span| span.places.len()).sum::<usize>();
+        self.axes
+            .iter()
+            .zip(&self.spans)
+            .any(|(axis, spans)| places(spans) < axis.kernel * axis.output)
+    }
+
     /// `shape`, with its last `rank` sizes changed to the output's.
-    pub fn output_shape(&self, shape: &[usize], rank: usize) -> crate::Dims {
+    pub fn output_shape(&self, shape: &[usize], rank: usize) -> Dims {
         let sizes = self.axes[2 - rank..].iter().map(|axis| axis.output);
         shape[..shape.len() - rank].iter().copied().chain(sizes).collect()
     }

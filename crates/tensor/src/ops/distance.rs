@@ -4,6 +4,7 @@ use tensorwood_base::{Result, bail, dispatch, ensure};
 use tensorwood_expr::math;
 
 use super::product::{Side, product};
+use crate::elementwise::elementwise;
 use crate::{Buffer, Dims, Float, Tensor, autograd, kernel, layout, op, with_float};
 
 /// The distance in the `p`-norm from each row of `x1` to each row of `x2`, whose batches broadcast.
@@ -97,8 +98,8 @@ fn euclidean(x1: &Tensor, x2: &Tensor) -> Result<Tensor> {
     let left = Tensor::cat(&[x1.mul(-2)?, ones(&left)?, left], -1)?;
     let right = Tensor::cat(&[x2.clone(), right.clone(), ones(&right)?], -1)?;
     let squares = product("cdist", &left, Side::new(&right, true), None)?;
-    squares.clamp_min_(0)?;
-    squares.sqrt_()?;
+    let rounded = &squares;
+    elementwise!("cdist", OnlyFloat, |rounded| rounded.max(0.0).sqrt())?.compute_into(&squares)?;
     Ok(squares)
 }
 

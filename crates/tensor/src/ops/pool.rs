@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tensorwood_base::{Cpu, Result, dispatch, ensure};
+use tensorwood_expr::math;
 
 use crate::kernel::gemm::Factor;
 use crate::kernel::window::{Axis, Window, per_axis, planes};
@@ -178,9 +179,11 @@ impl Pool {
                     let places = values[run.outputs.clone()].iter_mut().zip(&mut indices[run.outputs]);
                     for (i, (best, index)) in places.enumerate() {
                         let value = from[i * stride];
-                        let wins = (value > *best) | value.partial_cmp(&value).is_none();
-                        *best = std::hint::select_unpredictable(wins, value, *best);
-                        *index = std::hint::select_unpredictable(wins, (first + i * stride) as i64, *index);
+                        let (is_nan, at) = (value.partial_cmp(&value).is_none(), first + i * stride);
+                        // The mask and the new NaN keep the compiler from masked stores, which are
+                        // very slow on AMD's CPUs.
+                        *index = if (value > *best) | is_nan { at as i64 } else { *index & i64::MAX };
+                        *best = if is_nan { T::from_f64(f64::NAN) } else { math::max(*best, value) };
                     }
                 }));
             }

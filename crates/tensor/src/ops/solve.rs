@@ -137,8 +137,9 @@ impl Factors {
             let mut x = Buffer::<T>::new(layout::count(&shape)?)?;
             x.copy_from_slice(&b.detach().expand_to(&shape)?.values::<T>()?);
             let (which, lu, swaps) = (which.values::<i64>()?, self.lu.read::<T>(), self.swaps.read::<i64>());
-            if let Some(row) = (0..swaps.len()).find(|row| lu[row * n + row % n] == T::ZERO) {
-                let place = if own.is_empty() { String::new() } else { format!(" {}", row / n) };
+            let is_singular = |lu: &[T]| lu.iter().step_by(n + 1).any(|&pivot| pivot == T::ZERO);
+            if let Some(i) = lu.chunks((n * n).max(1)).position(is_singular) {
+                let place = if own.is_empty() { String::new() } else { format!(" {i}") };
                 bail!("{op}: matrix{place} is singular, so it has no inverse; add a small multiple of eye({n})");
             }
             let items = x.chunks_mut((n * width).max(1)).zip(which.iter().map(|&i| i as usize));

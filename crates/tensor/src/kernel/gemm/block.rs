@@ -42,7 +42,12 @@ unsafe fn by_tiles<S: Simd, T: Factor>(simd: S, mut block: Block<T>) {
         if let Some(start) = block.start.filter(|start| start.across != 1) {
             for row in 0..m {
                 // The sum turns -0 into 0, as kernels do.
-                (0..n).for_each(|at| *block.out.at(row, 0).add(at) = *start.at(row, at) + T::ZERO);
+                let value = |column| *start.at(row, column) + T::ZERO;
+                let out = std::slice::from_raw_parts_mut(block.out.at(row, 0), n);
+                match start.across {
+                    0 => out.fill(value(0)),
+                    _ => out.iter_mut().enumerate().for_each(|(at, out)| *out = value(at)),
+                }
             }
             block.start = Some(block.out);
         }
@@ -52,7 +57,10 @@ unsafe fn by_tiles<S: Simd, T: Factor>(simd: S, mut block: Block<T>) {
             return steps(k.max(1), depth).for_each(|at| few_rows(simd, block.depths(at, depth)));
         }
 
-        let (depth, unit) = (k.clamp(1, DEPTH), sparse::width::<S, T>());
+        // Slabs of even depths, rather than a last one too shallow for the trips to the output.
+        let depth =
+            if k <= DEPTH { k.max(1) } else { k.div_ceil(k.div_ceil(DEPTH)).next_multiple_of(64) };
+        let unit = sparse::width::<S, T>();
         let most = SLAB / size_of::<T>();
         let width = if n * depth <= most { n } else { n.div_ceil((n * depth).div_ceil(most)) };
         let width = width.next_multiple_of(unit);
