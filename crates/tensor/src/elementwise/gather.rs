@@ -2,8 +2,13 @@
 
 #![expect(unsafe_code, reason = "other threads use the elements between a tile's own")]
 
-use smallvec::SmallVec;
+use std::slice;
 
+use bytemuck::Pod;
+use smallvec::SmallVec;
+use tensorwood_base::simd::Level;
+
+use crate::kernel::pack::{self, pack};
 use crate::{DType, Dims, with_bits};
 
 /// The bytes past a tile's end that [`gather`] may write.
@@ -29,19 +34,19 @@ struct Axis {
 /// # Safety
 ///
 /// The tile must be readable at `from`, and `flat` have room for it and [`OVERRUN`], apart from it.
-pub(super) unsafe fn gather(dtype: DType, extents: &[usize], flat: *mut u8, from: &Place) {
+pub(super) unsafe fn gather(level: Level, dtype: DType, extents: &[usize], flat: *mut u8, from: &Place) {
     let axes = axes(extents, &from.strides, |len, to, from| Axis { len, to, from });
     // SAFETY: the caller vouches for both ends.
-    with_bits!(dtype, T => unsafe { copy::<T>(&axes, flat.cast(), from.start.cast()) });
+    with_bits!(dtype, T => unsafe { copy::<T>(level, &axes, flat.cast(), from.start.cast()) });
 }
 
 /// # Safety
 ///
 /// The tile must be writable at `to`, and readable at `flat`, apart from it.
-pub(super) unsafe fn scatter(dtype: DType, extents: &[usize], to: &Place, flat: *mut u8) {
+pub(super) unsafe fn scatter(level: Level, dtype: DType, extents: &[usize], to: &Place, flat: *mut u8) {
     let axes = axes(extents, &to.strides, |len, from, to| Axis { len, to, from });
     // SAFETY: the caller vouches for both ends. No flat stride is zero, so nothing overruns.
-    with_bits!(dtype, T => unsafe { copy::<T>(&axes, to.start.cast(), flat.cast()) });
+    with_bits!(dtype, T => unsafe { copy::<T>(level, &axes, to.start.cast(), flat.cast()) });
 }
 
 /// At least two axes, innermost first, each from its length, its flat stride and its other stride.
@@ -63,13 +68,13 @@ fn axes(
 ///
 /// Every element that `axes` reach must be valid at each end. If the innermost has a `from` of
 /// zero, `to` must be flat, and have room for [`OVERRUN`].
-unsafe fn copy<T: Copy>(axes: &[Axis], to: *mut T, from: *const T) {
+unsafe fn copy<T: Pod>(level: Level, axes: &[Axis], to: *mut T, from: *const T) {
     // SAFETY: every offset is one that the axes reach, or in the overrun.
     unsafe {
         let &[columns, rows] = axes else {
             let (outer, inner) = (axes[axes.len() - 1], &axes[..axes.len() - 1]);
             return (0..outer.len)
-                .for_each(|at| copy(inner, to.add(at * outer.to), from.add(at * outer.from)));
+                .for_each(|at| copy(level, inner, to.add(at * outer.to), from.add(at * outer.from)));
         };
         let starts = (0..rows.len).map(|row| (to.add(row * rows.to), from.add(row * rows.from)));
         if columns.from == 0 {
@@ -83,6 +88,12 @@ unsafe fn copy<T: Copy>(axes: &[Axis], to: *mut T, from: *const T) {
             }
         } else if columns.len >= SHORT_ROW && columns.to == 1 && columns.from == 1 {
             starts.for_each(|(to, from)| to.copy_from_nonoverlapping(from, columns.len));
+        } else if rows.len > 1 && rows.from == 1 && columns.from > 1 {
+            // A transposed operand. It is not the one that is overwritten, so nobody writes its gaps.
+            let source = slice::from_raw_parts(from, (columns.len - 1) * columns.from + rows.len);
+            let target = slice::from_raw_parts_mut(to, (rows.len - 1) * rows.to + columns.len);
+            let [down, across] = [rows, columns].map(|axis| pack::Axis { len: axis.len, step: axis.from });
+            pack(level, source, down, across, target, rows.to);
         } else {
             // Along the source's memory, unless that would make the inner loop short.
             let goes_down =

@@ -252,7 +252,7 @@ impl Worker<'_> {
             };
             if self.lies[at] == Lie::Scattered {
                 flat = if converts { self.unconverted } else { buffer };
-                gather::gather(dtype, &tile.extents, flat, &self.place(at, tile));
+                gather::gather(self.level,dtype, &tile.extents, flat, &self.place(at, tile));
             }
             if converts {
                 self.convert((evaluation.working, buffer), (dtype, flat), len);
@@ -287,7 +287,7 @@ impl Worker<'_> {
                 flat = converted;
             }
             if !is_flat {
-                gather::scatter(*dtype, &tile.extents, &self.place(at, tile), flat);
+                gather::scatter(self.level,*dtype, &tile.extents, &self.place(at, tile), flat);
             }
         }
     }
