@@ -12,25 +12,34 @@ SQUARE = (2048, 2048)
 ENSEMBLE = (256, 32, 512)
 
 
-def sample(t: ModuleType, shape: tuple[int, ...], dtype: str, seed: int) -> Any:
-    """Numbers between 0 and 1, or integers from 1 to 99, or truths."""
-    values = np.random.default_rng(seed).uniform(0.01, 0.99, shape)
+def sample(
+    t: ModuleType, shape: tuple[int, ...], dtype: str, seed: int, centred: bool = False
+) -> Any:
+    """Floats between 0 and 1, or around 0 if `centred`, or integers from 1 to 99, or truths."""
+    values = np.random.default_rng(seed).uniform(*((-3, 3) if centred else (0.01, 0.99)), shape)
     if dtype == "bool":
         return t.tensor(values < 0.5)
     return t.tensor((values if "float" in dtype else values * 100).astype(dtype))
 
 
-def forward(f: Callable[..., Any], *shapes: tuple[int, ...], dtype: str = "float32") -> Case:
+def forward(
+    f: Callable[..., Any], *shapes: tuple[int, ...], dtype: str = "float32", centred: bool = False
+) -> Case:
     def case(t: ModuleType) -> Work:
-        inputs = [sample(t, shape, dtype, seed) for seed, shape in enumerate(shapes or [SQUARE])]
+        inputs = [
+            sample(t, shape, dtype, seed, centred) for seed, shape in enumerate(shapes or [SQUARE])
+        ]
         return lambda: f(t, *inputs)
 
     return case
 
 
-def with_backward(f: Callable[..., Any], *shapes: tuple[int, ...]) -> Case:
+def with_backward(f: Callable[..., Any], *shapes: tuple[int, ...], centred: bool = False) -> Case:
     def case(t: ModuleType) -> Work:
-        inputs = [sample(t, s, "float32", k).requires_grad_() for k, s in enumerate(shapes or [SQUARE])]
+        inputs = [
+            sample(t, s, "float32", k, centred).requires_grad_()
+            for k, s in enumerate(shapes or [SQUARE])
+        ]
         seed = f(t, *inputs).detach().clone()
         return lambda: t.autograd.grad(f(t, *inputs), inputs, seed)
 
@@ -100,9 +109,12 @@ CASES: dict[str, Case] = {
     "remainder by a number, int64": forward(lambda t, x: x % 7, dtype="int64"),
     **{name: forward(function(name)) for name in UNARY.split()},
     **{f"{name}, float64": forward(function(name), dtype="float64") for name in UNARY.split()},
-    **{name: forward(function(name)) for name in ACTIVATIONS.split()},
+    **{name: forward(function(name), centred=True) for name in ACTIVATIONS.split()},
     **{name: forward(function(name), *PAIR) for name in BINARY.split()},
-    **{f"{name}, with backward": with_backward(function(name)) for name in ACTIVATIONS.split()},
+    **{
+        f"{name}, with backward": with_backward(function(name), centred=True)
+        for name in ACTIVATIONS.split()
+    },
     **{f"{name}, with backward": with_backward(function(name), *PAIR) for name in LOSSES.split()},
     "tanh, with backward": with_backward(function("tanh")),
     "mul, with backward": with_backward(mul, *PAIR),

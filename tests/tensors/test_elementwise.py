@@ -42,7 +42,9 @@ def scattered(t, rng, shape, dtype, broadcasts=True):
     room = [shape[dim] * steps[dim] + int(rng.random() < 0.2) for dim in order]
     base = t.tensor(np.asarray(rng.integers(0, 9, room)).astype(dtype))
     whole = base.permute(np.argsort(order).tolist())
-    return whole[tuple(slice(0, size * step, step) for size, step in zip(shape, steps, strict=True))]
+    return whole[
+        tuple(slice(0, size * step, step) for size, step in zip(shape, steps, strict=True))
+    ]
 
 
 def any_shape(rng):

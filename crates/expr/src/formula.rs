@@ -13,8 +13,8 @@ use crate::primitive::Primitive;
 /// A formula over numbered inputs, built with operators and the methods here. Clones share it.
 ///
 /// It has no type: every step runs in the one [`Lane`](crate::Lane) that its caller chooses. A
-/// truth is one or zero. Integers wrap, `/` and `%` round towards zero, and dividing an integer by
-/// zero gives zero.
+/// truth is one or zero. Integers wrap, `/` and `%` round towards zero, and an integer over zero
+/// is zero, with all of it left over.
 #[derive(Clone)]
 pub struct Expr(Arc<Node>);
 

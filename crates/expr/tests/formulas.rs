@@ -70,7 +70,19 @@ fn integers_wrap_and_never_trap() {
     let [a, b] = Expr::inputs();
     assert_eq!(at(&(&a + &b), &[200_u8, 100]), 44);
     assert_eq!(at(&(&a / &b), &[i64::MIN, -1]), i64::MIN);
-    assert_eq!(at(&(&a % &b), &[7, 0]), 0);
+    assert_eq!((at(&(&a / &b), &[7, 0]), at(&(&a % &b), &[7, 0])), (0, 7));
+    let sizes = (0..63)
+        .flat_map(|bit| [(1_i64 << bit) - 1, 1 << bit, -(1 << bit), 0x5DEE_CE66_D1CE_4E5B >> bit]);
+    let (xs, ys): (Vec<_>, Vec<_>) =
+        sizes.clone().flat_map(|x| sizes.clone().filter(|&y| y != 0).map(move |y| (x, y))).unzip();
+    let results = evaluate(
+        &Program::new([&a / &b, &a % &b]),
+        &[Input::Each(&xs), Input::Each(&ys)],
+        [2, xs.len()],
+    );
+    for (at, (x, y)) in xs.into_iter().zip(ys).enumerate() {
+        assert_eq!((results[0][at], results[1][at]), (x / y, x % y), "{x} by {y}");
+    }
     assert_eq!([[-8, 99], [8, 99], [-8, 2]].map(|point| at(&(&a >> &b), &point)), [-1, 0, -2]);
     assert_eq!([[3, 4], [-1, -3], [2, -1]].map(|point| at(&a.pow(&b), &point)), [81, -1, 0]);
     assert_eq!(at(&a.is_below(&b), &[1, u64::MAX]), 1);

@@ -86,6 +86,17 @@ pub(crate) fn by_stride(shape: &[usize], strides: &[usize]) -> Dims {
     dims
 }
 
+/// A copy of `dims`. A few are copied in registers, where `from_slice` would call `memcpy`.
+#[inline(always)]
+pub(crate) fn owned(dims: &[usize]) -> Dims {
+    match *dims {
+        [a] => Dims::from_buf_and_len([a, 0, 0, 0], 1),
+        [a, b] => Dims::from_buf_and_len([a, b, 0, 0], 2),
+        [a, b, c] => Dims::from_buf_and_len([a, b, c, 0], 3),
+        _ => Dims::from_slice(dims),
+    }
+}
+
 /// The elements in a shape.
 ///
 /// # Errors

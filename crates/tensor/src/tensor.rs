@@ -203,7 +203,10 @@ impl Tensor {
     pub(crate) fn strides_for(&self, shape: &[usize]) -> Dims {
         let own = zip(self.shape(), self.strides());
         let own = own.map(|(&size, &stride)| if size == 1 { 0 } else { stride });
-        repeat_n(0, shape.len() - self.ndim()).chain(own).collect()
+        let mut strides = layout::owned(shape);
+        let all = repeat_n(0, shape.len() - self.ndim()).chain(own);
+        zip(&mut strides, all).for_each(|(slot, stride)| *slot = stride);
+        strides
     }
 
     /// The same memory under another layout, unknown to autograd. `skipped` counts from this

@@ -1,8 +1,7 @@
 //! The loop of each primitive in each lane.
 
-use tensorwood_base::dispatch;
-
-use super::{LINE, Lane, Loop, Number, Register};
+use super::each::each;
+use super::{Lane, Loop, Number};
 use crate::math::{self, Real};
 use crate::primitive::Primitive::{self, *};
 
@@ -23,88 +22,39 @@ fn ignores_sign(primitive: Primitive) -> bool {
     matches!(primitive, Neg | Add | Sub | Mul | MulAdd | BitAnd | BitOr | BitXor | Shl)
 }
 
-/// A [`Loop`] that gives each element `$value`. With a condition, a line that fails it anywhere
-/// takes `$otherwise` at those elements, one at a time.
-macro_rules! each {
-    ($T:ty, |$($operand:ident),+| $value:expr $(, if $is_usual:expr, else $otherwise:expr)?) => {
-        each!(@ $T, [$($operand),+, ..], $value $(, $is_usual, $otherwise)?)
-    };
-    (@ $T:ty, $operands:pat, $value:expr) => {
-        each!(@ $T, $operands, $value, true, $value)
-    };
-    (@ $T:ty, $operands:pat, $value:expr, $is_usual:expr, $otherwise:expr) => {
-        |level, operands, result, lines| {
-            // SAFETY: the caller of a `Loop` vouches for the operands and the result.
-            dispatch!(level, _simd => unsafe {
-                each_line::<$T>(
-                    operands,
-                    result,
-                    lines,
-                    #[inline(always)] |$operands| $value,
-                    #[allow(unused_variables)] #[inline(always)] |$operands| $is_usual,
-                    |$operands| $otherwise,
-                )
-            })
-        }
-    };
-}
-
-/// # Safety
-///
-/// As for a [`Loop`].
-#[inline(always)]
-unsafe fn each_line<T: Number>(
-    [&a, &b, &c]: [&Register; 3],
-    result: *mut u8,
-    lines: usize,
-    value: impl Fn([T; 3]) -> T,
-    is_usual: impl Fn([T; 3]) -> bool,
-    otherwise: impl Fn([T; 3]) -> T,
-) {
-    for line in 0..lines {
-        // SAFETY: the caller vouches for this line of each operand.
-        let [a, b, c] = unsafe { [a.read::<T>(line), b.read::<T>(line), c.read::<T>(line)] };
-        // Copies of whole lines, so the compiler need not fear that the result is an operand.
-        let mut values = a;
-        let (a, b, c) = (a.as_ref(), b.as_ref(), c.as_ref());
-        let mut is_plain = true;
-        for at in 0..a.len() {
-            values.as_mut()[at] = value([a[at], b[at], c[at]]);
-            is_plain &= is_usual([a[at], b[at], c[at]]);
-        }
-        if !is_plain {
-            values = mend::<T>(values, [a, b, c], &is_usual, &otherwise);
-        }
-        // SAFETY: the caller vouches for this line of the result.
-        unsafe { result.add(line * LINE).cast::<T::Line>().write_unaligned(values) };
+/// One loop for `outer` whose operand number `side` is an `inner`, if there is one. It takes the
+/// operands of `inner` first, and rounds as the two would.
+pub(super) fn find_pair(
+    inner: Primitive,
+    outer: Primitive,
+    side: usize,
+    lane: Lane,
+) -> Option<Loop> {
+    match lane {
+        Lane::F32 => pair::<f32>(inner, outer, side),
+        Lane::F64 => pair::<f64>(inner, outer, side),
+        _ => None,
     }
 }
 
-#[cold]
-#[inline(never)]
-fn mend<T: Number>(
-    mut values: T::Line,
-    [a, b, c]: [&[T]; 3],
-    is_usual: impl Fn([T; 3]) -> bool,
-    otherwise: impl Fn([T; 3]) -> T,
-) -> T::Line {
-    for (at, value) in values.as_mut().iter_mut().enumerate() {
-        if !is_usual([a[at], b[at], c[at]]) {
-            *value = otherwise([a[at], b[at], c[at]]);
-        }
-    }
-    values
-}
-
-impl Register {
-    /// # Safety
-    ///
-    /// The line must be readable.
-    #[inline(always)]
-    unsafe fn read<T: Number>(self, line: usize) -> T::Line {
-        // SAFETY: the caller vouches for the line, and any bits are numbers.
-        unsafe { self.start.add(line * self.step).cast::<T::Line>().read_unaligned() }
-    }
+fn pair<T: Number + Real>(inner: Primitive, outer: Primitive, side: usize) -> Option<Loop> {
+    Some(match (inner, outer, side) {
+        (Add, Add, _) => each!(T, |a, b, c| (a + b) + c),
+        (Add, Mul, _) => each!(T, |a, b, c| (a + b) * c),
+        (Sub, Add, _) => each!(T, |a, b, c| (a - b) + c),
+        (Sub, Mul, _) => each!(T, |a, b, c| (a - b) * c),
+        (Mul, Add, _) => each!(T, |a, b, c| a * b + c),
+        (Mul, Mul, _) => each!(T, |a, b, c| a * b * c),
+        (Mul, Sub, 0) => each!(T, |a, b, c| a * b - c),
+        (Mul, Sub, 1) => each!(T, |a, b, c| c - a * b),
+        (Mul, Div, 0) => each!(T, |a, b, c| a * b / c),
+        (Max, Min, 0) => each!(T, |a, b, c| math::min(math::max(a, b), c)),
+        (Equal, Select, 0) => each!(T, |a, b, c, d| if a == b { c } else { d }),
+        (Unequal, Select, 0) => each!(T, |a, b, c, d| if a != b { c } else { d }),
+        (Less, Select, 0) => each!(T, |a, b, c, d| if a < b { c } else { d }),
+        (LessOrEqual, Select, 0) => each!(T, |a, b, c, d| if a <= b { c } else { d }),
+        _ => return None,
+    })
 }
 
 /// What needs no more than an order.
@@ -156,8 +106,10 @@ fn real<T: Number + Real>(primitive: Primitive) -> Option<Loop> {
         Erfc => each!(T, |x| math::erfc(x)),
         ErfInverse => each!(T, |x| math::erf_inverse(x)),
         NormalCdf => each!(T, |x| math::normal_cdf(x)),
-        LnGamma => each!(T, |x| T::of(libm::lgamma(x.widen()))),
-        Polygamma => each!(T, |x, order| T::of(math::polygamma(order.widen() as u8, x.widen()))),
+        LnGamma => each!(T, |x| math::ln_gamma(x)),
+        Polygamma => {
+            each!(T, |x, order| math::digamma_of_positive(x), if (x > T::of(0.0)) & (order == T::of(0.0)), else T::of(math::polygamma(order.widen() as u8, x.widen())))
+        }
         Add => each!(T, |a, b| a + b),
         Sub => each!(T, |a, b| a - b),
         Mul => each!(T, |a, b| a * b),
@@ -189,6 +141,23 @@ fn remainder<T: Real>(a: T, b: T) -> T {
     if rest < T::of(0.0) { rest + unit } else { rest }.copysign(a)
 }
 
+/// Whether [`quotient`] is right.
+#[inline(always)]
+fn are_short(a: i64, b: i64) -> bool {
+    (a.wrapping_add(1 << 50) | b.wrapping_add(1 << 50)) as u64 >> 51 == 0
+}
+
+/// `a / b`, or zero, by way of floats, as no vector unit divides integers.
+#[inline(always)]
+fn quotient(a: i64, b: i64) -> i64 {
+    // An integer that is added to this float shows in its low bits.
+    const SHIFT: f64 = (3_u64 << 51) as f64;
+    let x = f64::from_bits(SHIFT.to_bits().wrapping_add(a as u64)) - SHIFT;
+    let y = f64::from_bits(SHIFT.to_bits().wrapping_add(b as u64)) - SHIFT;
+    let whole = ((x / y).trunc() + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits());
+    if b == 0 { 0 } else { whole as i64 }
+}
+
 macro_rules! integers {
     ($($name:ident: $T:ident),*) => {$(
         #[allow(unused_comparisons, clippy::absurd_extreme_comparisons, reason = "`u8` has no sign")]
@@ -208,7 +177,7 @@ macro_rules! integers {
 
             /// Whether a shift by `count` leaves any bit.
             #[inline(always)]
-            fn is_short(count: $T) -> bool {
+            fn leaves_bits(count: $T) -> bool {
                 (0..$T::BITS as $T).contains(&count)
             }
 
@@ -220,14 +189,14 @@ macro_rules! integers {
                 Add => each!($T, |a, b| a.wrapping_add(b)),
                 Sub => each!($T, |a, b| a.wrapping_sub(b)),
                 Mul => each!($T, |a, b| a.wrapping_mul(b)),
-                Div => each!($T, |a, b| if b == 0 { 0 } else { a.wrapping_div(b) }),
-                Rem => each!($T, |a, b| if b == 0 { 0 } else { a.wrapping_rem(b) }),
+                Div => each!($T, |a, b| quotient(a.into(), b.into()) as $T, if are_short(a.into(), b.into()), else if b == 0 { 0 } else { a.wrapping_div(b) }),
+                Rem => each!($T, |a, b| a.wrapping_sub((quotient(a.into(), b.into()) as $T).wrapping_mul(b)), if are_short(a.into(), b.into()), else if b == 0 { a } else { a.wrapping_rem(b) }),
                 Pow => each!($T, |a, b| pow(a, b)),
                 BitAnd => each!($T, |a, b| a & b),
                 BitOr => each!($T, |a, b| a | b),
                 BitXor => each!($T, |a, b| a ^ b),
-                Shl => each!($T, |a, b| if is_short(b) { a << b } else { 0 }),
-                Shr => each!($T, |a, b| if is_short(b) { a >> b } else { a >> ($T::BITS - 1) >> 1 }),
+                Shl => each!($T, |a, b| if leaves_bits(b) { a << b } else { 0 }),
+                Shr => each!($T, |a, b| if leaves_bits(b) { a >> b } else { a >> ($T::BITS - 1) >> 1 }),
                 MulAdd => each!($T, |a, b, c| a.wrapping_mul(b).wrapping_add(c)),
                 _ => return None,
             })

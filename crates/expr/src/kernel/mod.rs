@@ -5,6 +5,7 @@
 
 #![expect(unsafe_code, reason = "results are written in place, and may replace an input")]
 
+mod each;
 mod lane;
 mod loops;
 mod plan;
@@ -23,7 +24,10 @@ const LINE: usize = 64;
 /// The lines of scratch memory: half of a small L1 cache.
 const SCRATCH_LINES: usize = 256;
 
-/// The lines beyond those, for the registers of all but the longest formulas.
+/// How many lines ahead of its use an array is fetched.
+const LEAD: usize = 32;
+
+/// The lines beyond [`SCRATCH_LINES`], for the registers of all but the longest formulas.
 const TABLE_LINES: usize = 16;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -37,19 +41,28 @@ struct Register {
     step: usize,
 }
 
-/// Computes some lines from up to three operands. It reads each line before it writes that line.
+/// Some lines for a [`Loop`] to compute.
+struct Task<'a> {
+    operands: [&'a Register; 4],
+    result: *mut u8,
+    lines: usize,
+    /// As many lines that will soon be needed, to be fetched meanwhile. They need not be valid.
+    ahead: *const u8,
+}
+
+/// Computes a task, reading each line before it writes that line.
 ///
 /// # Safety
 ///
-/// The operands that it uses must be readable for that many lines, and the result writable.
-type Loop = unsafe fn(Level, [&Register; 3], *mut u8, usize);
+/// The operands must be readable for the task's lines, and the result writable.
+type Loop = unsafe fn(Level, &Task<'_>);
 
 #[derive(Debug)]
 struct Instruction {
     run: Loop,
     /// Registers, which are numbered through inputs, results, constants and scratch slots.
     /// Operands that the loop lacks repeat the first.
-    operands: [usize; 3],
+    operands: [usize; 4],
     result: usize,
 }
 
@@ -190,16 +203,29 @@ impl Kernel {
     /// Every register that advances must have `lines` lines, and every other one.
     #[inline(always)]
     unsafe fn run_tile(&self, level: Level, registers: &mut [Register], lines: usize) {
-        for &Instruction { run, operands: [a, b, c], result } in &self.instructions {
-            let operands = [&registers[a], &registers[b], &registers[c]];
-            let is_slot = result >= self.inputs + self.results;
+        let arrays = self.inputs + self.results;
+        let mut unfetched = (0..arrays).rev();
+        for &Instruction { run, operands: [a, b, c, d], result } in &self.instructions {
+            let operands = [&registers[a], &registers[b], &registers[c], &registers[d]];
             // What comes of scalars alone is a scalar.
-            let is_scalar = is_slot && operands.iter().all(|operand| operand.step == 0);
+            let is_scalar = result >= arrays && operands.iter().all(|operand| operand.step == 0);
+            let mut task = Task {
+                operands,
+                result: registers[result].start,
+                lines,
+                ahead: registers[result].start,
+            };
+            if is_scalar {
+                task.lines = 1;
+            } else if lines >= self.width.min(LEAD)
+                && let Some(array) = unfetched.find(|&at| registers[at].step != 0)
+            {
+                // Each loop fetches for one array, so that memory is busy while all of them run.
+                task.ahead = registers[array].start.wrapping_add(LEAD * LINE);
+            }
             // SAFETY: the plan reads a slot or a result only after it has written it, writes only
             // those, and writes the first result, which may be an input, last.
-            unsafe {
-                run(level, operands, registers[result].start, if is_scalar { 1 } else { lines })
-            };
+            unsafe { run(level, &task) };
             registers[result].step = if is_scalar { 0 } else { LINE };
         }
     }

@@ -1,22 +1,28 @@
 //! Giving a program's steps their loops and registers.
 
+use smallvec::SmallVec;
 use tensorwood_base::{Result, error};
 
-use super::{Instruction, Kernel, Lane, Line, SCRATCH_LINES, loops};
+use super::{Instruction, Kernel, Lane, Line, Loop, SCRATCH_LINES, loops};
 use crate::Program;
 use crate::primitive::Primitive;
+use crate::program::Step;
 
 /// The lines of a tile. Narrower ones spend their time between loops. Wider ones leave memory idle
 /// while they compute, and arithmetic idle while they load.
 const WIDTHS: [usize; 2] = [8, 32];
 
+/// The loop that gives a step's value, and the steps that it reads.
+struct Call {
+    run: Loop,
+    operands: SmallVec<[usize; 4]>,
+}
+
 impl Kernel {
     pub(crate) fn new(program: &Program, lane: Lane) -> Result<Self> {
         let Program { steps, results, .. } = program;
         let (mut inputs, mut constants) = (0, Vec::new());
-        let mut last_reader = vec![0; steps.len()];
-        for (at, step) in steps.iter().enumerate() {
-            step.operands.iter().for_each(|&operand| last_reader[operand] = at);
+        for step in steps {
             match step.primitive {
                 Primitive::Input(index) => inputs = inputs.max(index + 1),
                 Primitive::Constant(bits) => {
@@ -25,49 +31,46 @@ impl Kernel {
                 _ => {}
             }
         }
-        results.iter().for_each(|&result| last_reader[result] = usize::MAX);
+        let calls = calls(program, lane)?;
+        let last_reader = last_readers(&calls, results);
 
-        let instruction = |primitive, operands: &[usize], result| {
-            let run = loops::find(primitive, lane);
-            let run =
-                run.ok_or_else(|| error!(Type: "{primitive:?} is not defined for {lane:?}"))?;
-            let operands = [0, 1, 2].map(|at| *operands.get(at).unwrap_or(&operands[0]));
-            Result::Ok(Instruction { run, operands, result })
-        };
         let mut next_constant = inputs + results.len()..;
         let first_slot = next_constant.start + constants.len();
-        let (mut instructions, mut registers) = (Vec::new(), Vec::<usize>::new());
+        let (mut instructions, mut registers) = (Vec::new(), vec![0; steps.len()]);
         let (mut slots, mut free) = (0, Vec::new());
-        for (at, step) in steps.iter().enumerate() {
-            registers.push(match step.primitive {
-                Primitive::Input(index) => index,
-                Primitive::Constant(_) => next_constant.next().expect("the range has no end"),
-                primitive => {
-                    // The first result may replace an input, so no step may follow it.
-                    let is_home =
-                        |k: &usize| results[*k] == at && (*k > 0 || at + 1 == steps.len());
-                    let home = (0..results.len()).rev().find(is_home).map(|k| inputs + k);
-                    let register = home.or_else(|| free.pop()).unwrap_or_else(|| {
-                        slots += 1;
-                        first_slot + slots - 1
-                    });
-                    let operands: Vec<_> = step.operands.iter().map(|&at| registers[at]).collect();
-                    instructions.push(instruction(primitive, &operands, register)?);
-                    // Freed only now: a result in a scalar's slot would overwrite its one line.
-                    for (&operand, &slot) in step.operands.iter().zip(&operands) {
-                        if last_reader[operand] == at && slot >= first_slot && !free.contains(&slot)
-                        {
-                            free.push(slot);
-                        }
-                    }
-                    register
-                }
+        for (at, call) in calls.iter().enumerate().filter(|(at, _)| last_reader[*at].is_some()) {
+            let Some(Call { run, operands }) = call else {
+                registers[at] = match steps[at].primitive {
+                    Primitive::Input(index) => index,
+                    _ => next_constant.next().expect("the range has no end"),
+                };
+                continue;
+            };
+            // The first result may replace an input, so no step may follow it.
+            let is_home = |k: &usize| results[*k] == at && (*k > 0 || at + 1 == steps.len());
+            let home = (0..results.len()).rev().find(is_home).map(|k| inputs + k);
+            registers[at] = home.or_else(|| free.pop()).unwrap_or_else(|| {
+                slots += 1;
+                first_slot + slots - 1
             });
+            let read = [0, 1, 2, 3].map(|k| registers[*operands.get(k).unwrap_or(&operands[0])]);
+            instructions.push(Instruction { run: *run, operands: read, result: registers[at] });
+            // Freed only now: a result in a scalar's slot would overwrite its one line.
+            for (&operand, slot) in operands.iter().zip(read) {
+                if last_reader[operand] == Some(at) && slot >= first_slot && !free.contains(&slot) {
+                    free.push(slot);
+                }
+            }
         }
-        let last = instructions.pop_if(|last| last.result == inputs);
+        let (last, run) =
+            (instructions.pop_if(|last| last.result == inputs), find(Primitive::Copy, lane)?);
         for (k, &result) in results.iter().enumerate().rev() {
             if registers[result] != inputs + k {
-                instructions.push(instruction(Primitive::Copy, &[registers[result]], inputs + k)?);
+                instructions.push(Instruction {
+                    run,
+                    operands: [registers[result]; 4],
+                    result: inputs + k,
+                });
             }
         }
         instructions.extend(last);
@@ -81,4 +84,46 @@ impl Kernel {
         let results = results.len();
         Ok(Self { instructions, constants, inputs, results, slots, width, lane, cost })
     }
+}
+
+fn find(primitive: Primitive, lane: Lane) -> Result<Loop> {
+    let run = loops::find(primitive, lane);
+    run.ok_or_else(|| error!(Type: "{primitive:?} is not defined for {lane:?}"))
+}
+
+/// A call for each step that computes. A cheap step costs little more than its loads and stores, so
+/// one that can takes in an operand's step, which is then left unread.
+fn calls(Program { steps, results, .. }: &Program, lane: Lane) -> Result<Vec<Option<Call>>> {
+    let mut readers = vec![0; steps.len()];
+    steps.iter().flat_map(|step| &step.operands).chain(results).for_each(|&at| readers[at] += 1);
+    let mut calls = Vec::<Option<Call>>::new();
+    for Step { primitive, operands } in steps {
+        let paired = |(side, &inner): (usize, &usize)| {
+            let is_unpaired = calls[inner].as_ref()?.operands.len() == 2;
+            // Making a comparison again costs no more than reading it.
+            let is_spare = readers[inner] == 1 || *primitive == Primitive::Select;
+            let run = loops::find_pair(steps[inner].primitive, *primitive, side, lane)?;
+            let others = operands[..side].iter().chain(&operands[side + 1..]);
+            let operands = steps[inner].operands.iter().chain(others).copied().collect();
+            (is_unpaired && is_spare).then_some(Call { run, operands })
+        };
+        calls.push(match operands.iter().enumerate().find_map(paired) {
+            None if operands.is_empty() => None,
+            None => Some(Call { run: find(*primitive, lane)?, operands: operands[..].into() }),
+            pair => pair,
+        });
+    }
+    Ok(calls)
+}
+
+/// For each step that is read, the last one that reads it. Results outlast them all.
+fn last_readers(calls: &[Option<Call>], results: &[usize]) -> Vec<Option<usize>> {
+    let mut last = vec![None; calls.len()];
+    results.iter().for_each(|&result| last[result] = Some(usize::MAX));
+    for (at, call) in calls.iter().enumerate().rev() {
+        if let (Some(call), Some(_)) = (call, last[at]) {
+            call.operands.iter().for_each(|&operand| _ = last[operand].get_or_insert(at));
+        }
+    }
+    last
 }

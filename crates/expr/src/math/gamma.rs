@@ -1,4 +1,17 @@
-//! The derivatives of the logarithm of the gamma function.
+//! The logarithm of the gamma function, and its derivatives.
+
+use super::{Real, ln};
+
+/// B₂ₖ / 2k, for k from one.
+const DIGAMMA_SERIES: [f64; 7] = [
+    1.0 / 12.0,
+    -1.0 / 120.0,
+    1.0 / 252.0,
+    -1.0 / 240.0,
+    1.0 / 132.0,
+    -691.0 / 32760.0,
+    1.0 / 12.0,
+];
 
 /// B₂ₖ / (2k)!, for k from one.
 const BERNOULLI: [f64; 8] = [
@@ -11,6 +24,31 @@ const BERNOULLI: [f64; 8] = [
     1.0 / 74724249600.0,
     -3617.0 / 10670622842880000.0,
 ];
+
+/// ln |Γ(x)|. This one does not vectorise.
+pub fn ln_gamma<T: Real>(x: T) -> T {
+    T::of(if T::IS_DOUBLE {
+        libm::lgamma(x.widen())
+    } else {
+        libm::lgammaf(x.widen() as f32).into()
+    })
+}
+
+/// The derivative of ln Γ at a positive `x`, by an asymptotic series from further out.
+#[inline(always)]
+pub(crate) fn digamma_of_positive<T: Real>(x: T) -> T {
+    let (one, (steps, terms)) = (T::of(1.0), if T::IS_DOUBLE { (10, 7) } else { (5, 3) });
+    let far = x + T::of(f64::from(steps));
+    let (inverse, mut series) = (one / far, T::of(0.0));
+    for k in (0..terms).rev() {
+        series = (series + T::of(DIGAMMA_SERIES[k])) * (inverse * inverse);
+    }
+    let mut sum = ln(far) - inverse.mul_add(T::of(0.5), series);
+    for step in (0..steps).rev() {
+        sum = sum - one / (x + T::of(f64::from(step)));
+    }
+    sum
+}
 
 /// The derivative of ln Γ of order `order + 1`, so digamma for 0. This one does not vectorise.
 pub fn polygamma(order: u8, x: f64) -> f64 {
@@ -36,12 +74,13 @@ pub fn polygamma(order: u8, x: f64) -> f64 {
 /// is less a constant that is infinite, which makes it minus digamma.
 fn hurwitz_zeta(power: i32, mut x: f64) -> f64 {
     let (s, mut sum) = (f64::from(power), 0.0);
+    let inverse_power = |x: f64| 1.0 / (1..power).fold(x, |product, _| product * x);
     while x < 9.0 + s {
-        sum += x.powi(-power);
+        sum += inverse_power(x);
         x += 1.0;
     }
     let integral = if power == 1 { -libm::log(x) } else { x.powi(1 - power) / (s - 1.0) };
-    let (first, inverse_square) = (x.powi(-power), 1.0 / (x * x));
+    let (first, inverse_square) = (inverse_power(x), 1.0 / (x * x));
     let (mut derivative, mut factor) = (s * first / x, s + 1.0);
     for coefficient in BERNOULLI {
         sum += coefficient * derivative;

@@ -10,7 +10,7 @@ use tensorwood_base::Result;
 use tensorwood_expr::{Expr, Program};
 
 use super::evaluate::Evaluation;
-use super::{Domain, Elementwise, Formula, Operands, Signature};
+use super::{Domain, Elementwise, Formula, Signature};
 use crate::autograd::Pass;
 use crate::{Operand, Scalar, Tensor};
 
@@ -96,7 +96,8 @@ impl Rule {
 
     pub(super) fn apply(&self, pass: &mut Pass<'_>) -> Result<()> {
         let (arity, grad) = (self.numbers.len(), pass.take_grad());
-        let mut wanted: SmallVec<[usize; 4]> = (0..arity).filter(|&at| pass.needs(at)).collect();
+        let mut wanted = SmallVec::<[usize; 4]>::new();
+        (0..arity).filter(|&at| pass.needs(at)).for_each(|at| wanted.push(at));
         // Only the first can take over the memory of `grad`, so it should be of that size.
         if wanted.len() > 1
             && let Some(whole) = wanted.iter().position(|&at| pass.input_shape(at) == grad.shape())
@@ -119,7 +120,7 @@ impl Rule {
             saved.push(if is_read { pass.saved_if_any(at)? } else { None });
         }
         let number = |at: usize| Operand::Scalar(self.numbers.get(at).copied().unwrap_or(UNREAD));
-        let mut operands = Operands::new();
+        let mut operands = SmallVec::<[Operand<'_>; 6]>::new();
         for (at, tensor) in saved.iter().enumerate() {
             operands.push(tensor.as_ref().map_or_else(|| number(at), Operand::Tensor));
         }

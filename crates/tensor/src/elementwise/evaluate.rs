@@ -4,12 +4,13 @@
 
 use std::iter::zip;
 use std::ops::Range;
+use std::{ptr, slice};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use tensorwood_base::{Result, ensure};
 use tensorwood_expr::{Kernel, Lane, Program, Source};
 
-use super::sweep::{Array, Sweep};
+use super::sweep::{Array, Arrays, Sweep};
 use crate::{
     Buffer, DType, Dims, Element, Operand, Tensor, kernel, layout, with_bits, with_element,
 };
@@ -17,17 +18,20 @@ use crate::{
 /// Below this many elements, summing a gradient as it is made saves less than it costs.
 const WORTH_FOLDING: usize = 1 << 14;
 
+/// The most operands, or results, that a run without tiles has room for.
+const FEW: usize = 6;
+
 /// A program, and operands that broadcast to `shape`.
 pub(super) struct Evaluation<'a> {
     pub kernel: &'a Kernel,
-    /// What the kernel computes in. `Bool` is bytes that are zero or one.
+    /// What the kernel computes in.
     pub working: DType,
     pub operands: &'a [Operand<'a>],
     pub shape: &'a [usize],
 }
 
 impl<'a> Evaluation<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(
         program: &'a Program,
         working: DType,
@@ -38,11 +42,18 @@ impl<'a> Evaluation<'a> {
     }
 
     /// The program's one result, as a new tensor.
-    #[inline]
+    #[inline(always)]
     pub fn into_new(self, dtype: DType) -> Result<Tensor> {
-        let result = self.allocate(dtype, &self.strides())?;
+        let model = self
+            .tensors()
+            .next()
+            .filter(|first| first.is_contiguous() && first.shape().iter().eq(self.shape));
+        let result = match model {
+            Some(model) => self.allocate(dtype, model.strides()),
+            None => self.allocate(dtype, &self.strides()),
+        }?;
         // SAFETY: nobody else has seen the result.
-        unsafe { self.read_into(&[&result])? };
+        unsafe { self.read_into(slice::from_ref(&result))? };
         Ok(result)
     }
 
@@ -69,7 +80,7 @@ impl<'a> Evaluation<'a> {
         with_bits!(target.dtype(), T => {
             let _locks = target.write::<T>(&others)?;
             // SAFETY: those locks cover every operand, and none is in the target's way.
-            unsafe { self.run(&[target]) }
+            unsafe { self.run(slice::from_ref(target)) }
         })
     }
 
@@ -99,30 +110,29 @@ impl<'a> Evaluation<'a> {
         grad: &Tensor,
         shapes: &[&[usize]],
     ) -> Result<SmallVec<[Tensor; 2]>> {
-        let is_large = grad.numel() >= WORTH_FOLDING;
-        let mut strides = self.strides();
-        let folds = |shape: &[usize]| {
+        let folds = |shape: &&[usize]| {
             let trailing = &shape[shape.iter().take_while(|&&size| size == 1).count()..];
             self.shape.ends_with(trailing) && shape.iter().product::<usize>() * 4 <= grad.numel()
         };
-        if is_large
-            && shapes.iter().any(|shape| folds(shape))
-            && strides == layout::contiguous_strides(self.shape)
+        if grad.numel() >= WORTH_FOLDING
+            && shapes.iter().any(folds)
+            && self.strides() == layout::contiguous_strides(self.shape)
         {
-            let is_folded: Vec<_> = shapes.iter().map(|shape| folds(shape)).collect();
+            let is_folded: Vec<_> = shapes.iter().map(folds).collect();
             return self.into_folded_gradients(grad, shapes, &is_folded);
         }
-        let mut results = SmallVec::new();
-        if grad.is_exclusive() {
-            results.push(grad.clone());
-            strides = grad.strides().into();
-        }
+        let mut results = SmallVec::<[Tensor; 2]>::new();
+        results.push(if grad.is_exclusive() {
+            grad.clone()
+        } else {
+            self.allocate(grad.dtype(), &self.strides())?
+        });
         while results.len() < shapes.len() {
-            results.push(self.allocate(grad.dtype(), &strides)?);
+            results.push(self.allocate(grad.dtype(), results[0].strides())?);
         }
         // SAFETY: nobody else sees the results. The first may be exactly `grad`, which no other
         // operand overlaps, since it is exclusive.
-        unsafe { self.read_into(&results.iter().collect::<SmallVec<[_; 2]>>())? };
+        unsafe { self.read_into(&results)? };
         Ok(results)
     }
 
@@ -150,7 +160,7 @@ impl<'a> Evaluation<'a> {
             ));
             wholes.push(whole);
         }
-        let mut sweep = Sweep::new(&self, arrays);
+        let mut sweep = Sweep::new(&self, &mut arrays);
         let mut results = SmallVec::new();
         for (at, whole) in wholes.into_iter().enumerate() {
             results.push(whole.map_or_else(|| sweep.sums(at, shapes[at]), Ok)?);
@@ -167,7 +177,6 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Strides that put a result's elements in the order of the operands'.
-    #[inline]
     fn strides(&self) -> Dims {
         if self.tensors().all(Tensor::is_contiguous) {
             return layout::contiguous_strides(self.shape);
@@ -180,7 +189,7 @@ impl<'a> Evaluation<'a> {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn allocate(&self, dtype: DType, strides: &[usize]) -> Result<Tensor> {
         let len = self.shape.iter().product();
         with_bits!(dtype, T => Ok(Buffer::<T>::new(len)?.into_strided(dtype, self.shape, strides)))
@@ -189,10 +198,12 @@ impl<'a> Evaluation<'a> {
     /// # Safety
     ///
     /// As [`run`](Self::run), but this locks the operands.
-    #[inline]
-    unsafe fn read_into(&self, results: &[&Tensor]) -> Result<()> {
+    #[inline(always)]
+    unsafe fn read_into(&self, results: &[Tensor]) -> Result<()> {
         let mut locks = SmallVec::<[_; 4]>::new();
-        self.tensors().for_each(|operand| locks.push(operand.hold()));
+        for operand in self.tensors() {
+            locks.push(operand.hold());
+        }
         // SAFETY: the caller vouches for the rest.
         unsafe { self.run(results) }
     }
@@ -201,38 +212,61 @@ impl<'a> Evaluation<'a> {
     ///
     /// Nobody else may be writing an operand, or using a result. The results have this shape, and
     /// overlap nothing, not even themselves, except that the first may be exactly some operands.
-    #[inline]
-    unsafe fn run(&self, results: &[&Tensor]) -> Result<()> {
+    unsafe fn run(&self, results: &[Tensor]) -> Result<()> {
         let len = results[0].numel();
-        let is_plain = |tensor: &Tensor| tensor.dtype() == self.working && tensor.is_contiguous();
-        let is_plain = self.working != DType::Bool
-            && results.iter().all(|result| is_plain(result))
-            && self.tensors().all(|operand| {
-                is_plain(operand) && (operand.numel() == len || operand.numel() == 1)
-            });
-        let cpu = kernel::cpu(self.nanoseconds(len))?;
         if len == 0 {
             return Ok(());
         }
-        if !is_plain || cpu.threads() > 1 || len > Sweep::LONGEST_PIECE {
-            let arrays = results.iter().map(|result| Array::of(result, self.shape)).collect();
+        // Small operands that lie flat in the working dtype need no plan.
+        let cpu = kernel::cpu(self.nanoseconds(len))?;
+        let mut is_plain = cpu.threads() == 1
+            && len <= Sweep::LONGEST_PIECE
+            && self.operands.len().max(results.len()) <= FEW;
+        let lies_flat = |tensor: &Tensor| {
+            tensor.dtype() == self.working && tensor.is_contiguous() && tensor.numel() == len
+        };
+        let (mut sources, mut starts) = ([Source::All(0); FEW], [ptr::null_mut(); FEW]);
+        for (source, operand) in zip(&mut sources, self.operands) {
+            match *operand {
+                Operand::Scalar(number) => *source = self.number(number),
+                Operand::Tensor(tensor) if lies_flat(tensor) => {
+                    *source = Source::Each(tensor.data_ptr())
+                }
+                Operand::Tensor(tensor) if tensor.span() == 1 => {
+                    // SAFETY: it has an element, which nobody is writing.
+                    *source = unsafe { self.element(tensor.data_ptr(), tensor.dtype()) };
+                }
+                Operand::Tensor(_) => is_plain = false,
+            }
+        }
+        for (start, result) in zip(&mut starts, results) {
+            (*start, is_plain) = (result.data_ptr(), is_plain && lies_flat(result));
+        }
+        if !is_plain {
             // SAFETY: the caller vouches for all that it needs.
-            return unsafe { Sweep::new(self, arrays).run() };
+            return unsafe { self.sweep(results) };
         }
-        let mut sources: SmallVec<[_; 6]> = smallvec![];
-        for operand in self.operands {
-            sources.push(match *operand {
-                Operand::Scalar(number) => self.number(number),
-                Operand::Tensor(tensor) if tensor.numel() == len => Source::Each(tensor.data_ptr()),
-                // SAFETY: it has one element, of the working dtype.
-                Operand::Tensor(tensor) => unsafe { self.element(tensor.data_ptr(), self.working) },
-            });
-        }
-        let mut starts: SmallVec<[_; 2]> = smallvec![];
-        results.iter().for_each(|result| starts.push(result.data_ptr()));
         // SAFETY: each pointer leads to `len` elements of the lane, and overlaps are as allowed.
-        unsafe { self.kernel.run(cpu.level(), &sources, &starts, len) };
+        unsafe {
+            self.kernel.run(
+                cpu.level(),
+                &sources[..self.operands.len()],
+                &starts[..results.len()],
+                len,
+            )
+        };
         Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As [`run`](Self::run), and the shape has elements.
+    #[inline(never)]
+    unsafe fn sweep(&self, results: &[Tensor]) -> Result<()> {
+        let mut arrays = Arrays::new();
+        results.iter().for_each(|result| arrays.push(Array::of(result, self.shape)));
+        // SAFETY: the caller vouches for all that it needs.
+        unsafe { Sweep::new(self, &mut arrays).run() }
     }
 
     /// Roughly what `len` elements take one core, with the memory that they pass through.
@@ -250,8 +284,11 @@ impl<'a> Evaluation<'a> {
     ///
     /// `address` must lead to an element of `dtype`.
     pub unsafe fn element(&self, address: *const u8, dtype: DType) -> Source {
-        // SAFETY: the caller vouches for it.
-        self.number(with_element!(dtype, T => unsafe { address.cast::<T>().read() }.to_scalar()))
+        self.number(with_element!(dtype, T => {
+            // SAFETY: the caller vouches for it.
+            let value = unsafe { address.cast::<T>().read() };
+            if self.working.is_float() { value.to_f64().into() } else { value.to_scalar() }
+        }))
     }
 }
 

@@ -28,7 +28,7 @@ pub enum Domain {
     Comparison,
     /// As `Comparison`, but integers and bool become `f64`.
     FloatTest,
-    /// Any, as bool.
+    /// Any, as bool. The formula must take any byte but zero as true, and may give such a byte.
     Logic,
 }
 
@@ -55,24 +55,30 @@ impl Signature {
     }
 
     /// The dtype of the result, and the one that it is computed in.
-    #[inline]
+    #[inline(always)]
     pub(super) fn resolve(&self, operands: &mut [Operand<'_>]) -> Result<(DType, DType)> {
-        use DType::{Bool, F32, F64};
         use Domain::*;
 
-        match (self.domain, result_type(&operands[self.promoted.clone()])?) {
-            (Any | Number | Quotient | Float | OnlyFloat, dtype @ (F32 | F64)) => {
-                Ok((dtype, dtype))
-            }
-            (Logic, _) => Ok((Bool, Bool)),
-            (_, common) => self.resolve_from(common, operands),
+        // Most often the tensors are of one float type, which no number changes.
+        let mut dtypes = operands[self.promoted.clone()]
+            .iter()
+            .filter_map(|operand| Some(operand.tensor()?.dtype()));
+        match (self.domain, dtypes.next()) {
+            (
+                Any | Number | Quotient | Float | OnlyFloat,
+                Some(first @ (DType::F32 | DType::F64)),
+            ) if dtypes.all(|dtype| dtype == first) => Ok((first, first)),
+            (Logic, _) => Ok((DType::Bool, DType::Bool)),
+            _ => self.promote(operands),
         }
     }
 
-    fn resolve_from(&self, common: DType, operands: &mut [Operand<'_>]) -> Result<(DType, DType)> {
+    #[inline(never)]
+    fn promote(&self, operands: &mut [Operand<'_>]) -> Result<(DType, DType)> {
         use DType::*;
         use Domain::*;
 
+        let common = result_type(&operands[self.promoted.clone()])?;
         let name = self.name;
         let common = match (self.domain, common) {
             (Number | Quotient, Bool) => {
@@ -88,8 +94,8 @@ impl Signature {
             (FloatTest, _) if !common.is_float() => F64,
             _ => common,
         };
-        if self.domain == Comparison && common != common.working() {
-            // So that a half equals the number that it was made from.
+        if common == Bool || self.domain == Comparison && common != common.working() {
+            // So that a half equals the number that it was made from, and 256 is true.
             for operand in operands.iter_mut() {
                 if let Operand::Scalar(number) = operand {
                     *number = with_element!(common, T => T::from_scalar(*number).to_scalar());
@@ -108,6 +114,7 @@ impl Signature {
         };
         let working = match common {
             U8 | I8 | I16 | U16 | I32 if operands.iter().any(wraps) => I64,
+            Bool => U8,
             I8 | I16 | U16 => I32,
             U32 => I64,
             _ => common.working(),

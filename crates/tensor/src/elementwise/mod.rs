@@ -13,7 +13,7 @@ mod sweep;
 mod tiling;
 
 use smallvec::SmallVec;
-use tensorwood_base::{Result, bail, ensure};
+use tensorwood_base::{Result, ensure};
 
 use self::backward::Rule;
 pub(crate) use self::declare::{binary, elementwise, unary};
@@ -21,7 +21,7 @@ use self::evaluate::Evaluation;
 pub use self::formula::{Domain, Formula, Signature};
 pub use self::fused::{Fused, Link, Term};
 use crate::text::{self, MaybeText};
-use crate::{DType, Dims, Operand, Scalar, Tensor, autograd, layout};
+use crate::{DType, Dims, Operand, Tensor, autograd, layout};
 
 type Operands<'a> = SmallVec<[Operand<'a>; 4]>;
 
@@ -41,9 +41,13 @@ impl<'a> Elementwise<'a> {
     /// # Errors
     ///
     /// If it is not defined for their dtypes.
-    #[inline]
     pub fn new(formula: &'a Formula, operands: &[Operand<'a>]) -> Result<Self> {
-        let mut operands = Operands::from_slice(operands);
+        // The usual few are copied in registers, where `from_slice` would call `memcpy`.
+        let mut operands = match *operands {
+            [a] => Operands::from_buf_and_len([a; 4], 1),
+            [a, b] => Operands::from_buf_and_len([a, b, b, b], 2),
+            _ => Operands::from_slice(operands),
+        };
         let signature = formula.signature();
         let (dtype, working) = match (operands.iter().any(MaybeText::is_text), signature.domain) {
             (false, _) => signature.resolve(&mut operands)?,
@@ -84,7 +88,7 @@ impl<'a> Elementwise<'a> {
     /// # Errors
     ///
     /// If the shapes do not broadcast, an integer is divided by zero, or memory runs out.
-    pub fn compute(self) -> Result<Tensor> {
+    pub fn compute(&self) -> Result<Tensor> {
         if let (true, Operand::Tensor(target)) = (self.is_in_place, self.operands[0]) {
             return self.compute_into(target).map(|()| target.clone());
         }
@@ -110,20 +114,19 @@ impl<'a> Elementwise<'a> {
     /// # Errors
     ///
     /// As [`compute`](Self::compute), or if `target` cannot take the result or cannot be changed.
-    pub fn compute_into(self, target: &Tensor) -> Result<()> {
+    pub fn compute_into(&self, target: &Tensor) -> Result<()> {
         self.working.refuse_text(self.formula.signature().name)?;
         self.check_target(target)?;
         let (node, evaluation) = (self.formula.signature().node, self.evaluation(target.shape())?);
+        if !autograd::tracks(self.tensors()) && !autograd::tracks([Some(target), target.base()]) {
+            return evaluation.into_existing(target);
+        }
         let rule = Rule::new(self.formula, &self.operands);
         let old;
-        let mut saved = if autograd::tracks(self.tensors()) {
-            rule.saved(&self.operands, target)
-        } else {
-            SmallVec::new()
-        };
+        let mut saved = rule.saved(&self.operands, target);
         // Backward may need the value that is about to be overwritten.
         let is_target = |saved: &Option<&Tensor>| saved.is_some_and(|saved| saved.is(target));
-        let operands = saved.len().saturating_sub(1);
+        let operands = self.operands.len();
         old = saved[..operands].iter().any(is_target).then(|| target.duplicate()).transpose()?;
         for saved in saved[..operands].iter_mut().filter(|saved| is_target(saved)) {
             *saved = old.as_ref();
@@ -143,7 +146,7 @@ impl<'a> Elementwise<'a> {
     }
 
     /// The result's shape, which is made in `broadcast` unless it is an operand's.
-    #[inline]
+    #[inline(always)]
     fn shape<'s>(&'s self, broadcast: &'s mut Dims) -> Result<&'s [usize]> {
         let mut shapes =
             self.operands.iter().map(|operand| operand.shape()).filter(|shape| !shape.is_empty());
@@ -176,22 +179,25 @@ impl<'a> Elementwise<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn evaluation<'s>(&'s self, shape: &'s [usize]) -> Result<Evaluation<'s>> {
-        let Signature { name, domain, .. } = self.formula.signature();
-        if *domain == Domain::Quotient && !self.working.is_float() && !shape.contains(&0) {
-            let has_zero = match self.operands[1] {
-                Operand::Scalar(divisor) => {
-                    divisor == Scalar::Bool(false) || divisor == Scalar::Int(0)
-                }
-                Operand::Tensor(divisor) => divisor.logical_not()?.has_any()?,
-            };
-            if has_zero {
-                bail!(
-                    "ZeroDivisionError: {name} cannot divide an integer by zero; floats give infinity or NaN"
-                );
-            }
+        let is_quotient = self.formula.signature().domain == Domain::Quotient;
+        if is_quotient && !self.working.is_float() && !shape.contains(&0) {
+            self.check_divisor()?;
         }
         Evaluation::new(self.formula.program(), self.working, &self.operands, shape)
+    }
+
+    fn check_divisor(&self) -> Result<()> {
+        let has_zero = match self.operands[1] {
+            Operand::Scalar(divisor) => divisor.to_i64() == 0,
+            Operand::Tensor(divisor) => divisor.all()?.item()?.to_i64() == 0,
+        };
+        let name = self.formula.signature().name;
+        ensure!(
+            !has_zero,
+            "ZeroDivisionError: {name} cannot divide an integer by zero; floats give infinity or NaN"
+        );
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@
 
 #![expect(unsafe_code, reason = "threads write tiles that interleave, some over their inputs")]
 
+use std::iter::zip;
 use std::ops::Range;
 use std::slice;
 use std::sync::LazyLock;
@@ -40,19 +41,28 @@ pub(super) struct Array {
     strides: Dims,
     /// For a result that is summed over leading dimensions, the elements in the rest.
     fold: Option<usize>,
+    /// How it lies in a tile, and where a thread's scratch has its buffer, if it is staged. The
+    /// plan sets both.
+    lie: Lie,
+    buffer: Option<usize>,
 }
+
+pub(super) type Arrays = SmallVec<[Array; 4]>;
 
 // SAFETY: it is only an address. `Sweep::run` says who may use it.
 unsafe impl Sync for Array {}
 
 impl Array {
     /// `tensor`, broadcast to `shape`.
+    #[inline(always)]
     pub fn of(tensor: &Tensor, shape: &[usize]) -> Self {
         Self {
             start: tensor.data_ptr(),
             dtype: tensor.dtype(),
             strides: tensor.strides_for(shape),
             fold: None,
+            lie: Lie::Flat,
+            buffer: None,
         }
     }
 
@@ -61,7 +71,14 @@ impl Array {
     pub fn folded(dtype: DType, kept: &[usize], shape: &[usize]) -> Self {
         let (len, mut strides) = (kept.iter().product(), layout::contiguous_strides(shape));
         strides.iter_mut().filter(|stride| **stride >= len).for_each(|stride| *stride = 0);
-        Self { start: std::ptr::null_mut(), dtype, strides, fold: Some(len) }
+        Self {
+            start: std::ptr::null_mut(),
+            dtype,
+            strides,
+            fold: Some(len),
+            lie: Lie::Flat,
+            buffer: None,
+        }
     }
 }
 
@@ -69,11 +86,14 @@ impl Array {
 pub(super) struct Sweep<'a> {
     evaluation: &'a Evaluation<'a>,
     /// The results, and then the operands that are tensors.
-    arrays: SmallVec<[Array; 4]>,
+    arrays: &'a mut [Array],
     results: usize,
     tiling: Tiling,
     /// The tiles in a piece, if folding fixes that. Sums must not depend on the threads.
     folded_piece: Option<usize>,
+    /// Where in a thread's scratch a tile waits to be converted, and the bytes of that scratch.
+    unconverted: usize,
+    scratch: usize,
 }
 
 impl<'a> Sweep<'a> {
@@ -81,31 +101,56 @@ impl<'a> Sweep<'a> {
     pub const LONGEST_PIECE: usize = 1 << 18;
 
     /// Plans for a shape that has elements. Results that go with a folded one must be contiguous.
-    pub fn new(evaluation: &'a Evaluation<'a>, mut arrays: SmallVec<[Array; 4]>) -> Self {
-        let Evaluation { working, operands, shape, .. } = *evaluation;
-        let results = arrays.len();
-        arrays.extend(
-            operands.iter().filter_map(|operand| Some(Array::of(operand.tensor()?, shape))),
-        );
-        let strides: SmallVec<[_; 6]> = arrays.iter().map(|array| &array.strides[..]).collect();
+    #[inline(always)]
+    pub fn new(evaluation: &'a Evaluation<'a>, arrays: &'a mut Arrays) -> Self {
+        let (&Evaluation { working, operands, shape, .. }, results) = (evaluation, arrays.len());
+        for operand in operands.iter().filter_map(|operand| operand.tensor()) {
+            arrays.push(Array::of(operand, shape));
+        }
+        let arrays = &mut arrays[..];
         let fold = arrays.iter().filter_map(|array| array.fold).max();
-        let walk = if fold.is_some() {
-            Walk::in_order(shape, &strides)
-        } else {
-            Walk::new(shape, &strides)
+        let walk = {
+            let mut strides = SmallVec::<[&[usize]; 6]>::new();
+            arrays.iter().for_each(|array| strides.push(&array.strides));
+            if fold.is_some() {
+                Walk::in_order(shape, &strides)
+            } else {
+                Walk::new(shape, &strides)
+            }
         };
-        drop(strides);
 
         let has_rows = walk.run() >= LONG_ROW && walk.steps().iter().all(|&step| step <= 1);
-        let is_direct =
-            fold.is_none() && arrays.iter().all(|array| !converts(array.dtype, working));
+        let is_direct = fold.is_none() && arrays.iter().all(|array| array.dtype == working);
         let most = if has_rows && is_direct { LONGEST_TILE } else { STAGED_BYTES / working.size() };
         // Short rows are worth gathering, but an operand that changes with each long row is not.
         let room = if has_rows { most.min(walk.run()) } else { most };
         let tiling = Tiling::new(walk, room, fold.is_none());
-        let folded_piece =
-            fold.map(|len| FOLDED_PIECE.max(FOLDED_DEPTH * len).div_ceil(tiling.room()));
-        Self { evaluation, arrays, results, tiling, folded_piece }
+        let room = tiling.room();
+
+        let size_of_buffer =
+            |dtype: DType| (room * dtype.size() + gather::OVERRUN).next_multiple_of(64);
+        let (mut unconverted, mut widest) = (0, 0);
+        for (at, array) in arrays.iter_mut().enumerate() {
+            array.lie = tiling.lie(at);
+            let is_one_number = array.lie == Lie::Single && at >= results;
+            let (converts, is_flat) = (array.dtype != working, array.lie == Lie::Flat);
+            if !is_one_number && (converts || !is_flat || array.fold.is_some()) {
+                array.buffer = Some(unconverted);
+                unconverted += size_of_buffer(working);
+                widest =
+                    widest.max(if converts && !is_flat { size_of_buffer(array.dtype) } else { 0 });
+            }
+        }
+        let folded_piece = fold.map(|len| FOLDED_PIECE.max(FOLDED_DEPTH * len).div_ceil(room));
+        Self {
+            evaluation,
+            arrays,
+            results,
+            tiling,
+            folded_piece,
+            unconverted,
+            scratch: unconverted + widest,
+        }
     }
 
     /// Gives folded result number `at` its memory: for each piece, sums of the shape `kept`.
@@ -129,49 +174,34 @@ impl<'a> Sweep<'a> {
     /// Nobody else may be writing an operand, or using a result. Results overlap nothing, not even
     /// themselves, except that the first may be exactly some operands. Folded ones have their sums.
     pub unsafe fn run(&self) -> Result<()> {
-        let (tiles, room, working) =
-            (self.tiling.count(), self.tiling.room(), self.evaluation.working);
-        let cpu = kernel::cpu(self.evaluation.nanoseconds(self.tiling.walk.len()))?;
+        let (tiles, len) = (self.tiling.count(), self.tiling.walk.len());
+        let cpu = kernel::cpu(self.evaluation.nanoseconds(len))?;
         // Few pieces keep each thread on the memory that the last operation left in its cache.
         let piece = self.folded_piece.unwrap_or_else(|| {
-            let pieces =
-                (tiles * room).div_ceil(Self::LONGEST_PIECE).next_multiple_of(cpu.threads());
-            tiles.div_ceil(pieces)
+            tiles.div_ceil(len.div_ceil(Self::LONGEST_PIECE).next_multiple_of(cpu.threads()))
         });
-        let lies: SmallVec<[_; 8]> = (0..self.arrays.len()).map(|at| self.tiling.lie(at)).collect();
-        let is_staged = |at: usize| {
-            let Array { dtype, fold, .. } = self.arrays[at];
-            let is_one_number = lies[at] == Lie::Single && at >= self.results;
-            !is_one_number && (lies[at] != Lie::Flat || converts(dtype, working) || fold.is_some())
-        };
-        // Each staged array's buffer, and then one for a tile that is yet to be converted.
-        let size_of_buffer = |size: usize| (room * size + gather::OVERRUN).next_multiple_of(64);
-        let (mut buffers, mut bytes): (SmallVec<[_; 8]>, _) = (smallvec![], 0);
-        for at in 0..self.arrays.len() {
-            buffers.push(is_staged(at).then_some(bytes));
-            bytes += if is_staged(at) { size_of_buffer(working.size()) } else { 0 };
-        }
-        let words = (bytes + if bytes > 0 { size_of_buffer(8) } else { 8 }) / 8;
+        let words = (self.scratch / 8).max(1);
         let mut memory = Buffer::<u64>::new(words * cpu.threads())?;
-        let mut scratch: SmallVec<[_; 16]> = memory.chunks_mut(words).collect();
-
-        let add = ADD.kernel(lane(working))?;
-        cpu.for_each_with(&mut scratch, 0..tiles.div_ceil(piece), |scratch, index| {
-            let scratch = scratch.as_mut_ptr().cast::<u8>();
-            let buffers =
-                buffers.iter().map(|buffer| buffer.map(|at| scratch.wrapping_add(at))).collect();
-            let unconverted = scratch.wrapping_add(bytes);
-            let worker =
-                Worker { sweep: self, level: cpu.level(), add, lies: &lies, buffers, unconverted };
+        let add = ADD.kernel(lane(self.evaluation.working))?;
+        let work = |scratch: &mut [u64], index: usize| {
+            let worker = Worker {
+                sweep: self,
+                level: cpu.level(),
+                add,
+                scratch: scratch.as_mut_ptr().cast(),
+            };
             // SAFETY: the caller vouches for the arrays. Pieces share no tile and no sums.
             unsafe { worker.run(index, index * piece..tiles.min((index + 1) * piece)) };
+        };
+        if piece >= tiles {
+            work(&mut memory, 0);
+            return Ok(());
+        }
+        let mut scratch: Vec<_> = memory.chunks_mut(words).collect();
+        cpu.for_each_with(&mut scratch, 0..tiles.div_ceil(piece), |scratch, index| {
+            work(scratch, index)
         })
     }
-}
-
-/// Bool does even to itself, as foreign memory may hold any byte, and a kernel may give two.
-fn converts(dtype: DType, working: DType) -> bool {
-    dtype != working || working == DType::Bool
 }
 
 /// One thread's part in a sweep.
@@ -179,11 +209,7 @@ struct Worker<'a> {
     sweep: &'a Sweep<'a>,
     level: Level,
     add: &'a Kernel,
-    lies: &'a [Lie],
-    /// For each array that is staged, room for a tile in the working dtype.
-    buffers: SmallVec<[Option<*mut u8>; 8]>,
-    /// Room for a tile of any dtype.
-    unconverted: *mut u8,
+    scratch: *mut u8,
 }
 
 impl Worker<'_> {
@@ -191,40 +217,56 @@ impl Worker<'_> {
     ///
     /// As [`Sweep::run`], and no other thread has this piece.
     unsafe fn run(&self, piece: usize, tiles: Range<usize>) {
-        let Sweep { evaluation, arrays, results, tiling, .. } = self.sweep;
+        let Sweep { evaluation, results, tiling, .. } = self.sweep;
         let mut sources: SmallVec<[Source; 8]> =
             smallvec![Source::All(0); evaluation.operands.len()];
-        let mut inputs = SmallVec::<[usize; 8]>::new();
-        for (input, operand) in evaluation.operands.iter().enumerate() {
-            match *operand {
-                Operand::Scalar(number) => sources[input] = evaluation.number(number),
-                Operand::Tensor(_) => inputs.push(input),
-            }
-        }
         let mut targets: SmallVec<[*mut u8; 4]> = smallvec![std::ptr::null_mut(); *results];
         // Where each operand's last tile began, if that was whole. A broadcast one comes again.
-        let mut held: SmallVec<[Option<usize>; 8]> = smallvec![None; arrays.len()];
+        let mut held: SmallVec<[Option<usize>; 8]> = smallvec![None; sources.len()];
+        let (sources, targets, held) = (&mut sources[..], &mut targets[..], &mut held[..]);
         let (mut tile, room) = (tiling.tile(tiles.start), tiling.room());
-        for _ in tiles {
-            let len = tile.extents.iter().product();
-            for (at, &input) in (*results..).zip(&inputs) {
-                let whole = (len == room).then_some(tile.offsets[at]);
-                if std::mem::replace(&mut held[at], whole).is_none_or(|held| Some(held) != whole) {
-                    // SAFETY: the tile lies in the operand, which nobody else is writing there.
-                    sources[input] = unsafe { self.load(at, &tile, len) };
+        for index in tiles.clone() {
+            if index > tiles.start {
+                tiling.advance(&mut tile);
+            }
+            let (len, mut at) = (tile.extents.iter().product(), *results);
+            for ((source, held), operand) in
+                zip(zip(&mut *sources, &mut *held), evaluation.operands)
+            {
+                if let Operand::Scalar(number) = *operand {
+                    *source = evaluation.number(number);
+                    continue;
                 }
+                let start = tile.offsets[at];
+                // A tile of whole rows that is cut short is the start of a whole one.
+                let is_held =
+                    *held == Some(start) && tile.extents[1..].iter().eq(&tiling.extents[1..]);
+                if !is_held {
+                    // SAFETY: the tile lies in the operand, which nobody else is writing there.
+                    *source = unsafe { self.load(at, &tile, len) };
+                    *held = (len == room).then_some(start);
+                }
+                at += 1;
             }
             for (at, target) in targets.iter_mut().enumerate() {
-                *target = self.buffers[at].unwrap_or_else(|| self.corner(at, &tile));
+                *target = self.buffer(at).unwrap_or_else(|| self.corner(at, &tile));
             }
             // SAFETY: each pointer leads to a flat tile of the lane. Only the first result can be
             // an operand, and then exactly. Nobody else has this tile of a result, or these sums.
             unsafe {
-                evaluation.kernel.run(self.level, &sources, &targets, len);
+                evaluation.kernel.run(self.level, sources, targets, len);
                 (0..*results).for_each(|at| self.store(at, &tile, len, piece));
             }
-            tiling.advance(&mut tile);
         }
+    }
+
+    /// For an array that is staged, room for a tile in the working dtype.
+    fn buffer(&self, at: usize) -> Option<*mut u8> {
+        Some(self.scratch.wrapping_add(self.sweep.arrays[at].buffer?))
+    }
+
+    fn unconverted(&self) -> *mut u8 {
+        self.scratch.wrapping_add(self.sweep.unconverted)
     }
 
     fn corner(&self, at: usize, tile: &Tile) -> *mut u8 {
@@ -232,9 +274,13 @@ impl Worker<'_> {
         array.start.wrapping_add(tile.offsets[at] * array.dtype.size())
     }
 
-    fn place(&self, at: usize, tile: &Tile) -> Place {
-        let strides = (0..tile.extents.len()).map(|dim| self.sweep.tiling.walk.strides(dim)[at]);
-        Place { start: self.corner(at, tile), strides: strides.collect() }
+    fn place<'t>(&'t self, at: usize, tile: &'t Tile) -> Place<'t> {
+        Place {
+            start: self.corner(at, tile),
+            extents: &tile.extents,
+            walk: &self.sweep.tiling.walk,
+            array: at,
+        }
     }
 
     /// # Safety
@@ -242,17 +288,19 @@ impl Worker<'_> {
     /// The operand's tile, which has `len` elements, must be readable.
     unsafe fn load(&self, at: usize, tile: &Tile, len: usize) -> Source {
         let (evaluation, dtype) = (self.sweep.evaluation, self.sweep.arrays[at].dtype);
-        let (mut flat, converts) = (self.corner(at, tile), converts(dtype, evaluation.working));
+        let (mut flat, converts) = (self.corner(at, tile), dtype != evaluation.working);
         // SAFETY: the caller vouches for the tile, and each buffer has room for one.
         unsafe {
-            let buffer = match self.buffers[at] {
+            let buffer = match self.buffer(at) {
                 Some(buffer) => buffer,
-                None if self.lies[at] == Lie::Single => return evaluation.element(flat, dtype),
+                None if self.sweep.arrays[at].lie == Lie::Single => {
+                    return evaluation.element(flat, dtype);
+                }
                 None => return Source::Each(flat),
             };
-            if self.lies[at] == Lie::Scattered {
-                flat = if converts { self.unconverted } else { buffer };
-                gather::gather(self.level,dtype, &tile.extents, flat, &self.place(at, tile));
+            if self.sweep.arrays[at].lie == Lie::Scattered {
+                flat = if converts { self.unconverted() } else { buffer };
+                gather::gather(self.level, dtype, flat, &self.place(at, tile));
             }
             if converts {
                 self.convert((evaluation.working, buffer), (dtype, flat), len);
@@ -265,10 +313,10 @@ impl Worker<'_> {
     ///
     /// The result's tile, which has `len` elements, must be writable, or else the piece's sums.
     unsafe fn store(&self, at: usize, tile: &Tile, len: usize, piece: usize) {
-        let Some(mut flat) = self.buffers[at] else { return };
+        let Some(mut flat) = self.buffer(at) else { return };
         let (Array { dtype, fold, .. }, working) =
             (&self.sweep.arrays[at], self.sweep.evaluation.working);
-        let (corner, is_flat) = (self.corner(at, tile), self.lies[at] == Lie::Flat);
+        let (corner, is_flat) = (self.corner(at, tile), self.sweep.arrays[at].lie == Lie::Flat);
         // SAFETY: the caller vouches for the result, and the kernel has filled the buffer. A folded
         // tile is a range of the walk: part of one period, or whole rows from a period's start.
         unsafe {
@@ -281,13 +329,13 @@ impl Worker<'_> {
                     len,
                 );
             }
-            if converts(*dtype, working) {
-                let converted = if is_flat { corner } else { self.unconverted };
+            if *dtype != working {
+                let converted = if is_flat { corner } else { self.unconverted() };
                 self.convert((*dtype, converted), (working, flat), len);
                 flat = converted;
             }
             if !is_flat {
-                gather::scatter(self.level,*dtype, &tile.extents, &self.place(at, tile), flat);
+                gather::scatter(self.level, *dtype, &self.place(at, tile), flat);
             }
         }
     }

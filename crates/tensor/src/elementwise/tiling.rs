@@ -7,7 +7,7 @@ use std::iter::zip;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Dims, Walk};
+use crate::{Dims, Walk, layout};
 
 /// The width of a tile that crosses a transposed operand's rows.
 const CROSSING_WIDTH: usize = 64;
@@ -39,9 +39,12 @@ pub(super) struct Tile {
 
 impl Tiling {
     /// Tiles of at most `room` elements. Unless they `may_cross`, each is a range of the walk.
+    #[inline(always)]
     pub fn new(walk: Walk, room: usize, may_cross: bool) -> Self {
         let (sizes, inner) = (walk.sizes(), walk.sizes().len() - 1);
-        let mut extents: Dims = smallvec![1; sizes.len()];
+        let mut owned = layout::owned(sizes);
+        let extents = &mut owned[..];
+        extents.fill(1);
         let is_transposed = |dim: &usize| {
             zip(walk.steps(), walk.strides(*dim))
                 .any(|(&step, &stride)| stride != 0 && stride < step)
@@ -57,7 +60,7 @@ impl Tiling {
             let rounded = if most >= unit { most / unit * unit } else { most };
             extents[dim] = if sizes[dim] <= most { sizes[dim] } else { rounded.max(extents[dim]) };
         }
-        Self { walk, extents }
+        Self { walk, extents: owned }
     }
 
     /// The number of tiles.
@@ -92,15 +95,16 @@ impl Tiling {
     }
 
     /// The tile at `index`, in row-major order.
+    #[inline(always)]
     pub fn tile(&self, mut index: usize) -> Tile {
-        let mut corner: Dims = smallvec![0; self.extents.len()];
+        let mut corner = layout::owned(&self.extents);
         for (dim, &extent) in self.extents.iter().enumerate().rev() {
             let count = self.walk.sizes()[dim].div_ceil(extent);
             (index, corner[dim]) = (index / count, index % count * extent);
         }
         let mut tile = Tile {
             corner,
-            extents: self.extents.clone(),
+            extents: layout::owned(&self.extents),
             offsets: smallvec![0; self.walk.steps().len()],
         };
         self.place(&mut tile);

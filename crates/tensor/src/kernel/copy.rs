@@ -4,12 +4,11 @@ use std::iter::zip;
 use std::ops::Range;
 
 use bytemuck::Pod;
-use half::slice::HalfFloatSliceExt;
 use tensorwood_base::simd::Level;
 use tensorwood_base::{Result, dispatch, ensure};
 
 use super::Walk;
-use crate::{Bool, Buffer, DType, Element, Scalar, Tensor, bf16, f16, layout};
+use crate::{Bool, Buffer, DType, Element, Scalar, Tensor, bf16, layout};
 use crate::{with_bits, with_element};
 
 /// The elements that a thread takes at a time.
@@ -189,16 +188,12 @@ pub fn cast_piece(level: Level, to: (DType, &mut [u8]), from: (DType, &[u8])) {
         i64 => f32, f64, i32, Bool;
         i32 => f32, f64, i64, Bool;
         u8 => f32, i64, Bool;
-        Bool => f32, f64, i64, i32, u8, Bool;
+        Bool => f32, f64, i64, i32, u8;
         bf16 => f32;
     }
     match (from.0, to.0) {
-        (DType::F32, DType::F16) => {
-            cast_slice_mut::<_, f16>(to.1).convert_from_f32_slice(cast_slice(from.1));
-        }
-        (DType::F16, DType::F32) => {
-            cast_slice::<_, f16>(from.1).convert_to_f32_slice(cast_slice_mut(to.1));
-        }
+        (DType::F32, DType::F16) => super::halves::narrow(cast_slice_mut(to.1), cast_slice(from.1)),
+        (DType::F16, DType::F32) => super::halves::widen(cast_slice_mut(to.1), cast_slice(from.1)),
         _ => with_element!(from.0, S => with_element!(to.0, T => each::<S, T>(from.1, to.1))),
     }
 }

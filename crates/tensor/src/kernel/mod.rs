@@ -5,6 +5,7 @@ pub mod channels;
 pub mod convolve;
 mod copy;
 pub mod gemm;
+mod halves;
 pub mod lines;
 pub mod lu;
 pub mod pack;

@@ -10,7 +10,7 @@ use tensorwood_base::{Result, error};
 use super::block::Block;
 use super::{Storage, cache};
 use crate::layout::{self, Layout};
-use crate::{DType, Dims, Element, Tensor};
+use crate::{DType, Element, Tensor};
 
 /// Elements that are to become a tensor, or serve as scratch.
 pub struct Buffer<T> {
@@ -68,7 +68,7 @@ impl<T: Pod> Buffer<T> {
         assert_eq!(dtype.size(), size_of::<T>(), "a buffer keeps the size of its elements");
         let block = std::mem::replace(&mut self.block, Block::EMPTY);
         let storage = Arc::new(Storage::owned(block, self.len * size_of::<T>()));
-        let (shape, strides) = (Dims::from_slice(shape), Dims::from_slice(strides));
+        let (shape, strides) = (layout::owned(shape), layout::owned(strides));
         Tensor::new(storage, dtype, Layout { shape, strides, offset: 0 }, None)
     }
 

@@ -1,6 +1,6 @@
 //! Activation functions. With `inplace`, each overwrites its input and returns it.
 
-use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2, TAU};
 
 use tensorwood_base::{Result, bail, ensure};
 use tensorwood_expr::Expr;
@@ -95,10 +95,11 @@ fn prelu(input: &Tensor, weight: &Tensor) -> Result<Tensor> {
 
 /// x where that is positive, and `height` (exp(`rate` x) − 1) elsewhere.
 fn exponential_linear(x: &Expr, height: impl Into<Expr>, rate: impl Into<Expr>) -> Expr {
-    let is_positive = x.is_above(0.0);
-    // An overflow on the side that is not taken would still spoil the gradient.
-    let low = is_positive.select(0.0, x) * rate;
-    is_positive.select(x, low.exp_m1().with_slopes([(&low, low.exp())]) * height)
+    let (is_positive, height, rate) = (x.is_above(0.0), height.into(), rate.into());
+    // An overflow on the side that is not taken would still spoil the second derivative.
+    let growth = (is_positive.select(0.0, x) * &rate).exp();
+    let value = is_positive.select(x, (x * &rate).exp_m1() * &height);
+    value.with_slopes([(x, is_positive.select(1.0, growth * (height * rate)))])
 }
 
 /// `input` where that is positive, and `alpha * (exp(input) - 1)` elsewhere.
@@ -136,7 +137,11 @@ fn selu(input: &Tensor, #[or(false)] inplace: bool) -> Result<Elementwise<'_>> {
 #[op("nn.functional.gelu", elementwise)]
 fn gelu<'a>(input: &'a Tensor, #[or("none")] approximate: &str) -> Result<Elementwise<'a>> {
     match approximate {
-        "none" => elementwise!("gelu", OnlyFloat, |input| input * input.normal_cdf()),
+        "none" => elementwise!("gelu", OnlyFloat, |input| {
+            let (gate, decay) = (input.normal_cdf(), (input.square() * (-0.5 * LOG2_E)).exp2());
+            (input * &gate)
+                .with_slopes([(input, (input * decay).mul_add(TAU.sqrt().recip(), gate))])
+        }),
         // ½ (1 + tanh u) is the sigmoid of 2u.
         "tanh" => elementwise!("gelu", OnlyFloat, |input| {
             let rate = FRAC_2_SQRT_PI * SQRT_2;
@@ -149,7 +154,11 @@ fn gelu<'a>(input: &'a Tensor, #[or("none")] approximate: &str) -> Result<Elemen
 /// `input * sigmoid(input)`.
 #[op("nn.functional.silu", elementwise)]
 fn silu(input: &Tensor, #[or(false)] inplace: bool) -> Result<Elementwise<'_>> {
-    Ok(elementwise!("silu", OnlyFloat, |input| input * input.sigmoid())?.in_place(inplace))
+    let gated = elementwise!("silu", OnlyFloat, |input| {
+        let gate = input.sigmoid();
+        (input * &gate).with_slopes([(input, ((1.0 - &gate) * input + 1.0) * gate)])
+    });
+    Ok(gated?.in_place(inplace))
 }
 
 /// `input * tanh(softplus(input))`.
@@ -207,7 +216,7 @@ fn softsign(input: &Tensor) -> Result<Elementwise<'_>> {
 }
 
 fn ramp(x: &Expr) -> Expr {
-    (x + 3.0).max(0.0).min(6.0) / 6.0
+    (x.max(-3.0).min(3.0) + 3.0) * (1.0 / 6.0)
 }
 
 /// A straight ramp from 0 at -3 to 1 at 3.
@@ -219,7 +228,11 @@ fn hardsigmoid(input: &Tensor, #[or(false)] inplace: bool) -> Result<Elementwise
 /// `input * hardsigmoid(input)`.
 #[op("nn.functional.hardswish", elementwise)]
 fn hardswish(input: &Tensor, #[or(false)] inplace: bool) -> Result<Elementwise<'_>> {
-    Ok(elementwise!("hardswish", OnlyFloat, |input| input * ramp(input))?.in_place(inplace))
+    let gated = elementwise!("hardswish", OnlyFloat, |input| {
+        let slope = input.is_below(3.0).select(input * (1.0 / 3.0) + 0.5, 1.0);
+        (input * ramp(input)).with_slopes([(input, input.is_at_most(-3.0).select(0.0, slope))])
+    });
+    Ok(gated?.in_place(inplace))
 }
 
 /// Zeroes the elements that are within `lambd` of zero.

@@ -113,8 +113,8 @@ fn overshoots(rest: &Expr, divisor: &Expr) -> Expr {
 fn floor_divide<'a>(input: Operand<'a>, other: Operand<'a>) -> Result<Elementwise<'a>> {
     if !result_type(&[input, other])?.is_float() {
         return elementwise!("floor_divide", Quotient, |input, other| {
-            let quotient = input / other;
-            &quotient - overshoots(&(input - &quotient * other), other)
+            let (quotient, signs_differ) = (input / other, (input ^ other).is_below(0.0));
+            &quotient - (signs_differ & (&quotient * other).differs_from(input))
         });
     }
     // Flooring the rounded quotient would make 1 // 0.1 ten, though 1 % 0.1 is almost 0.1.
@@ -264,10 +264,34 @@ fn addcdiv<'a>(
 /// The point that is `weight` of the way from `input` to `end`.
 #[op(elementwise, inplace)]
 fn lerp<'a>(input: &'a Tensor, end: &'a Tensor, weight: Operand<'a>) -> Result<Elementwise<'a>> {
-    elementwise!("lerp", OnlyFloat, |input, end, weight| {
-        // Starting from the nearer end makes both ends exact.
-        let (is_near, span) = (weight.abs().is_below(0.5), end - input);
-        let value = is_near.select(weight, weight - 1.0).mul_add(&span, is_near.select(input, end));
-        value.with_slopes([(input, 1.0 - weight), (end, weight.clone()), (weight, span)])
-    })
+    /// Starting from the nearer end makes both ends exact.
+    fn from([input, end, weight]: [&Expr; 3], start: &Expr, share: Expr) -> Expr {
+        let slopes = [(input, 1.0 - weight), (end, weight.clone()), (weight, end - input)];
+        share.mul_add(end - input, start).with_slopes(slopes)
+    }
+
+    match weight {
+        Operand::Scalar(number) if number.to_f64().abs() < 0.5 => {
+            elementwise!("lerp", OnlyFloat, |input, end, weight| from(
+                [input, end, weight],
+                input,
+                weight.clone()
+            ))
+        }
+        Operand::Scalar(_) => {
+            elementwise!("lerp", OnlyFloat, |input, end, weight| from(
+                [input, end, weight],
+                end,
+                weight - 1.0
+            ))
+        }
+        Operand::Tensor(_) => elementwise!("lerp", OnlyFloat, |input, end, weight| {
+            let is_near = weight.abs().is_below(0.5);
+            from(
+                [input, end, weight],
+                &is_near.select(input, end),
+                is_near.select(weight, weight - 1.0),
+            )
+        }),
+    }
 }

@@ -232,7 +232,7 @@ fn nan_to_num(
     let (nan, posinf, neginf) =
         (nan.unwrap_or(0.0), posinf.unwrap_or(greatest), neginf.unwrap_or(-greatest));
     elementwise!("nan_to_num", Any, |input; nan, posinf, neginf| {
-        let substitute = input.is_nan().select(nan, input.is_above(0.0).select(posinf, neginf));
-        is_finite(input).select(input, substitute)
+        let high = input.equals(f64::INFINITY).select(posinf, input);
+        input.is_nan().select(nan, input.equals(f64::NEG_INFINITY).select(neginf, high))
     })
 }

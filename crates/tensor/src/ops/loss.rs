@@ -253,7 +253,7 @@ fn poisson_nll_loss(
     } else {
         elementwise!("poisson_nll_loss", Float, |input, target; eps| input - target * (input + eps).ln())
     };
-    let mut losses = losses?.compute()?;
+    let losses = losses?.compute()?;
     if full {
         let partial = &losses;
         let whole = elementwise!("poisson_nll_loss", Float, |partial, target| {
@@ -261,7 +261,7 @@ fn poisson_nll_loss(
             let stirling = (&count + 0.5) * count.ln() - count + 0.5 * TAU.ln();
             partial + target.is_at_most(1.0).select(0.0, stirling)
         })?;
-        losses = whole.compute()?;
+        return reduce(whole.compute()?, reduction);
     }
     reduce(losses, reduction)
 }

@@ -163,3 +163,9 @@ fn polygamma(n: i64, input: &Tensor) -> Result<Elementwise<'_>> {
     ensure!((0..=100).contains(&n), "polygamma needs an order from 0 to 100, not {n}");
     elementwise!("polygamma", Float, |input; n| input.polygamma(n))
 }
+
+/// The `n`th derivative of `digamma` at each element.
+#[op("Tensor.polygamma", elementwise)]
+fn polygamma_of(input: &Tensor, n: i64) -> Result<Elementwise<'_>> {
+    polygamma(n, input)
+}

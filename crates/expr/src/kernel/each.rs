@@ -1,0 +1,92 @@
+//! The one loop, which every primitive fills in with its arithmetic.
+
+use std::slice;
+
+use tensorwood_base::simd::prefetch;
+
+use super::{LINE, Number, Register, Task};
+
+/// A [`Loop`](super::Loop) that gives each element `$value`. With a condition, the elements that
+/// fail it take `$otherwise` instead, one at a time.
+macro_rules! each {
+    ($T:ty, |$($operand:ident),+| $value:expr $(, if $is_usual:expr, else $otherwise:expr)?) => {
+        each!(@ $T, [$($operand),+, ..], $value $(, $is_usual, $otherwise)?)
+    };
+    (@ $T:ty, $operands:pat, $value:expr) => {
+        each!(@ $T, $operands, $value, true, unreachable!())
+    };
+    (@ $T:ty, $operands:pat, $value:expr, $is_usual:expr, $otherwise:expr) => {
+        |level, task| {
+            // SAFETY: the caller of a `Loop` vouches for the task.
+            tensorwood_base::dispatch!(level, _simd => unsafe {
+                $crate::kernel::each::each_line::<$T>(
+                    task,
+                    #[allow(unused_variables)] #[inline(always)] |$operands| $value,
+                    #[allow(unused_variables)] #[inline(always)] |$operands| $is_usual,
+                    #[allow(unused_variables)] |$operands| $otherwise,
+                )
+            })
+        }
+    };
+}
+
+pub(super) use each;
+
+/// # Safety
+///
+/// As for a [`Loop`](super::Loop).
+#[inline(always)]
+pub(super) unsafe fn each_line<T: Number>(
+    &Task { operands: [&a, &b, &c, &d], result, lines, ahead }: &Task<'_>,
+    value: impl Fn([T; 4]) -> T,
+    is_usual: impl Fn([T; 4]) -> bool,
+    otherwise: impl Fn([T; 4]) -> T,
+) {
+    // SAFETY: an empty slice needs only an address that is not null.
+    let ahead = unsafe { slice::from_raw_parts(ahead, 0) };
+    for line in 0..lines {
+        prefetch(ahead, line * LINE);
+        // Copies of whole lines, so the compiler need not fear that the result is an operand.
+        // SAFETY: the caller vouches for this line of each operand.
+        let [a, b, c, d] = unsafe {
+            [read::<T>(a, line), read::<T>(b, line), read::<T>(c, line), read::<T>(d, line)]
+        };
+        let (mut values, mut is_plain) = (a, true);
+        for at in 0..LINE / size_of::<T>() {
+            let operands = [a.as_ref()[at], b.as_ref()[at], c.as_ref()[at], d.as_ref()[at]];
+            values.as_mut()[at] = value(operands);
+            is_plain &= is_usual(operands);
+        }
+        if !is_plain {
+            values = mend::<T>(values, [a, b, c, d], &is_usual, &otherwise);
+        }
+        // SAFETY: the caller vouches for this line of the result.
+        unsafe { result.add(line * LINE).cast::<T::Line>().write_unaligned(values) };
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn mend<T: Number>(
+    mut values: T::Line,
+    lines: [T::Line; 4],
+    is_usual: impl Fn([T; 4]) -> bool,
+    otherwise: impl Fn([T; 4]) -> T,
+) -> T::Line {
+    for (at, value) in values.as_mut().iter_mut().enumerate() {
+        let operands = lines.each_ref().map(|line| line.as_ref()[at]);
+        if !is_usual(operands) {
+            *value = otherwise(operands);
+        }
+    }
+    values
+}
+
+/// # Safety
+///
+/// The line must be readable.
+#[inline(always)]
+unsafe fn read<T: Number>(register: Register, line: usize) -> T::Line {
+    // SAFETY: the caller vouches for the line, and any bits are numbers.
+    unsafe { register.start.add(line * register.step).cast::<T::Line>().read_unaligned() }
+}
