@@ -29,6 +29,8 @@ ADAPTERS = {
     "T": lambda lib, x: x.T,
     "mT": lambda lib, x: x.mT,
     "where": lambda lib, x, condition, other: lib.where(condition, x, other),
+    "polygamma": lambda lib, x, n: lib.polygamma(n, x),
+    "special.polygamma": lambda lib, x, n: lib.special.polygamma(n, x),
     "zero_": lambda lib, x: x.clone().zero_(),
     "uniform": lambda lib, x, *a, **k: x.detach().clone().uniform_(*a, **k),
     "exponential": lambda lib, x, *a, **k: x.detach().clone().exponential_(*a, **k),

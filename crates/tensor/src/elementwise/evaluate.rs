@@ -60,12 +60,12 @@ impl<'a> Evaluation<'a> {
     /// The program's results, as new tensors of `dtypes`.
     #[inline]
     pub fn into_all(self, dtypes: &[DType]) -> Result<SmallVec<[Tensor; 2]>> {
-        let (strides, mut results) = (self.strides(), SmallVec::new());
+        let (strides, mut results) = (self.strides(), SmallVec::<[_; 2]>::new());
         for &dtype in dtypes {
             results.push(self.allocate(dtype, &strides)?);
         }
         // SAFETY: nobody else has seen the results.
-        unsafe { self.read_into(&results.iter().collect::<SmallVec<[_; 2]>>())? };
+        unsafe { self.read_into(&results)? };
         Ok(results)
     }
 

@@ -24,7 +24,7 @@ pub enum Domain {
     Float,
     /// Floats alone.
     OnlyFloat,
-    /// Any, and it gives bool.
+    /// Any, and it gives bool: the formula must give one or zero.
     Comparison,
     /// As `Comparison`, but integers and bool become `f64`.
     FloatTest,

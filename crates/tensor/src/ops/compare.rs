@@ -87,7 +87,7 @@ fn isclose<'a>(
     elementwise!("isclose", FloatTest, |input, other; rtol, atol, equal_nan| {
         let gap = (input - other).abs();
         let is_near = gap.is_at_most(atol + rtol * other.abs()) * is_finite(&gap);
-        is_near + input.equals(other) + equal_nan * input.is_nan() * other.is_nan()
+        is_near.max(input.equals(other)).max(equal_nan * input.is_nan() * other.is_nan())
     })
 }
 

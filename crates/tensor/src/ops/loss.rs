@@ -161,7 +161,7 @@ fn binary_cross_entropy(
 
     require_one_shape(OP, input, target)?;
     let strays = elementwise!("binary_cross_entropy", FloatTest, |input, target| {
-        input.minimum(target).is_at_least(0.0) * input.maximum(target).is_at_most(1.0) - 1.0
+        1.0 - input.minimum(target).is_at_least(0.0) * input.maximum(target).is_at_most(1.0)
     })?;
     ensure!(
         !strays.compute()?.has_any()?,
