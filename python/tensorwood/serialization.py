@@ -141,7 +141,7 @@ class _Writer:
         # A broadcast tensor reaches only one element along some dimensions.
         reach = tensor.detach()[tuple(slice(None if step else 1) for step in tensor.stride())]
         # Tied tensors cover the same memory, perhaps with their dimensions in another order.
-        order = sorted(range(reach.ndim), key=lambda dim: -reach.stride(dim))
+        order = sorted(range(reach.ndim), key=lambda dim: -reach.stride()[dim])
         dense = reach.permute(order)
         memory = (dense.data_ptr(), dense.dtype, tuple(dense.shape), dense.stride())
         if memory not in self._names or not reach.numel():

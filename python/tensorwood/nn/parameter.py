@@ -15,7 +15,7 @@ class Parameter(Tensor):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Unlike a tensor's copy, it has no gradient."""
-        twin = Tensor._make_subclass(type(self), self.detach().clone(), self.requires_grad)
+        twin: Self = Tensor._make_subclass(type(self), self.detach().clone(), self.requires_grad)
         memo[id(self)] = twin
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
@@ -31,6 +31,6 @@ class Buffer(Tensor):
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
         data = tw.empty(0) if data is None else data
-        buffer = Tensor._make_subclass(cls, data, data.requires_grad)
+        buffer: Self = Tensor._make_subclass(cls, data, data.requires_grad)
         buffer.persistent = persistent
         return buffer

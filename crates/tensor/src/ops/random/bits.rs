@@ -50,17 +50,9 @@ impl Stream {
     /// The next words.
     #[inline(never)]
     pub fn tile(&mut self) -> &[u32; TILE] {
-        const LANES: usize = TILE / 4;
-        let (key, tile) = (self.key, self.tiles);
-        let (low, high) = (self.number as u32, (self.number >> 32) as u32);
-        let words = &mut self.words;
-        dispatch!(self.level, _simd => for lane in 0..LANES {
-            let block = threefry(key, [lane as u32, tile, low, high]);
-            for (row, word) in block.into_iter().enumerate() {
-                words[row * LANES + lane] = word;
-            }
-        });
-        (self.tiles, self.unread) = (tile.wrapping_add(1), 0);
+        let counter = [self.tiles, self.number as u32, (self.number >> 32) as u32];
+        dispatch!(self.level, _simd => fill_tile(&mut self.words, self.key, counter));
+        (self.tiles, self.unread) = (self.tiles.wrapping_add(1), 0);
         &self.words
     }
 
@@ -94,6 +86,17 @@ impl Stream {
             if fraction >= count || fraction >= count.wrapping_neg() % count {
                 return (product >> 64) as u64;
             }
+        }
+    }
+}
+
+#[inline(always)]
+fn fill_tile(words: &mut [u32; TILE], key: u64, [tile, low, high]: [u32; 3]) {
+    const LANES: usize = TILE / 4;
+    for lane in 0..LANES {
+        let block = threefry(key, [lane as u32, tile, low, high]);
+        for row in 0..4 {
+            words[row * LANES + lane] = block[row];
         }
     }
 }

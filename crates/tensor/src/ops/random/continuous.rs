@@ -83,19 +83,32 @@ impl Law {
                 Self::Normal { .. } => normals(&mut tile, stream),
                 _ => logarithms(&mut tile, stream),
             }
-            dispatch!(stream.level, _simd => for (out, &x) in out.iter_mut().zip(&tile) {
-                let value = x.mul_add(scale, offset);
-                // Rounding must not reach the open end of a range.
-                *out = if value >= limit { offset } else { value };
-            });
+            dispatch!(stream.level, _simd => stretch(out, &tile, offset, scale, limit));
         }
     }
 }
 
-/// `word`'s highest `bits`, at most 31, as a fraction.
 #[inline(always)]
-fn fraction<T: Float>(word: u32, bits: u32) -> T {
-    T::of(f64::from((word >> (32 - bits)) as i32)) * T::of(1.0 / f64::from(1u32 << bits))
+fn stretch<T: Float>(out: &mut [T], tile: &[T; TILE], offset: T, scale: T, limit: T) {
+    for (out, &x) in out.iter_mut().zip(tile) {
+        let value = x.mul_add(scale, offset);
+        // Rounding must not reach the open end of a range.
+        *out = if value >= limit { offset } else { value };
+    }
+}
+
+/// Puts `bits` more random binary digits, at most 31, after the first `known` of each number.
+fn add_digits<T: Float>(tile: &mut [T; TILE], known: u32, bits: u32, stream: &mut Stream) {
+    #[inline(always)]
+    fn add<T: Float>(tile: &mut [T; TILE], words: &[u32; TILE], shift: u32, kept: T, step: T) {
+        for (x, &word) in tile.iter_mut().zip(words) {
+            *x = T::of(f64::from((word >> shift) as i32)).mul_add(step, *x * kept);
+        }
+    }
+
+    let (kept, step) = (T::of(f64::from(known > 0)), T::of(1.0 / (1u64 << (known + bits)) as f64));
+    let (level, words) = (stream.level, stream.tile());
+    dispatch!(level, _simd => add(tile, words, 32 - bits, kept, step));
 }
 
 /// Uniform in [0, 1), with no more digits than `dtype` holds.
@@ -105,15 +118,9 @@ pub fn units<T: Float>(tile: &mut [T; TILE], dtype: DType, stream: &mut Stream) 
         DType::F16 => 11,
         _ => 24,
     };
-    let (level, words) = (stream.level, stream.tile());
-    dispatch!(level, _simd => for (x, &word) in tile.iter_mut().zip(words) {
-        *x = fraction(word, bits);
-    });
+    add_digits(tile, 0, bits, stream);
     if T::IS_DOUBLE {
-        let words = stream.tile();
-        dispatch!(level, _simd => for (x, &word) in tile.iter_mut().zip(words) {
-            *x += fraction::<T>(word, 29) * T::of(1.0 / f64::from(1 << 24));
-        });
+        add_digits(tile, 24, 29, stream);
     }
 }
 
@@ -129,13 +136,7 @@ fn logarithm<T: Float>(unit: T) -> T {
 
 /// Uniform in [0, 1], and finer near 0 than [`units`], which lengthens the tails of logarithms.
 fn fine_units<T: Float>(tile: &mut [T; TILE], stream: &mut Stream) {
-    if T::IS_DOUBLE {
-        return units(tile, T::DTYPE, stream);
-    }
-    let (level, words) = (stream.level, stream.tile());
-    dispatch!(level, _simd => for (x, &word) in tile.iter_mut().zip(words) {
-        *x = fraction(word, 31);
-    });
+    if T::IS_DOUBLE { units(tile, T::DTYPE, stream) } else { add_digits(tile, 0, 31, stream) }
 }
 
 fn logarithms<T: Float>(tile: &mut [T; TILE], stream: &mut Stream) {

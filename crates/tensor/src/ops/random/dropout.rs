@@ -54,18 +54,33 @@ impl Mask {
                 // An element gets 16 bits. Dithering the threshold keeps its chance at `p` anyway.
                 let dither = (self.key ^ start as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48;
                 let threshold = ((odds + dither) >> 16) as i32;
-                let factor = |bits: u16| if i32::from(bits) < threshold { T::ZERO } else { scale };
-                let draws = out.iter_mut().zip(bytemuck::cast_slice::<_, u16>(stream.tile()));
-                dispatch!(level, _simd => match source {
-                    Some(source) => for ((out, &bits), &x) in draws.zip(&source[start..]) {
-                        *out = x * factor(bits);
-                    },
-                    None => for (out, &bits) in draws {
-                        *out *= factor(bits);
-                    },
-                });
+                let (draws, source) =
+                    (bytemuck::cast_slice(stream.tile()), source.map(|all| &all[start..]));
+                dispatch!(level, _simd => multiply_tile(out, source, draws, threshold, scale));
             }
         })
+    }
+}
+
+#[inline(always)]
+fn multiply_tile<T: Float>(
+    out: &mut [T],
+    source: Option<&[T]>,
+    draws: &[u16],
+    threshold: i32,
+    scale: T,
+) {
+    let factors =
+        draws.iter().map(move |&bits| if i32::from(bits) < threshold { T::ZERO } else { scale });
+    let pairs = out.iter_mut().zip(factors);
+    if let Some(source) = source {
+        for ((out, factor), &x) in pairs.zip(source) {
+            *out = x * factor;
+        }
+    } else {
+        for (out, factor) in pairs {
+            *out *= factor;
+        }
     }
 }
 
