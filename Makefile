@@ -22,6 +22,7 @@ LINK := -L$(TARGET)/debug -Wl,-rpath,$(TARGET)/debug -ltensorwood -lm
 
 test: develop test-c
 	$(RUST_TESTS)
+	cargo run --example network
 	cargo test --doc -- --test-threads=1
 	TENSORWOOD_LIB=$(TARGET)/debug/$(LIBRARY) $(VENV)/bin/pytest
 
