@@ -1,17 +1,24 @@
 """Picking, scattering, joining and rearranging elements."""
 
+from functools import cache
+
 import numpy as np
 
 ROWS, COLUMNS = 32_768, 128
 
 
+@cache
+def draw(shape, end=None):
+    rng = np.random.default_rng(0)
+    return rng.integers(0, end, shape) if end else rng.standard_normal(shape)
+
+
 def normal(t, *shape, dtype="float32", tracked=False):
-    values = np.random.default_rng(0).standard_normal(shape, dtype=np.float32)
-    return t.tensor(values.astype(dtype), requires_grad=tracked)
+    return t.tensor(draw(shape).astype(dtype), requires_grad=tracked)
 
 
 def below(t, end, *shape):
-    return t.tensor(np.random.default_rng(1).integers(0, end, shape))
+    return t.tensor(draw(shape, end))
 
 
 def table(t, **options):
