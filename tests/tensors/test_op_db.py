@@ -26,6 +26,11 @@ UNPREDICTABLE = {
 
 # Entries that are not a plain call of the function or method of their name.
 ADAPTERS = {
+    # PyTorch leaves the order of ties open, and integer samples have many.
+    "sort": lambda lib, x, *a, **k: lib.sort(x, **by_name(a, k) | {"stable": True}),
+    "argsort": lambda lib, x, *a, **k: lib.argsort(x, **by_name(a, k) | {"stable": True}),
+    "topk": lambda lib, x, *a, **k: lib.topk(x, *a, **k)[: 1 + x.is_floating_point()],
+    "kthvalue": lambda lib, x, *a, **k: lib.kthvalue(x, *a, **k)[: 1 + x.is_floating_point()],
     "T": lambda lib, x: x.T,
     "mT": lambda lib, x: x.mT,
     "where": lambda lib, x, condition, other: lib.where(condition, x, other),
@@ -53,10 +58,15 @@ OUT_OF_SCOPE = {
 REFUSALS = {
     "addmv": ["cannot scale integers"],  # PyTorch truncates the scale
     "baddbmm": ["cannot scale integers"],
+    "arange": ["cannot count in steps"],  # PyTorch truncates the step, so 0.5 gives only zeros
     "*": [
         "memory_format",  # channels-last layouts
     ],
 }
+
+
+def by_name(args, kwargs):
+    return dict(zip(["dim", "descending"], args, strict=False)) | kwargs
 
 
 def find(lib, name):

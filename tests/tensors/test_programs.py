@@ -110,7 +110,9 @@ def run(lib, lines):
 
 
 def overlaps_itself(tensor):
-    return any(size > 1 and not stride for size, stride in zip(tensor.shape, tensor.stride()))
+    return any(
+        size > 1 and not stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    )
 
 
 def share_memory(a, b):

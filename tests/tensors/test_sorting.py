@@ -1,4 +1,4 @@
-"""Sorting and searching, at the sizes where each kernel takes over, with ties and special values."""
+"""Sorting and searching, at sizes for each kernel, with ties and special values."""
 
 import numpy as np
 import pytest
@@ -64,10 +64,15 @@ def test_quantiles_of_long_columns(name, interpolation, q):
     np.testing.assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-6, strict=True)
 
 
+def test_a_quantile_given_as_a_number_is_not_rounded_to_float32():
+    assert tw.arange(1001.0).quantile(0.1, interpolation="higher").item() == 100
+
+
 CASES = {
     "median": lambda t, x: (*x.median(0), *x.median(1), x.median()),
     "nanmedian": lambda t, x: (*(x / x * x).nanmedian(0), *(x / x * x).median(0)),
     "unique": lambda t, x: t.unique(x.long(), return_inverse=True, return_counts=True),
+    "unique floats": lambda t, x: t.unique(x, return_inverse=True, return_counts=True),
     "unique rows": lambda t, x: t.unique(x[:, :3] > 0, True, True, True, 0),
     "unique columns": lambda t, x: t.unique(x[:1], True, True, True, 1),
     "unique NaN": lambda t, x: t.unique(x[:30] / x[:30]),

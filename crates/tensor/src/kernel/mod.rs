@@ -38,3 +38,9 @@ pub fn lanes(shape: &[usize], dim: usize) -> (usize, usize, usize) {
     let Some(&len) = shape.get(dim) else { return (1, 1, 1) };
     (shape[..dim].iter().product(), len, shape[dim + 1..].iter().product())
 }
+
+/// Cuts `len` items from the start of `slice`.
+#[inline]
+pub fn carve<'a, T>(slice: &mut &'a mut [T], len: usize) -> &'a mut [T] {
+    slice.split_off_mut(..len).expect("the shares add up to the whole")
+}

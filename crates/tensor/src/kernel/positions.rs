@@ -3,6 +3,7 @@
 use fearless_simd::{prelude::*, u8x64};
 use tensorwood_base::{Result, dispatch};
 
+use super::carve;
 use crate::{Buffer, DType, Tensor, kernel};
 
 /// The bytes in one job.
@@ -24,11 +25,11 @@ pub(crate) fn positions(mask: &Tensor) -> Result<Tensor> {
     let total = counts.iter().sum();
     let mut out = Buffer::<i64>::new(total)?;
     let mut rest = &mut out[..];
-    let shares = counts.iter().map(|&count| rest.split_off_mut(..count).unwrap_or_default());
+    let shares = counts.iter().map(|&count| carve(&mut rest, count));
     cpu.for_each(shares.zip(bits.chunks(PIECE / 64)).enumerate(), |(piece, (mut out, bits))| {
         for (number, mut word) in bits.iter().copied().enumerate() {
             let first = (piece * PIECE + number * 64) as i64;
-            for slot in out.split_off_mut(..word.count_ones() as usize).unwrap_or_default() {
+            for slot in carve(&mut out, word.count_ones() as usize) {
                 *slot = first + i64::from(word.trailing_zeros());
                 word &= word - 1;
             }

@@ -3,13 +3,14 @@
 //! Each thread owns a part of the table, and applies that part's updates in row-major order. So
 //! sums do not depend on the thread count, and of several writes to one place the last stays.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tensorwood_base::Result;
 
 use super::selection::{Route, Selection};
-use super::take::{AHEAD, CACHED_BYTES, prefetch_row};
+use super::take::{AHEAD, prefetch_row};
 use crate::{DType, Element, Tensor, kernel, layout, with_bits};
 
 /// The narrowest row that pays for a thread's skipping the rows of the others.
@@ -60,11 +61,11 @@ pub(crate) fn put(
 }
 
 fn greater<T: PartialOrd>(old: T, new: T) -> T {
-    if new > old || new.partial_cmp(&new).is_none() { new } else { old }
+    select_unpredictable((new > old) | new.partial_cmp(&new).is_none(), new, old)
 }
 
 fn lesser<T: PartialOrd>(old: T, new: T) -> T {
-    if new < old || new.partial_cmp(&new).is_none() { new } else { old }
+    select_unpredictable((new < old) | new.partial_cmp(&new).is_none(), new, old)
 }
 
 struct Job<'a> {
@@ -152,11 +153,18 @@ fn put_run<T: Copy>(
     len: usize,
     combine: &impl Fn(T, T) -> T,
 ) -> Option<()> {
-    let &Route { bounds, scale, width, selected_step, table_step, .. } = route;
+    let &Route { bounds, scale, width, selected_step, table_step, is_far, .. } = route;
     let steps = route.walk.steps();
     let (source_step, row_step, index_step) = (steps[0], steps[1], steps[2]);
-    let is_far = size_of_val(part) > CACHED_BYTES && row_step == 0 && table_step == 1;
-    if width == 1 && index_step == 1 && !is_far {
+    if (width, index_step, row_step, scale, source_step) == (1, 1, 0, 1, 1) {
+        let lane = &mut part[start..][..bounds.size];
+        for (&index, &new) in index[..len].iter().zip(source) {
+            let cell = &mut lane[bounds.place(index)?];
+            *cell = combine(*cell, new);
+        }
+        return Some(());
+    }
+    if (width, index_step) == (1, 1) {
         for (i, &index) in index[..len].iter().enumerate() {
             let cell = &mut part[start + i * row_step + bounds.place(index)? * scale];
             *cell = combine(*cell, source[i * source_step]);
@@ -168,6 +176,7 @@ fn put_run<T: Copy>(
             let offset = start.wrapping_add((coming as usize).wrapping_mul(scale));
             if offset < part.len() {
                 prefetch_row(part, offset, width);
+                prefetch_row(source, (i + AHEAD) * source_step, width);
             }
         }
         let offset = i * row_step + bounds.place(index[i * index_step])? * scale;

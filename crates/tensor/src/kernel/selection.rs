@@ -4,12 +4,20 @@
 //! differ only in their [`Selection`].
 
 use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use smallvec::{SmallVec, smallvec};
 use tensorwood_base::{Error, Result, error};
 
 use super::Walk;
-use crate::{Buffer, Dims, Tensor, layout};
+use crate::{Buffer, Dims, Tensor, kernel, layout};
+
+/// The indices in one job.
+const PIECE: usize = 1 << 13;
+
+/// The memory that stays in cache however it is visited.
+const CACHED_BYTES: usize = 1 << 18;
 
 /// How int64 index tensors, which are passed beside it, select from a table. It holds no strides,
 /// so it applies to the table's gradient too.
@@ -32,15 +40,25 @@ pub(crate) struct Selection {
 /// The values that one index may take.
 #[derive(Clone, Copy)]
 pub(super) struct Bounds {
-    size: usize,
+    pub size: usize,
     added_to_negatives: i64,
 }
 
 impl Bounds {
     #[inline(always)]
     pub fn place(self, index: i64) -> Option<usize> {
-        let place = index.wrapping_add((index >> 63) & self.added_to_negatives) as usize;
-        (place < self.size).then_some(place)
+        if (index as usize) < self.size {
+            return Some(index as usize);
+        }
+        std::hint::cold_path();
+        let place = index.wrapping_add(self.added_to_negatives) as usize;
+        (index < 0 && place < self.size).then_some(place)
+    }
+
+    /// A number that is negative unless `index` has a place. Many are tested at once by their `|`.
+    #[inline(always)]
+    fn margin(self, index: i64) -> i64 {
+        index.wrapping_add(self.added_to_negatives) | (self.size as i64 - 1).wrapping_sub(index)
     }
 }
 
@@ -58,6 +76,8 @@ pub(super) struct Route {
     pub row_dim: usize,
     pub selected_step: usize,
     pub table_step: usize,
+    /// Whether the rows are contiguous, and scattered over more memory than the cache holds.
+    pub is_far: bool,
 }
 
 impl Selection {
@@ -93,19 +113,29 @@ impl Selection {
         Self { wraps: true, ..self }
     }
 
-    /// Refuses the first index that is out of range.
+    /// Refuses an index that is out of range.
     pub fn check(&self, table: &[usize], indices: &[Tensor]) -> Result<()> {
+        if self.shape[self.block.clone()].contains(&0) {
+            return Ok(());
+        }
         for (index, dims) in indices.iter().zip(&self.addressed) {
             let bounds = self.bounds(&table[dims.clone()]);
-            let (walk, values) =
-                (Walk::new(index.shape(), &[index.strides()]), index.read::<i64>());
-            let mut stray = None;
-            walk.runs(0..walk.len(), |offsets, len| {
-                let (run, step) = (&values[offsets[0]..], walk.steps()[0]);
-                let mut run = (0..if step == 0 { 1 } else { len }).map(|i| run[i * step]);
-                stray = stray.or_else(|| run.find(|&value| bounds.place(value).is_none()));
-            });
-            if let Some(value) = stray {
+            let walk = Walk::new(index.shape(), &[index.strides()]);
+            let (values, step, stray) = (index.read::<i64>(), walk.steps()[0], OnceLock::new());
+            let (values, all) = (&*values, walk.len());
+            kernel::cpu(all / 4)?.for_each((0..all).step_by(PIECE), |first| {
+                walk.runs(first..all.min(first + PIECE), |offsets, len| {
+                    let run = &values[offsets[0]..][..(len - 1) * step + 1];
+                    if step > 1 || run.iter().fold(0, |all, &value| all | bounds.margin(value)) < 0
+                    {
+                        let mut run = run.iter().step_by(step.max(1));
+                        if let Some(&value) = run.find(|&&value| bounds.place(value).is_none()) {
+                            stray.get_or_init(|| value);
+                        }
+                    }
+                });
+            })?;
+            if let Some(value) = stray.into_inner() {
                 return Err(self.out_of_range(value, table, dims));
             }
         }
@@ -147,7 +177,13 @@ impl Selection {
             ([index], Some(scale)) => {
                 (index.clone(), self.bounds(&table.shape()[dims.clone()]), scale)
             }
-            _ => (self.offsets(table, indices)?, self.bounds(&[i64::MAX as usize]), 1),
+            _ => {
+                let offsets = self.offsets(table, indices)?;
+                let dims = self.addressed.iter().cloned().flatten();
+                let last: usize =
+                    dims.map(|dim| (table.shape()[dim] - 1) * table.strides()[dim]).sum();
+                (offsets, self.bounds(&[last + 1]), 1)
+            }
         };
         let mut in_index: Dims = smallvec![0; self.shape.len()];
         in_index[self.block.clone()]
@@ -171,42 +207,80 @@ impl Selection {
         let strides = [selected, &in_table, &in_index].map(|strides| &strides[..row_dim]);
         let walk = Walk::in_order(&self.shape[..row_dim], &strides);
         let (selected_step, table_step) = steps;
-        Ok(Route { walk, index, bounds, scale, width, row_dim, selected_step, table_step })
+        let is_far = bounds.size * scale * table.dtype().size() > CACHED_BYTES && table_step == 1;
+        Ok(Route { walk, index, bounds, scale, width, row_dim, selected_step, table_step, is_far })
     }
 
     /// Sums the offsets into `table` that the indices stand for.
     fn offsets(&self, table: &Tensor, indices: &[Tensor]) -> Result<Tensor> {
         let shape = &self.shape[self.block.clone()];
-        let mut sums = Buffer::<i64>::zeroed(layout::count(shape)?)?;
-        for (index, dims) in indices.iter().zip(&self.addressed) {
-            let (sizes, strides) = (&table.shape()[dims.clone()], &table.strides()[dims.clone()]);
-            let (bounds, scale) = (self.bounds(sizes), single_stride(table, dims));
-            let offset = |mut place: usize| match scale {
-                Some(scale) => place * scale,
-                None => sizes.iter().zip(strides).rev().fold(0, |offset, (size, stride)| {
-                    let coordinate = place % size;
-                    place /= size;
-                    offset + coordinate * stride
-                }),
-            };
-            let walk = Walk::in_order(shape, &[&index.strides_for(shape)]);
-            let (values, step) = (index.read::<i64>(), walk.steps()[0]);
-            let (mut done, mut stray) = (0, None);
-            walk.runs(0..walk.len(), |offsets, len| {
-                for (i, sum) in sums[done..done + len].iter_mut().enumerate() {
-                    let value = values[offsets[0] + i * step];
-                    match bounds.place(value) {
-                        Some(place) => *sum += offset(place) as i64,
-                        None => stray = stray.or(Some(value)),
+        let mut sums = Buffer::<i64>::new(layout::count(shape)?)?;
+        let readings: SmallVec<[_; 2]> = indices.iter().map(Tensor::read::<i64>).collect();
+        let terms = indices.iter().zip(&readings).zip(&self.addressed);
+        let terms = terms.map(|((index, values), dims)| Term {
+            walk: Walk::in_order(shape, &[&index.strides_for(shape)]),
+            values,
+            bounds: self.bounds(&table.shape()[dims.clone()]),
+            sizes: &table.shape()[dims.clone()],
+            strides: &table.strides()[dims.clone()],
+            scale: single_stride(table, dims),
+        });
+        let (terms, strayed) = (terms.collect::<Vec<_>>(), AtomicBool::new(false));
+        let cpu = kernel::cpu(sums.len() * terms.len())?;
+        cpu.for_each(sums.chunks_mut(PIECE).enumerate(), |(piece, sums)| {
+            sums.fill(0);
+            for term in &terms {
+                let mut rest = &mut *sums;
+                term.walk.runs(piece * PIECE..piece * PIECE + rest.len(), |offsets, len| {
+                    if term.add_run(kernel::carve(&mut rest, len), offsets[0]).is_none() {
+                        strayed.store(true, Relaxed);
                     }
-                }
-                done += len;
-            });
-            if let Some(value) = stray {
-                return Err(self.out_of_range(value, table.shape(), dims));
+                });
             }
+        })?;
+        if strayed.into_inner() {
+            return Err(self.failure(table.shape(), indices));
         }
         Ok(sums.into_tensor(shape))
+    }
+}
+
+/// One index's part in a sum of offsets.
+struct Term<'a> {
+    walk: Walk,
+    values: &'a [i64],
+    bounds: Bounds,
+    /// Of the dimensions that it addresses, with their [`single_stride`].
+    sizes: &'a [usize],
+    strides: &'a [usize],
+    scale: Option<usize>,
+}
+
+impl Term<'_> {
+    fn add_run(&self, sums: &mut [i64], start: usize) -> Option<()> {
+        let (values, step, bounds) = (&self.values[start..], self.walk.steps()[0], self.bounds);
+        match (self.scale, step) {
+            (Some(scale), 0) => {
+                let offset = bounds.place(values[0])? * scale;
+                sums.iter_mut().for_each(|sum| *sum += offset as i64);
+            }
+            (Some(scale), 1) => {
+                for (sum, &value) in sums.iter_mut().zip(values) {
+                    *sum += (bounds.place(value)? * scale) as i64;
+                }
+            }
+            _ => {
+                for (i, sum) in sums.iter_mut().enumerate() {
+                    let mut rest = bounds.place(values[i * step])?;
+                    for (size, stride) in self.sizes.iter().zip(self.strides).skip(1).rev() {
+                        *sum += (rest % size * stride) as i64;
+                        rest /= size;
+                    }
+                    *sum += self.strides.first().map_or(0, |stride| rest * stride) as i64;
+                }
+            }
+        }
+        Some(())
     }
 }
 

@@ -11,9 +11,8 @@ use crate::{Buffer, Element, Tensor, kernel, layout, with_bits};
 /// The elements in one job.
 const PIECE: usize = 1 << 14;
 
-/// How many rows ahead memory is asked for, and the size of a table that is worth it.
+/// How many rows ahead memory is asked for.
 pub(crate) const AHEAD: usize = 16;
-pub(super) const CACHED_BYTES: usize = 1 << 18;
 
 /// The selected elements of `table`, contiguous and untracked.
 pub(crate) fn take(table: &Tensor, selection: &Selection, indices: &[Tensor]) -> Result<Tensor> {
@@ -55,15 +54,21 @@ fn take_bits<T: Element>(
 /// Fills `out` with rows, unless an index is out of range.
 #[inline]
 fn take_run<T: Copy>(route: &Route, out: &mut [T], table: &[T], index: &[i64]) -> Option<()> {
-    let &Route { bounds, scale, width, table_step, .. } = route;
+    let &Route { bounds, scale, width, table_step, is_far, .. } = route;
     let (row_step, index_step) = (route.walk.steps()[1], route.walk.steps()[2]);
-    if width == 1 && index_step == 1 {
+    if (width, index_step, row_step, scale) == (1, 1, 0, 1) {
+        let lane = table.get(..bounds.size)?;
+        for (out, &index) in out.iter_mut().zip(index) {
+            *out = lane[bounds.place(index)?];
+        }
+        return Some(());
+    }
+    if (width, index_step) == (1, 1) {
         for (i, (out, &index)) in out.iter_mut().zip(index).enumerate() {
             *out = table[i * row_step + bounds.place(index)? * scale];
         }
         return Some(());
     }
-    let is_far = size_of_val(table) > CACHED_BYTES && table_step == 1;
     for (i, row) in out.chunks_exact_mut(width).enumerate() {
         if is_far && let Some(&coming) = index.get((i + AHEAD) * index_step) {
             prefetch_row(table, (coming as usize).wrapping_mul(scale), width);

@@ -14,7 +14,7 @@ use crate::{Buffer, DType, Dims, Element, Tensor, autograd, kernel, layout, op, 
 const PIECE: usize = 1 << 14;
 
 /// How many inputs are copied together, which bounds the locks that are held.
-const GROUP: usize = 16;
+const GROUP: usize = 32;
 
 /// Joins tensors along an existing dimension, in their promoted dtype. Their other sizes must
 /// match, but a tensor of shape `[0]` is skipped.
@@ -135,12 +135,18 @@ fn copy_parts<T: Element>(out: &mut [T], width: usize, parts: &[Part]) -> Result
     let (rows, columns) = (out.len() / width, first.columns.start..last.columns.end);
     let cpu = kernel::cpu(rows * (parts.len() + columns.len() * size_of::<T>() / 16))?;
     if columns.len() <= PIECE {
-        let height = PIECE / columns.len();
+        let height = (PIECE / 4).div_ceil(columns.len());
         return cpu.for_each(out.chunks_mut(height * width).enumerate(), |(piece, out)| {
             for (part, source) in parts.iter().zip(&sources) {
                 let source = &source[piece * height * part.stride..];
-                for (row, out) in out.chunks_exact_mut(width).enumerate() {
-                    copy_row(&mut out[part.columns.clone()], &source[row * part.stride..]);
+                let (columns, stride) = (part.columns.clone(), part.stride);
+                let rows = out.chunks_exact_mut(width).enumerate();
+                if columns.len() == 1 {
+                    rows.for_each(|(row, out)| out[columns.start] = source[row * stride]);
+                } else {
+                    rows.for_each(|(row, out)| {
+                        copy_row(&mut out[columns.clone()], &source[row * stride..])
+                    });
                 }
             }
         });

@@ -46,6 +46,7 @@ mod split;
 mod sum;
 mod triangle;
 mod types;
+mod unique;
 mod view;
 
 pub(crate) use convert::wants_contiguous;

@@ -149,7 +149,7 @@ fn quantiles(
         None => input.reshape(&[-1])?.contiguous()?,
     };
     let (len, nans) = (lane_len(&lanes) as i64, count_nans(&lanes)?);
-    let places = places(q, &nans, len, skips_nan, input.dtype())?;
+    let places = places(q, &nans, len, skips_nan)?;
     let at = |ranks: &Tensor| lanes.gather(-1, &ranked(&lanes, &ranks.to(DType::I64)?)?);
     let whole = places.detach();
     let values = match interpolation {
@@ -179,9 +179,8 @@ fn quantiles(
 }
 
 /// The fractional ranks of the quantiles `q` in lanes of `len` elements, of which `nans` are NaN.
-fn places(q: Operand, nans: &Tensor, len: i64, skips_nan: bool, dtype: DType) -> Result<Tensor> {
-    // In float32, as in PyTorch, 0.1 of 10 is a whole rank; but it cannot count long lanes.
-    let dtype = if len <= 1 << f32::MANTISSA_DIGITS { dtype.working() } else { DType::F64 };
+fn places(q: Operand, nans: &Tensor, len: i64, skips_nan: bool) -> Result<Tensor> {
+    let dtype = DType::F64;
     let q = match q {
         Operand::Tensor(q) => q.to(dtype)?,
         Operand::Scalar(q) => Tensor::scalar(q, dtype)?,

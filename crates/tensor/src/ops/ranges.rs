@@ -1,24 +1,32 @@
 //! Tensors of evenly spaced numbers, and the identity matrix.
 
-use tensorwood_base::{Result, ensure};
+use tensorwood_base::{Result, dispatch, ensure};
 
 use crate::{Buffer, DType, Element, Scalar, Tensor, kernel, layout, op};
 
-/// The vector of `value(i)`.
-pub(super) fn tabulate<T: Element>(len: usize, value: impl Fn(i64) -> T + Sync) -> Result<Tensor> {
+/// The vector of `value(first, i)`, whose position is their sum. The small `i` lets vectors count.
+fn tabulate_pieces<T: Element>(len: usize, value: impl Fn(i64, i32) -> T + Sync) -> Result<Tensor> {
     const PIECE: usize = 1 << 15;
-    let mut out = Buffer::<T>::new(len)?;
-    kernel::cpu(len / 2)?.for_each(out.chunks_mut(PIECE).enumerate(), |(piece, out)| {
-        out.iter_mut().zip((piece * PIECE) as i64..).for_each(|(out, i)| *out = value(i));
+    let (mut out, cpu) = (Buffer::<T>::new(len)?, kernel::cpu(len / 4)?);
+    cpu.for_each(out.chunks_mut(PIECE).enumerate(), |(piece, out)| {
+        dispatch!(cpu.level(), _simd => for (i, out) in out.iter_mut().enumerate() {
+            *out = value((piece * PIECE) as i64, i as i32);
+        });
     })?;
     Ok(out.into_tensor(&[len]))
 }
 
+/// The vector of `value(i)`.
+pub(super) fn tabulate<T: Element>(len: usize, value: impl Fn(i64) -> T + Sync) -> Result<Tensor> {
+    tabulate_pieces(len, move |first, i| value(first + i64::from(i)))
+}
+
 /// The vector of `value(i)`, each rounded once to `dtype`.
-fn tabulate_as(dtype: DType, len: usize, value: impl Fn(i64) -> f64 + Sync) -> Result<Tensor> {
+fn tabulate_as(dtype: DType, len: usize, value: impl Fn(f64) -> f64 + Sync) -> Result<Tensor> {
+    let value = move |first, i| value(first as f64 + f64::from(i));
     match dtype {
-        DType::F32 => tabulate(len, |i| value(i) as f32),
-        _ => tabulate(len, value)?.to(dtype),
+        DType::F32 => tabulate_pieces(len, move |first, i| value(first, i) as f32),
+        _ => tabulate_pieces(len, value)?.to(dtype),
     }
 }
 
@@ -53,29 +61,29 @@ fn arange(
         by > 0.0 && to >= from || by < 0.0 && to <= from,
         "arange: steps of {by} never lead from {from} to {to}"
     );
-    if is_whole {
-        let (start, step) = (start.to_i64(), step.to_i64());
-        let len = end.to_i64().abs_diff(start).div_ceil(step.unsigned_abs()) as usize;
-        let value = move |i: i64| start.wrapping_add(i.wrapping_mul(step));
-        return match dtype {
-            DType::F32 => tabulate(len, |i| value(i) as f32),
-            _ => tabulate(len, value)?.to(dtype),
-        };
+    let len = match is_whole {
+        true => {
+            end.to_i64().abs_diff(start.to_i64()).div_ceil(step.to_i64().unsigned_abs()) as usize
+        }
+        false => ((to - from) / by).ceil() as usize,
+    };
+    if dtype.is_float() {
+        return tabulate_as(dtype, len, move |i| from + by * i);
     }
-    tabulate_as(dtype, ((to - from) / by).ceil() as usize, |i| from + by * i as f64)
+    ensure!(
+        by.fract() == 0.0,
+        "arange: {dtype} cannot count in steps of {by}; choose a float dtype"
+    );
+    let (start, step) = (start.to_i64(), step.to_i64());
+    tabulate(len, move |i| start.wrapping_add(i.wrapping_mul(step)))?.to(dtype)
 }
 
 /// Point `i` of `steps` from `start` to `end`, measured from the nearer, so that both are exact.
-fn spacing(op: &str, start: f64, end: f64, steps: i64) -> Result<impl Fn(i64) -> f64 + use<>> {
+fn spacing(op: &str, start: f64, end: f64, steps: i64) -> Result<impl Fn(f64) -> f64 + use<>> {
     ensure!(steps >= 0, "{op}: the number of steps cannot be negative, but it is {steps}");
-    let (last, step) = (steps - 1, (end - start) / (steps - 1).max(1) as f64);
-    Ok(move |i: i64| {
-        if i < (steps / 2).max(1) {
-            start + step * i as f64
-        } else {
-            end - step * (last - i) as f64
-        }
-    })
+    let (last, half) = ((steps - 1) as f64, (steps / 2).max(1) as f64);
+    let step = (end - start) / last.max(1.0);
+    Ok(move |i: f64| if i < half { start + step * i } else { end - step * (last - i) })
 }
 
 /// `steps` evenly spaced numbers from `start` to `end`, both included.

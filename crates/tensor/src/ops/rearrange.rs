@@ -4,6 +4,7 @@ use tensorwood_base::{Result, bail, ensure};
 
 use super::NOTHING;
 use super::join::{all_at_least, at_least};
+use super::ranges::tabulate;
 use super::selected::integers;
 use crate::kernel::Walk;
 use crate::{Buffer, Dims, Element, Tensor, Value, kernel, layout, op, with_bits};
@@ -46,7 +47,7 @@ fn reverse<T: Element>(input: &Tensor, flipped: &[usize]) -> Result<Tensor> {
                     (1, 0) => out.copy_from_slice(&source[start..][..len]),
                     (0, 1) => out
                         .iter_mut()
-                        .zip(source[..=start].iter().rev())
+                        .zip(source[start + 1 - len..=start].iter().rev())
                         .for_each(|(out, &x)| *out = x),
                     (on, back) => (0..len).for_each(|i| out[i] = source[start + i * on - i * back]),
                 }
@@ -174,6 +175,10 @@ fn repeat_interleave(
     expanded[dim + 1] = repeats as usize;
     shape[dim] = layout::count(&expanded[dim..dim + 2])?;
     check_output_size(shape[dim], output_size)?;
+    // Broadcasting would copy in runs of a few elements.
+    if repeats < 16 && shape[dim + 1..].iter().all(|&size| size == 1) {
+        return input.index_select(dim as i64, &tabulate(shape[dim], |i| i / repeats)?);
+    }
     copies(&input, &spaced, &expanded, &shape)
 }
 
@@ -195,7 +200,7 @@ fn repeat_positions(repeats: &Tensor, #[keyword] output_size: Option<i64>) -> Re
     let mut out = Buffer::<i64>::new(total)?;
     let mut rest = &mut out[..];
     for (position, &count) in counts.iter().enumerate() {
-        rest.split_off_mut(..count as usize).unwrap_or_default().fill(position as i64);
+        kernel::carve(&mut rest, count as usize).fill(position as i64);
     }
     out.into_tensor(&[total]).to(repeats.dtype())
 }

@@ -1,12 +1,15 @@
 //! Writing and adding to elements by their positions.
 
+use std::slice;
+
 use tensorwood_base::{Result, bail, ensure};
 
 use super::gather::{across, along};
 use super::selected::integers;
+use crate::kernel::positions::positions;
 use crate::kernel::put::Combine;
 use crate::kernel::selection::Selection;
-use crate::{Operand, Scalar, Tensor, op};
+use crate::{DType, Operand, Scalar, Tensor, autograd, op};
 
 /// A copy of `input` after `change`: the twin of an in-place op.
 pub(super) fn changed(
@@ -71,13 +74,47 @@ fn scatter_value_(input: &Tensor, dim: i64, index: &Tensor, value: Scalar) -> Re
 /// A copy of `input` after `scatter_`.
 #[op]
 fn scatter(input: &Tensor, dim: i64, index: &Tensor, src: &Tensor) -> Result<Tensor> {
-    changed(input, |out| out.scatter_(dim, index, src))
+    let (selection, src) = (along("scatter", input, dim, index)?, covered("scatter", src, index)?);
+    selection.write_copy(input, &[integers("scatter", index)?], &src, Combine::Replace)
 }
 
 /// With one number for every place.
 #[op("scatter")]
 fn scatter_value(input: &Tensor, dim: i64, index: &Tensor, value: Scalar) -> Result<Tensor> {
     changed(input, |out| out.scatter_value_(dim, index, value))
+}
+
+/// With `reduce`, "add" or "multiply", which combines `src` with what is there.
+#[op("scatter")]
+fn scatter_combining(
+    input: &Tensor,
+    dim: i64,
+    index: &Tensor,
+    src: Operand<'_>,
+    #[keyword] reduce: &str,
+) -> Result<Tensor> {
+    let reduce = match reduce {
+        "add" => "sum",
+        "multiply" => "prod",
+        other => bail!("scatter: `reduce` must be \"add\" or \"multiply\", not {other:?}"),
+    };
+    let src = match src {
+        Operand::Tensor(src) => src.clone(),
+        number => written(number, input)?.expand_to(index.shape())?,
+    };
+    input.scatter_reduce(dim, index, &src, reduce, true)
+}
+
+/// With `reduce`, "add" or "multiply", which combines `src` with what is there.
+#[op("Tensor.scatter_")]
+fn scatter_combining_(
+    input: &Tensor,
+    dim: i64,
+    index: &Tensor,
+    src: Operand<'_>,
+    #[keyword] reduce: &str,
+) -> Result<()> {
+    input.copy_(&input.scatter_combining(dim, index, src, reduce)?)
 }
 
 /// Adds `src` along `dim`: with `dim=1`, `input[i][index[i][j]] += src[i][j]`, in row-major order.
@@ -91,7 +128,9 @@ fn scatter_add_(input: &Tensor, dim: i64, index: &Tensor, src: &Tensor) -> Resul
 /// A copy of `input` after `scatter_add_`.
 #[op]
 fn scatter_add(input: &Tensor, dim: i64, index: &Tensor, src: &Tensor) -> Result<Tensor> {
-    changed(input, |out| out.scatter_add_(dim, index, src))
+    const OP: &str = "scatter_add";
+    let (selection, src) = (along(OP, input, dim, index)?, covered(OP, src, index)?);
+    selection.write_copy(input, &[integers(OP, index)?], &src, Combine::Add)
 }
 
 /// Refuses a `source` that does not hold exactly one slice for each index.
@@ -169,7 +208,16 @@ fn index_fill_(input: &Tensor, dim: i64, index: &Tensor, value: Operand<'_>) -> 
     if let shape @ [_, ..] = value.shape() {
         bail!("{OP}: the value must be a single number, but its shape is {shape:?}");
     }
-    selection.write(input, &[index], &value, Combine::Replace)
+    if !autograd::tracks([&value]) || input.ndim() == 0 {
+        return selection.write(input, &[index], &value, Combine::Replace);
+    }
+    // A slice that is named twice holds the value once, and so adds to its gradient once.
+    selection.check(input.shape(), slice::from_ref(&index))?;
+    let index = positions(
+        &Tensor::filled(&[input.shape()[input.dim(dim)?]], false, DType::Bool)?
+            .index_fill(0, &index, true)?,
+    )?;
+    across(OP, input, dim, &index)?.write(input, &[index], &value, Combine::Replace)
 }
 
 /// A copy of `input` after `index_fill_`.

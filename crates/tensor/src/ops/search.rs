@@ -2,7 +2,8 @@
 
 use tensorwood_base::{Result, bail, ensure};
 
-use crate::kernel::sort::{carve, lane_len, with_keys};
+use crate::kernel::carve;
+use crate::kernel::sort::{lane_len, with_keys};
 use crate::{Buffer, DType, Operand, Tensor, kernel, op, result_type};
 
 /// The values in one job.

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use tensorwood_base::{Result, ensure};
 
+use super::scatter::changed;
 use crate::autograd::{self, Pass};
 use crate::kernel::put::{Combine, put};
 use crate::kernel::selection::Selection;
@@ -59,6 +60,19 @@ impl Selection {
         self.check_source(table, source)?;
         self.check(table.shape(), indices)?;
         self.update(table, indices, source, combine == Combine::Replace)
+    }
+
+    /// A copy of `table` after [`write`](Self::write). Nobody sees a failed copy, so the indices
+    /// are read only once.
+    pub(super) fn write_copy(
+        &self,
+        table: &Tensor,
+        indices: &[Tensor],
+        source: &Tensor,
+        combine: Combine,
+    ) -> Result<Tensor> {
+        self.check_source(table, source)?;
+        changed(table, |out| self.update(out, indices, source, combine == Combine::Replace))
     }
 
     pub(super) fn check_source(&self, table: &Tensor, source: &Tensor) -> Result<()> {

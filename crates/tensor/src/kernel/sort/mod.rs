@@ -10,7 +10,6 @@ use tensorwood_base::{Cpu, Result};
 
 pub(crate) use self::keys::{Keys, with_keys};
 use self::network::{GROUP, Network};
-pub(crate) use self::radix::carve;
 use crate::{Buffer, Dims, Tensor, kernel};
 
 /// The elements in one job.

@@ -4,6 +4,7 @@ use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result};
 
 use super::keys::{Keys, Packing};
+use crate::kernel::carve;
 
 /// The bits of the widest digit, whose counts and targets fit in the first-level cache.
 const DIGIT: u32 = 11;
@@ -65,11 +66,6 @@ pub(super) fn sort_shared(cpu: Cpu, keys: Keys, out: &mut [u64], spare: &mut [u6
             packing.unpack(words, keys);
         },
     )
-}
-
-/// Cuts `len` items from the start of `slice`.
-pub(crate) fn carve<'a, T>(slice: &mut &'a mut [T], len: usize) -> &'a mut [T] {
-    slice.split_off_mut(..len).expect("the shares add up to the whole")
 }
 
 /// Sorts words that are in order of their `low` last bits, and equal above the next `bits`.
