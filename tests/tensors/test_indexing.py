@@ -106,6 +106,7 @@ LARGE = {
     "stack": lambda t, x, i: t.stack(list(x.t()), -1),
     "flip": lambda t, x, i: x.t().flip(0, 1),
     "tril": lambda t, x, i: x.view(-1, 30, 40).tril(-2),
+    "columns of pairs": lambda t, x, i: x.view(-1, 8, 5)[:, i[:9] % 8, i[:9] % 5],
     "one_hot": lambda t, x, i: t.nn.functional.one_hot(i % 50),
 }
 

@@ -87,7 +87,7 @@ fn take_run<T: Copy>(route: &Route, out: &mut [T], table: &[T], index: &[i64]) -
 #[inline(always)]
 pub(crate) fn prefetch_row<T>(table: &[T], start: usize, width: usize) {
     let line = 64 / size_of::<T>();
-    let last = (width - 1).min(4 * line);
+    let last = (width - 1).min(12 * line);
     (0..last.div_ceil(line)).for_each(|i| prefetch(table, start.wrapping_add(i * line)));
     prefetch(table, start.wrapping_add(last));
 }

@@ -134,14 +134,18 @@ fn sum_rows<T: Float>(
     cpu.for_each(out.chunks_mut((height * width).max(1)).enumerate(), |(part, out)| {
         let own = |row: i64| Some((row as usize).wrapping_sub(part * height)).filter(|&row| row < height);
         dispatch!(cpu.level(), _simd => for (i, (&row, &target)) in from.iter().zip(to).enumerate() {
-            if let Some(target) = to.get(i + AHEAD).and_then(|&target| own(target)) {
+            if let Some(coming) = to.get(i + AHEAD).and_then(|&coming| own(coming)) {
                 prefetch_row(table, (from[i + AHEAD] as usize).wrapping_mul(width), width);
-                prefetch_row(out, target * width, width);
+                if to[i + AHEAD] != to[i + AHEAD - 1] {
+                    prefetch_row(out, coming * width, width);
+                }
             }
             let Some(target) = own(target) else { continue };
             let scale = scales.map_or(T::from_f64(1.0), |scales| scales[i]);
             let pairs = out[target * width..][..width].iter_mut().zip(&table[row as usize * width..]);
-            pairs.for_each(|(sum, &value)| *sum = value.mul_add(scale, *sum));
+            for (sum, &value) in pairs {
+                *sum = value.mul_add(scale, *sum);
+            }
         });
     })?;
     Ok(out.into_tensor(&[count, width]))
