@@ -27,7 +27,7 @@ mod task;
 mod tensor;
 mod weights;
 
-#[pyo3::pymodule]
+#[pyo3::pymodule(gil_used = true)]
 mod _native {
     use std::ffi::OsString;
     use std::panic::catch_unwind;

@@ -1,81 +1,23 @@
-//! The class `Tensor`: what it holds, its attributes, and the methods that rebind it.
+//! The class `Tensor`: its attributes, and the methods that rebind it.
 
 use std::iter::once;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType, PyWeakrefReference};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 use tensorwood::tensor::{Tensor, Value, autograd};
 
 use super::dtype::{self, PyDType};
+use super::holder::{PyTensor, wrap, wrap_as};
 use super::invoke::named;
 use super::placement::{self, Device, Layout, MemoryFormat};
 use super::{construct, exception, run};
 
-/// An array of numbers that can record how it was computed, and so be differentiated.
-///
-/// `Tensor(data)` copies `data` into the default dtype, and `Tensor(2, 3)` is `zeros(2, 3)`.
-#[pyclass(subclass, dict, weakref, frozen, name = "Tensor", module = "tensorwood")]
-pub struct PyTensor(Mutex<State>);
-
-/// It is locked only to read or swap a field: never while Python code could run.
-struct State {
-    tensor: Tensor,
-    /// The object that `grad` last gave or was given, so that `p.grad is p.grad`.
-    grad: Option<Py<PyTensor>>,
-    /// The object whose `grad` this is, which must hear of `p.grad.data = x`.
-    grad_of: Option<Py<PyWeakrefReference>>,
-}
-
-/// A new object of the class `Tensor`.
-#[inline]
-pub fn wrap(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyTensor>> {
-    Bound::new(py, PyTensor::from(tensor))
-}
-
-/// A new object of a subclass, whose own `__new__` and `__init__` are not run.
-pub fn wrap_as<'py>(class: &Bound<'py, PyType>, tensor: Tensor) -> PyResult<Bound<'py, PyTensor>> {
-    let py = class.py();
-    let object = py.get_type::<PyTensor>().call_method1(intern!(py, "__new__"), (class,))?;
-    let object = object.cast_into::<PyTensor>()?;
-    object.get().swap(tensor);
-    Ok(object)
-}
-
-impl From<Tensor> for PyTensor {
-    #[inline]
-    fn from(tensor: Tensor) -> Self {
-        Self(Mutex::new(State { tensor, grad: None, grad_of: None }))
-    }
-}
-
 impl PyTensor {
-    /// The tensor that this object stands for now.
-    #[inline]
-    pub fn tensor(&self) -> Tensor {
-        self.peek(Tensor::clone)
-    }
-
-    /// Looks at the tensor without taking a handle. `look` must be brief, and not call Python.
-    #[inline]
-    pub fn peek<T>(&self, look: impl FnOnce(&Tensor) -> T) -> T {
-        look(&self.state().tensor)
-    }
-
     /// Drops the remembered object of the gradient, which would keep its memory in use. Call it
     /// after clearing a gradient from Rust.
     pub fn forget_grad(&self) {
-        let _dropped_unlocked = self.state().grad.take();
-    }
-
-    #[inline]
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn swap(&self, tensor: Tensor) -> Tensor {
-        std::mem::replace(&mut self.state().tensor, tensor)
+        let _dropped_unlocked = self.links().grad.take();
     }
 
     /// Makes `this` stand for what `change` makes of its tensor, whose layout cannot change.
@@ -84,7 +26,7 @@ impl PyTensor {
         change: impl FnOnce(&Tensor) -> tensorwood::Result<Tensor> + Send,
     ) -> PyResult<Bound<'py, Self>> {
         let (py, old) = (this.py(), this.get().tensor());
-        let grad_of = this.get().state().grad_of.as_ref().map(|owner| owner.bind(py).clone());
+        let grad_of = this.get().links().grad_of.as_ref().map(|owner| owner.bind(py).clone());
         let owner = grad_of.and_then(|owner| owner.upgrade_as::<Self>().ok()?);
         let owner = owner.map(|owner| owner.get().tensor());
         let new = run(py, false, || {
@@ -94,7 +36,7 @@ impl PyTensor {
             }
             Ok(new)
         })?;
-        this.get().swap(new);
+        this.get().swap(py, new);
         Ok(this)
     }
 
@@ -124,8 +66,8 @@ impl PyTensor {
 
     fn remember_grad(this: &Bound<'_, Self>, grad: &Bound<'_, Self>) -> PyResult<()> {
         let owner = PyWeakrefReference::new(this)?.unbind();
-        let _old_owner = grad.get().state().grad_of.replace(owner);
-        let _old_grad = this.get().state().grad.replace(grad.clone().unbind());
+        let _old_owner = grad.get().links().grad_of.replace(owner);
+        let _old_grad = this.get().links().grad.replace(grad.clone().unbind());
         Ok(())
     }
 }
@@ -162,10 +104,10 @@ impl PyTensor {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        let state = self.state();
-        crate::autograd::traverse(&state.tensor, &visit)?;
-        visit.call(&state.grad)?;
-        visit.call(&state.grad_of)
+        self.peek(|tensor| crate::autograd::traverse(tensor, &visit))?;
+        let links = self.links();
+        visit.call(&links.grad)?;
+        visit.call(&links.grad_of)
     }
 
     fn __clear__(&self) {
@@ -256,12 +198,15 @@ impl PyTensor {
     #[getter]
     pub fn get_grad<'py>(this: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, Self>>> {
         let (py, tensor) = (this.py(), this.get().tensor());
-        let Some(grad) = run(py, false, || Ok(tensor.grad()))? else {
+        // Only a tensor that is not a leaf can warn.
+        let grad =
+            if tensor.is_leaf() { tensor.grad() } else { run(py, false, || Ok(tensor.grad()))? };
+        let Some(grad) = grad else {
             this.get().forget_grad();
             return Ok(None);
         };
-        let known = this.get().state().grad.as_ref().map(|known| known.bind(py).clone());
-        if let Some(known) = known.filter(|known| known.get().peek(|known| known.is(&grad))) {
+        let known = this.get().links().grad.as_ref().map(|known| known.bind(py).clone());
+        if let Some(known) = known.filter(|known| known.get().stands_for(py, &grad)) {
             return Ok(Some(known));
         }
         let grad = wrap(py, grad)?;

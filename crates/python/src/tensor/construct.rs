@@ -2,7 +2,7 @@
 
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::PyTuple;
 use tensorwood::tensor::{DType, Scalar, Tensor};
 
 use super::dtype::{self, Given};
@@ -27,15 +27,13 @@ pub fn convert(
     dtype: Option<DType>,
     copy: Option<bool>,
 ) -> PyResult<Tensor> {
-    let is_plain = data.is_instance_of::<PyList>() || data.is_instance_of::<PyTuple>();
     let (source, is_shared) = if let Some(tensor) = if_tensor(data) {
         (tensor.get().tensor(), true)
     } else if (dtype == Some(DType::String) || !super::strings::is_ruled_out(data)?)
         && let Some(strings) = super::strings::read(data, dtype)?
     {
         (strings, false)
-    } else if !is_plain
-        && super::numpy::scalar_dtype(data)?.is_none()
+    } else if !nested::is_plain(data)?
         && let Some(array) = super::numpy::as_array(data)?
     {
         from_array(&array)?
@@ -59,7 +57,7 @@ pub fn convert(
 /// `tensor` as an object: `source` itself, if that already stands for it.
 fn same_or_new<'py>(source: &Bound<'py, PyAny>, tensor: Tensor) -> PyResult<Bound<'py, PyTensor>> {
     match if_tensor(source) {
-        Some(source) if source.get().peek(|known| known.is(&tensor)) => Ok(source.clone()),
+        Some(source) if source.get().stands_for(source.py(), &tensor) => Ok(source.clone()),
         _ => wrap(source.py(), tensor),
     }
 }

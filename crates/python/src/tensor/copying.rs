@@ -6,8 +6,8 @@ use pyo3::{IntoPyObjectExt, intern};
 use tensorwood::tensor::{Buffer, DType, Tensor, layout, with_bits};
 use tensorwood::{Result, ensure};
 
-use super::class::wrap_as;
 use super::dtype::{self, Given};
+use super::holder::wrap_as;
 use super::{MANY, PyTensor, TensorError, exception, run};
 
 /// The view with one element in place of each dimension that only repeats it.

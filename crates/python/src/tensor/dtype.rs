@@ -2,9 +2,10 @@
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyFloat, PyInt};
+use pyo3::types::{PyBool, PyFloat, PyInt, PyType};
 use tensorwood::tensor::DType;
 
+use super::value::exactly;
 use super::{TensorTypeError, exception};
 
 /// The type of a tensor's elements.
@@ -22,8 +23,10 @@ pub fn object(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyDType>> {
 /// What `object` stands for, if it is a dtype or one of Python's `float`, `int` and `bool`.
 pub fn if_dtype(object: &Bound<'_, PyAny>) -> Option<DType> {
     let py = object.py();
-    if let Ok(dtype) = object.cast_exact::<PyDType>() {
+    if let Some(dtype) = exactly::<PyDType>(object) {
         Some(dtype.get().0)
+    } else if !object.is_exact_instance_of::<PyType>() {
+        None
     } else if object.is(py.get_type::<PyFloat>()) {
         Some(DType::F64)
     } else if object.is(py.get_type::<PyInt>()) {

@@ -61,13 +61,12 @@ unsafe extern "C" fn enter(
         (py, Borrowed::from_ptr_or_opt(py, this), names, args)
     };
     let outcome = catch_unwind(AssertUnwindSafe(|| {
-        let (function, objects) = (&registry::functions()[number], this.into_iter().chain(args));
-        let Some(names) = names else {
-            return invoke::with_positional(py, function, objects);
-        };
-        let names = names.iter_borrowed().map(|name| Ok(name.cast::<PyString>()?));
-        let names = names.collect::<PyResult<SmallVec<[_; 4]>>>()?;
-        invoke::with_keywords(py, function, &objects.collect::<SmallVec<[_; 8]>>(), &names)
+        let (mut objects, mut words) = (SmallVec::<[_; 8]>::new(), SmallVec::<[&str; 4]>::new());
+        this.into_iter().chain(args).for_each(|object| objects.push(object));
+        for name in names.iter().flat_map(|names| names.iter_borrowed()) {
+            words.push(name.extract()?);
+        }
+        invoke::call(py, &registry::functions()[number], &objects, &words)
     }));
     outcome.unwrap_or_else(|panic| Err(call::panicked(panic))).map_or_else(
         |error| {

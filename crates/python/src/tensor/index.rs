@@ -7,13 +7,13 @@ use pyo3::{ffi, intern};
 use tensorwood::tensor::registry::Index;
 use tensorwood::tensor::{DType, Scalar};
 
-use super::value::{as_tensor, to_scalar};
+use super::value::{as_a, as_tensor, exactly, to_scalar};
 use super::{TensorIndexError, construct, exception, numpy, type_name};
 
 pub fn parse(key: &Bound<'_, PyAny>) -> PyResult<Vec<Index>> {
-    if let Ok(parts) = key.cast::<PyTuple>() {
+    if let Some(parts) = as_a::<PyTuple>(key) {
         parts.iter_borrowed().map(|part| parse_part(&part)).collect()
-    } else if let Some(parts) = key.cast::<PyList>().ok().filter(|list| stands_for_tuple(list)) {
+    } else if let Some(parts) = as_a::<PyList>(key).filter(|list| stands_for_tuple(list)) {
         let advice = "a list of sequences or slices is read as one index for each dimension; \
                       write `x[tuple(index)]` for that, or `x[tensor(index)]` for one dimension";
         crate::call::warn(key.py(), vec![advice.to_owned()])?;
@@ -36,7 +36,7 @@ fn stands_for_tuple(list: &Bound<'_, PyList>) -> bool {
 fn parse_part(part: &Bound<'_, PyAny>) -> PyResult<Index> {
     if part.is_exact_instance_of::<PyInt>() {
         position(part)
-    } else if let Ok(slice) = part.cast_exact::<PySlice>() {
+    } else if let Some(slice) = exactly::<PySlice>(part) {
         parse_slice(slice)
     } else if let Some(tensor) = as_tensor(part) {
         Ok(Index::Tensor(tensor.get().tensor()))

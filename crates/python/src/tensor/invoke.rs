@@ -1,64 +1,92 @@
 //! One call of a function of the registry, from Python's arguments to its result.
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyString, PyTuple};
+use pyo3::types::{PyFloat, PyInt};
 use smallvec::SmallVec;
 use tensorwood::tensor::Tensor;
 use tensorwood::tensor::registry::{self, Argument, Function, Index, Op, Value};
 
 use super::signature::result_class;
-use super::value::as_tensor;
-use super::{MANY, from_value, run, to_value, wrap};
+use super::value::{as_tensor, exactly};
+use super::{MANY, PyTensor, from_value, run, size, to_value, wrap};
 
-/// Calls `function` with positional arguments alone.
-#[inline]
-pub fn with_positional<'a, 'py: 'a>(
-    py: Python<'py>,
-    function: &'static Function,
-    objects: impl Iterator<Item = Borrowed<'a, 'py, PyAny>> + Clone,
-) -> PyResult<Bound<'py, PyAny>> {
-    let mut values = SmallVec::<[Value; 4]>::new();
-    for object in objects.clone() {
-        values.push(to_value(&object).map_err(|error| in_call(py, function, error))?);
-    }
-    with_values(py, function, &mut values, objects)
-}
+type Values = SmallVec<[Value; 6]>;
 
-/// Calls `function` with `values`, which were made of `objects`.
-#[inline]
-pub fn with_values<'a, 'py: 'a>(
-    py: Python<'py>,
-    function: &'static Function,
-    values: &mut [Value],
-    objects: impl Iterator<Item = Borrowed<'a, 'py, PyAny>>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let (result, op) = run(py, may_be_long(values.iter()), || function.call(values, &mut []))?;
-    to_python(py, result, op, objects)
-}
-
-/// Calls `function` with the last of `objects` given the `names`.
-pub fn with_keywords<'py>(
+/// Calls `function` on `objects`, of which the last have `names`.
+pub fn call<'py>(
     py: Python<'py>,
     function: &'static Function,
     objects: &[Borrowed<'_, 'py, PyAny>],
-    names: &[Borrowed<'_, 'py, PyString>],
+    names: &[&str],
 ) -> PyResult<Bound<'py, PyAny>> {
-    let convert =
-        |object: &Bound<'_, PyAny>| to_value(object).map_err(|e| in_call(py, function, e));
-    let (positional, named) = objects.split_at(objects.len() - names.len());
-    let mut values = SmallVec::<[Value; 4]>::new();
-    for object in positional {
-        values.push(convert(object)?);
+    let mut values = Values::new();
+    for object in objects {
+        // The commonest values are built in place: moving one costs as much as making it.
+        if let Some(tensor) = exactly::<PyTensor>(object) {
+            values.push(Value::Tensor(tensor.get().tensor_attached(py)));
+        } else if let Some(number) = exactly::<PyFloat>(object) {
+            values.push(Value::Float(number.value()));
+        } else if let Some(Ok(number)) = exactly::<PyInt>(object).map(|number| number.extract()) {
+            values.push(Value::Int(number));
+        } else if let Some(tensor) = as_tensor(object) {
+            values.push(Value::Tensor(tensor.get().tensor_attached(py)));
+        } else {
+            values.push(to_value(object).map_err(|error| in_call(py, function, error))?);
+        }
     }
-    let mut keywords = SmallVec::<[(&str, Value); 4]>::new();
-    for (name, object) in names.iter().zip(named) {
-        keywords.push((name.to_str()?, convert(object)?));
+    with_values(py, function, &mut values, names, objects)
+}
+
+/// Calls `function` on `values`, which were made of `objects`, and of which the last have `names`.
+#[inline]
+pub fn with_values<'py>(
+    py: Python<'py>,
+    function: &'static Function,
+    values: &mut [Value],
+    names: &[&str],
+    objects: &[Borrowed<'_, 'py, PyAny>],
+) -> PyResult<Bound<'py, PyAny>> {
+    // One tensor is the usual result, and is handed on as one word.
+    let mut other = None;
+    let tensor = run(py, may_be_long(values), || {
+        let outcome = match names {
+            [] => function.call(values, &mut []),
+            _ => with_names(function, values, names),
+        };
+        match outcome? {
+            (Value::Tensor(tensor), _) => return Ok(Some(tensor)),
+            outcome => other = Some(outcome),
+        }
+        Ok(None)
+    })?;
+    if let Some(tensor) = tensor {
+        let mut given = objects.iter().filter_map(|object| as_tensor(object));
+        return match given.find(|given| given.get().stands_for(py, &tensor)) {
+            Some(given) => Ok(given.clone().into_any()),
+            None => wrap(py, tensor).map(Bound::into_any),
+        };
     }
-    let is_long = may_be_long(values.iter().chain(keywords.iter().map(|(_, value)| value)));
-    let (result, op) = run(py, is_long, || function.call(&mut values, &mut keywords))?;
-    to_python(py, result, op, objects.iter().copied())
+    let (result, op) = other.expect("a result that is not a tensor is there");
+    let result = from_value(py, result)?;
+    match result_class(op) {
+        Some(class) => with_fields(class, result),
+        None => Ok(result),
+    }
+}
+
+#[inline(never)]
+fn with_names(
+    function: &Function,
+    values: &mut [Value],
+    names: &[&str],
+) -> tensorwood::Result<(Value, &'static Op)> {
+    let (positional, named) = values.split_at_mut(values.len() - names.len());
+    let mut keywords = SmallVec::<[_; 4]>::new();
+    for (&name, value) in names.iter().zip(named) {
+        keywords.push((name, std::mem::take(value)));
+    }
+    function.call(positional, &mut keywords)
 }
 
 /// Calls the op `name`, which gives one tensor. Unlike a Rust method, this is seen by a tracer.
@@ -69,7 +97,7 @@ pub fn named(name: &str, values: &mut [Value]) -> tensorwood::Result<Tensor> {
 
 /// Whether the arguments are large, or hold numbers that could be the sizes of a large result.
 #[inline]
-fn may_be_long<'a>(values: impl Iterator<Item = &'a Value>) -> bool {
+fn may_be_long(values: &[Value]) -> bool {
     let (mut elements, mut factor, mut extent) = (0_usize, 1_usize, 0.0_f64);
     let mut scale = |size: i64| factor = factor.saturating_mul(size.max(1) as usize);
     for value in values {
@@ -93,30 +121,6 @@ fn may_be_long<'a>(values: impl Iterator<Item = &'a Value>) -> bool {
     elements.saturating_mul(factor) >= MANY
 }
 
-#[inline]
-fn to_python<'a, 'py: 'a>(
-    py: Python<'py>,
-    result: Value,
-    op: &'static Op,
-    mut arguments: impl Iterator<Item = Borrowed<'a, 'py, PyAny>>,
-) -> PyResult<Bound<'py, PyAny>> {
-    match result {
-        Value::Tensor(tensor) => {
-            let is_it = |object: &Borrowed<'a, 'py, PyAny>| {
-                as_tensor(object).is_some_and(|given| given.get().peek(|given| given.is(&tensor)))
-            };
-            match arguments.find(is_it) {
-                Some(argument) => Ok(argument.to_owned()),
-                None => wrap(py, tensor).map(Bound::into_any),
-            }
-        }
-        _ => match result_class(op) {
-            Some(class) => with_fields(class, from_value(py, result)?),
-            None => from_value(py, result),
-        },
-    }
-}
-
 /// `items` as a named tuple of `tensorwood.return_types`.
 fn with_fields<'py>(class: &str, items: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     static TYPES: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
@@ -124,7 +128,7 @@ fn with_fields<'py>(class: &str, items: Bound<'py, PyAny>) -> PyResult<Bound<'py
     let types =
         TYPES.get_or_try_init(py, || py.import("tensorwood.return_types").map(Bound::unbind))?;
     let class = types.bind(py).getattr(class)?;
-    py.get_type::<PyTuple>().call_method1(intern!(py, "__new__"), (class, items))
+    size::tuple_of_class(class.cast()?, &items)
 }
 
 /// Says which function an argument was for.

@@ -7,6 +7,7 @@ mod dlpack;
 mod dtype;
 mod functions;
 mod generator;
+mod holder;
 mod index;
 mod invoke;
 mod nested;
@@ -23,7 +24,7 @@ mod value;
 use pyo3::prelude::*;
 use tensorwood::{ErrorKind, Result};
 
-pub use class::{PyTensor, wrap};
+pub use holder::{PyTensor, wrap};
 pub use value::{from_value, to_value};
 
 use crate::call;

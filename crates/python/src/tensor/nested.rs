@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PySequence, PyString, PyTuple};
 use tensorwood::tensor::{Buffer, DType, Dims, Scalar, Tensor, layout};
 
-use super::value::{as_tensor, to_scalar};
+use super::value::{as_a, as_tensor, exactly, to_scalar};
 use super::{MANY, TensorError, TensorTypeError, construct, exception, run, type_name};
 
 /// As in NumPy. Only a list that contains itself goes deeper.
@@ -38,6 +38,17 @@ pub fn read(data: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Tensor> {
     run(data.py(), words.len() >= MANY, || words.into_dtype(held, &shape).to(dtype))
 }
 
+/// Whether `object` is a list, a number or a text. Asking those for `__array__` is slow or wrong.
+pub fn is_plain(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(object.is_instance_of::<PyList>()
+        || object.is_instance_of::<PyTuple>()
+        || object.is_instance_of::<PyInt>()
+        || object.is_instance_of::<PyFloat>()
+        || object.is_instance_of::<PyString>()
+        || object.is_instance_of::<PyBytes>()
+        || super::numpy::scalar_dtype(object)?.is_some())
+}
+
 /// What stands at one place in the nesting.
 enum Node<'py> {
     List(Bound<'py, PyList>),
@@ -48,17 +59,11 @@ enum Node<'py> {
 
 impl<'py> Node<'py> {
     fn of(object: &Bound<'py, PyAny>) -> PyResult<Self> {
-        Ok(if let Ok(list) = object.cast::<PyList>() {
+        Ok(if let Some(list) = as_a::<PyList>(object) {
             Self::List(list.clone())
-        } else if let Ok(tuple) = object.cast::<PyTuple>() {
+        } else if let Some(tuple) = as_a::<PyTuple>(object) {
             Self::Tuple(tuple.clone())
-        } else if object.is_instance_of::<PyFloat>()
-            || object.is_instance_of::<PyInt>()
-            || object.is_instance_of::<PyString>()
-            || object.is_instance_of::<PyBytes>()
-            || as_tensor(object).is_some()
-            || super::numpy::scalar_dtype(object)?.is_some()
-        {
+        } else if is_plain(object)? || as_tensor(object).is_some() {
             Self::Number
         } else if let Some(array) = super::numpy::as_array(object)? {
             Self::Array(array)
@@ -143,7 +148,7 @@ impl Reader {
         let mut count = 0;
         for item in items.take(shape[depth]) {
             count += 1;
-            if holds_numbers && let Ok(number) = item.cast_exact::<PyFloat>() {
+            if holds_numbers && let Some(number) = exactly::<PyFloat>(&item) {
                 self.note(float)?;
                 self.push_float(number.value())?;
             } else if holds_numbers && item.is_exact_instance_of::<PyInt>() {

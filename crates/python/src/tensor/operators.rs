@@ -4,12 +4,13 @@
 use std::sync::LazyLock;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyIterator, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyFloat, PyInt, PyIterator, PyString, PyTuple};
 use tensorwood::tensor::registry::{self, Function, Value};
 use tensorwood::tensor::{DType, Tensor};
 
-use super::value::to_operand;
-use super::{PyTensor, TensorTypeError, construct, index, invoke, numpy, type_name};
+use super::{
+    PyTensor, TensorTypeError, construct, index, invoke, numpy, to_value, type_name, wrap,
+};
 
 /// The method of this name, looked up once.
 macro_rules! method {
@@ -20,37 +21,60 @@ macro_rules! method {
     }};
 }
 
-/// The other side of an operator: a tensor, a number or a NumPy array.
-///
-/// Failing to extract one makes the operator answer `NotImplemented`, so other faults are held.
-struct Other(PyResult<Value>);
+/// The other side of an operator: a tensor, a number or a NumPy array. For anything else, the
+/// operator answers `NotImplemented`.
+struct Other<'a, 'py>(Borrowed<'a, 'py, PyAny>);
 
-impl FromPyObject<'_, '_> for Other {
+impl<'a, 'py> FromPyObject<'a, 'py> for Other<'a, 'py> {
     type Error = PyErr;
 
     #[inline]
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        match to_operand(&object).transpose() {
-            Some(value) => Ok(Self(value)),
-            // A copy, since it may be saved for `backward` while the array changes.
-            None if numpy::is_array(&object) => {
-                Ok(Self(construct::convert(&object, None, Some(true)).map(Value::Tensor)))
-            }
-            None => Err(TensorTypeError::new_err(format!(
-                "expected a tensor, a number or an array, not {}",
-                type_name(&object)
-            ))),
+    fn extract(object: Borrowed<'a, 'py, PyAny>) -> PyResult<Self> {
+        if is_plain_operand(&object)
+            || numpy::is_array(&object)
+            || numpy::scalar_dtype(&object)?.is_some()
+        {
+            return Ok(Self(object));
         }
+        let kind = type_name(&object);
+        Err(TensorTypeError::new_err(format!(
+            "expected a tensor, a number or an array, not {kind}"
+        )))
+    }
+}
+
+#[inline]
+fn is_plain_operand(object: &Bound<'_, PyAny>) -> bool {
+    object.is_exact_instance_of::<PyFloat>()
+        || object.is_instance_of::<PyInt>()
+        || object.is_instance_of::<PyTensor>()
+        || object.is_instance_of::<PyFloat>()
+}
+
+impl<'py> Other<'_, 'py> {
+    /// A tensor in place of an array or a text. It is a copy, as an array may change once saved.
+    #[inline]
+    fn converted(&self) -> PyResult<Option<Bound<'py, PyAny>>> {
+        if is_plain_operand(&self.0) || !(numpy::is_array(&self.0) || is_text(&self.0)) {
+            return Ok(None);
+        }
+        Ok(Some(wrap(self.0.py(), construct::convert(&self.0, None, Some(true))?)?.into_any()))
     }
 }
 
 /// As [`Other`], or a string. A tensor of numbers equals no string, and says so by `NotImplemented`.
-fn other_or_text(this: &Bound<'_, PyTensor>, object: &Bound<'_, PyAny>) -> PyResult<Other> {
-    let is_text = object.is_instance_of::<PyString>() || object.is_instance_of::<PyBytes>();
-    if is_text && this.get().peek(Tensor::dtype) == DType::String {
-        return Ok(Other(construct::convert(object, None, None).map(Value::Tensor)));
+fn other_or_text<'a, 'py>(
+    this: &Bound<'py, PyTensor>,
+    object: &'a Bound<'py, PyAny>,
+) -> PyResult<Other<'a, 'py>> {
+    if is_text(object) && this.get().peek(Tensor::dtype) == DType::String {
+        return Ok(Other(object.as_borrowed()));
     }
     object.extract()
+}
+
+fn is_text(object: &Bound<'_, PyAny>) -> bool {
+    object.is_instance_of::<PyString>() || object.is_instance_of::<PyBytes>()
 }
 
 type Object<'py> = PyResult<Bound<'py, PyAny>>;
@@ -59,24 +83,30 @@ type Object<'py> = PyResult<Bound<'py, PyAny>>;
 fn binary<'py>(
     function: &'static Function,
     this: &Bound<'py, PyTensor>,
-    other: Other,
+    other: Other<'_, 'py>,
     is_reflected: bool,
 ) -> Object<'py> {
-    let (own, other) = (Value::Tensor(this.get().tensor()), other.0?);
-    let mut values = if is_reflected { [other, own] } else { [own, other] };
-    apply(function, this, &mut values)
+    let converted = other.converted()?;
+    let other = converted.as_ref().map_or(other.0, Bound::as_borrowed);
+    let own = this.as_any().as_borrowed();
+    invoke::call(this.py(), function, &if is_reflected { [other, own] } else { [own, other] }, &[])
 }
 
+fn unary<'py>(function: &'static Function, this: &Bound<'py, PyTensor>) -> Object<'py> {
+    invoke::call(this.py(), function, &[this.as_any().as_borrowed()], &[])
+}
+
+fn value_of(this: &Bound<'_, PyTensor>) -> Value {
+    Value::Tensor(this.get().tensor_attached(this.py()))
+}
+
+/// Calls `function` on `values`, the first of which is `this`.
 fn apply<'py>(
     function: &'static Function,
     this: &Bound<'py, PyTensor>,
     values: &mut [Value],
 ) -> Object<'py> {
-    invoke::with_values(this.py(), function, values, [this.as_any().as_borrowed()].into_iter())
-}
-
-fn unary<'py>(function: &'static Function, this: &Bound<'py, PyTensor>) -> Object<'py> {
-    apply(function, this, &mut [Value::Tensor(this.get().tensor())])
+    invoke::with_values(this.py(), function, values, &[], &[this.as_any().as_borrowed()])
 }
 
 macro_rules! operators {
@@ -87,15 +117,15 @@ macro_rules! operators {
     ) => {
         #[pymethods]
         impl PyTensor {
-            $(fn $plain<'py>(this: &Bound<'py, Self>, other: Other) -> Object<'py> {
+            $(fn $plain<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>) -> Object<'py> {
                 binary(method!($name), this, other, false)
             }
 
-            fn $reflected<'py>(this: &Bound<'py, Self>, other: Other) -> Object<'py> {
+            fn $reflected<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>) -> Object<'py> {
                 binary(method!($name), this, other, true)
             }
 
-            fn $in_place(this: &Bound<'_, Self>, other: Other) -> PyResult<()> {
+            fn $in_place<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>) -> PyResult<()> {
                 binary(method!(concat!($name, "_")), this, other, false).map(drop)
             })*
 
@@ -151,7 +181,7 @@ fn refuse_modulus(modulus: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
 impl PyTensor {
     fn __pow__<'py>(
         this: &Bound<'py, Self>,
-        other: Other,
+        other: Other<'_, 'py>,
         modulus: Option<&Bound<'py, PyAny>>,
     ) -> Object<'py> {
         refuse_modulus(modulus)?;
@@ -160,43 +190,44 @@ impl PyTensor {
 
     fn __rpow__<'py>(
         this: &Bound<'py, Self>,
-        other: Other,
+        other: Other<'_, 'py>,
         modulus: Option<&Bound<'py, PyAny>>,
     ) -> Object<'py> {
         refuse_modulus(modulus)?;
         binary(method!("pow"), this, other, true)
     }
 
-    fn __ipow__(
-        this: &Bound<'_, Self>,
-        other: Other,
+    fn __ipow__<'py>(
+        this: &Bound<'py, Self>,
+        other: Other<'_, 'py>,
         modulus: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<()> {
         refuse_modulus(modulus)?;
         binary(method!("pow_"), this, other, false).map(drop)
     }
 
-    fn __matmul__<'py>(this: &Bound<'py, Self>, other: Other) -> Object<'py> {
+    fn __matmul__<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>) -> Object<'py> {
         binary(method!("matmul"), this, other, false)
     }
 
-    fn __rmatmul__<'py>(this: &Bound<'py, Self>, other: Other) -> Object<'py> {
+    fn __rmatmul__<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>) -> Object<'py> {
         binary(method!("matmul"), this, other, true)
     }
 
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>) -> Object<'py> {
         let index = Value::Index(index::parse(key)?);
-        apply(method!("__getitem__"), this, &mut [Value::Tensor(this.get().tensor()), index])
+        apply(method!("__getitem__"), this, &mut [value_of(this), index])
     }
 
-    fn __setitem__(
-        this: &Bound<'_, Self>,
-        key: &Bound<'_, PyAny>,
-        value: &Bound<'_, PyAny>,
+    fn __setitem__<'py>(
+        this: &Bound<'py, Self>,
+        key: &Bound<'py, PyAny>,
+        value: &Bound<'py, PyAny>,
     ) -> PyResult<()> {
         let value = other_or_text(this, value)?;
         let index = Value::Index(index::parse(key)?);
-        let mut values = [Value::Tensor(this.get().tensor()), index, value.0?];
+        let value = to_value(value.converted()?.as_ref().unwrap_or(&value.0))?;
+        let mut values = [value_of(this), index, value];
         apply(method!("__setitem__"), this, &mut values).map(drop)
     }
 
@@ -211,7 +242,7 @@ impl PyTensor {
         this.call_method1("flip", (PyTuple::new(this.py(), [0])?,))
     }
 
-    fn __contains__(this: &Bound<'_, Self>, element: &Bound<'_, PyAny>) -> PyResult<bool> {
+    fn __contains__<'py>(this: &Bound<'py, Self>, element: &Bound<'py, PyAny>) -> PyResult<bool> {
         let element = other_or_text(this, element)?;
         binary(method!("eq"), this, element, false)?.call_method0("any")?.is_truthy()
     }
@@ -219,7 +250,7 @@ impl PyTensor {
     /// The tensor with its dimensions in reverse order.
     #[getter(T)]
     fn reversed_dimensions<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-        let tensor = this.get().tensor();
+        let tensor = this.get().tensor_attached(this.py());
         let order = Value::Ints((0..tensor.ndim() as i64).rev().collect());
         apply(method!("permute"), this, &mut [Value::Tensor(tensor), order])
     }
@@ -227,7 +258,7 @@ impl PyTensor {
     /// The tensor with its last two dimensions swapped.
     #[getter(mT)]
     fn transposed_matrices<'py>(this: &Bound<'py, Self>) -> Object<'py> {
-        let mut values = [Value::Tensor(this.get().tensor()), Value::Int(-2), Value::Int(-1)];
+        let mut values = [value_of(this), Value::Int(-2), Value::Int(-1)];
         apply(method!("transpose"), this, &mut values)
     }
 }

@@ -24,6 +24,17 @@ impl PyTensor {
         self.peek(|tensor| tensor.shape().into())
     }
 
+    fn number<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        match self.scalar(py)? {
+            Scalar::Bool(truth) => truth.into_bound_py_any(py),
+            Scalar::Int(bits) if self.peek(Tensor::dtype) == DType::U64 => {
+                bits.cast_unsigned().into_bound_py_any(py)
+            }
+            Scalar::Int(number) => number.into_bound_py_any(py),
+            Scalar::Float(number) => number.into_bound_py_any(py),
+        }
+    }
+
     fn scalar(&self, py: Python<'_>) -> PyResult<Scalar> {
         let tensor = self.observe_values();
         run(py, false, || tensor.item())
@@ -84,14 +95,7 @@ impl PyTensor {
         if self.peek(|tensor| tensor.dtype() == DType::String && tensor.numel() == 1) {
             return self.numpy(py, false)?.call_method0(intern!(py, "item"));
         }
-        match self.scalar(py)? {
-            Scalar::Bool(truth) => truth.into_bound_py_any(py),
-            Scalar::Int(bits) if self.peek(Tensor::dtype) == DType::U64 => {
-                bits.cast_unsigned().into_bound_py_any(py)
-            }
-            Scalar::Int(number) => number.into_bound_py_any(py),
-            Scalar::Float(number) => number.into_bound_py_any(py),
-        }
+        self.number(py)
     }
 
     fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
@@ -104,13 +108,11 @@ impl PyTensor {
     }
 
     fn __float__(&self, py: Python<'_>) -> PyResult<f64> {
-        self.scalar(py)?;
-        self.item(py)?.extract()
+        self.number(py)?.extract()
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.scalar(py)?;
-        py.get_type::<PyInt>().call1((self.item(py)?,))
+        py.get_type::<PyInt>().call1((self.number(py)?,))
     }
 
     fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

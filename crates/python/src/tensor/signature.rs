@@ -143,7 +143,7 @@ pub fn describe_functions() -> Vec<(String, Vec<Overload>)> {
 
 /// The name of the class of an op's results, if those have names.
 pub fn result_class(op: &Op) -> Option<&'static str> {
-    op.name.rsplit('.').next().filter(|_| !op.fields.is_empty())
+    op.fields.first().and_then(|_| op.name.rsplit('.').next())
 }
 
 /// The name and the fields of every class of named results.

@@ -1,6 +1,8 @@
 //! The native half of `Size`, a subclass of `tuple`.
 #![expect(unsafe_code, reason = "PyO3 cannot extend `tuple` in the stable ABI")]
 
+use std::ffi::c_void;
+use std::mem::transmute;
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
@@ -33,9 +35,43 @@ pub fn size<'py>(py: Python<'py>, shape: &[usize]) -> PyResult<Bound<'py, PyAny>
     {
         return Ok(size.bind(py).clone());
     }
-    let size = class(py)?.call1((PyTuple::new(py, shape)?,))?;
+    let size = tuple_of_class(class(py)?, PyTuple::new(py, shape)?.as_any())?;
     let _dropped_unlocked = recent()[slot].replace((shape.into(), size.clone().unbind()));
     Ok(size)
+}
+
+/// `items` as an object of a subclass of `tuple`, whose own `__new__` is not run.
+pub fn tuple_of_class<'py>(
+    class: &Bound<'py, PyType>,
+    items: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
+    assert!(class.is_subclass_of::<PyTuple>()?, "{class} is a kind of tuple");
+    // SAFETY: both are live, the class has been checked, and the result is new or null.
+    unsafe {
+        Bound::from_owned_ptr_or_err(class.py(), new_tuple(class.as_type_ptr(), items.as_ptr()))
+    }
+}
+
+/// `tuple.__new__(class, items)`: a new reference, or null with an exception set.
+///
+/// # Safety
+///
+/// The thread must be attached, both objects live, and `class` a subclass of `tuple`.
+unsafe fn new_tuple(
+    class: *mut ffi::PyTypeObject,
+    items: *mut ffi::PyObject,
+) -> *mut ffi::PyObject {
+    // SAFETY: the caller's promises. `tuple` has the slot, whose type is `newfunc`.
+    unsafe {
+        let new = ffi::PyType_GetSlot(&raw mut ffi::PyTuple_Type, ffi::Py_tp_new);
+        let arguments = ffi::PyTuple_Pack(1, items);
+        if arguments.is_null() {
+            return null_mut();
+        }
+        let made = transmute::<*mut c_void, ffi::newfunc>(new)(class, arguments, null_mut());
+        ffi::Py_DECREF(arguments);
+        made
+    }
 }
 
 /// As a tuple's, but a slice has the class of the whole. In Python, it would slow `x.shape[0]`.
@@ -47,13 +83,11 @@ unsafe extern "C" fn subscript(
     // the slot, whose type is `binaryfunc` and whose result is a new reference or null.
     unsafe {
         let inherited = ffi::PyType_GetSlot(&raw mut ffi::PyTuple_Type, ffi::Py_mp_subscript);
-        let item =
-            std::mem::transmute::<*mut std::ffi::c_void, ffi::binaryfunc>(inherited)(this, key);
+        let item = transmute::<*mut c_void, ffi::binaryfunc>(inherited)(this, key);
         if item.is_null() || ffi::PySlice_Check(key) == 0 {
             return item;
         }
-        let class = ffi::Py_TYPE(this).cast();
-        let part = ffi::PyObject_CallFunctionObjArgs(class, item, null_mut::<ffi::PyObject>());
+        let part = new_tuple(ffi::Py_TYPE(this), item);
         ffi::Py_DECREF(item);
         part
     }

@@ -3,7 +3,7 @@
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyRange, PyString, PyTuple};
-use pyo3::{IntoPyObjectExt, intern};
+use pyo3::{IntoPyObjectExt, PyTypeInfo, intern};
 use tensorwood::tensor::registry::Value;
 use tensorwood::tensor::{DType, Scalar};
 
@@ -15,10 +15,22 @@ use super::{PyTensor, TensorError, TensorTypeError, dtype, numpy, type_name, wra
 /// No op takes lists that are nested deeper, and a list may contain itself.
 const MAX_NESTING: usize = 8;
 
+/// `object` as a `T`, if it is one. A `cast` that fails takes time to say why.
+#[inline]
+pub fn as_a<'a, 'py, T: PyTypeInfo>(object: &'a Bound<'py, PyAny>) -> Option<&'a Bound<'py, T>> {
+    object.is_instance_of::<T>().then(|| object.cast().ok())?
+}
+
+/// As [`as_a`], but not for a subclass.
+#[inline]
+pub fn exactly<'a, 'py, T: PyTypeInfo>(object: &'a Bound<'py, PyAny>) -> Option<&'a Bound<'py, T>> {
+    object.is_exact_instance_of::<T>().then(|| object.cast_exact().ok())?
+}
+
 /// `object` as a tensor, if it is one.
 #[inline]
 pub fn as_tensor<'a, 'py>(object: &'a Bound<'py, PyAny>) -> Option<&'a Bound<'py, PyTensor>> {
-    object.cast().ok()
+    as_a(object)
 }
 
 /// An argument of an op.
@@ -27,38 +39,13 @@ pub fn to_value(object: &Bound<'_, PyAny>) -> PyResult<Value> {
     nested_value(object, 0)
 }
 
-#[inline]
-fn nested_value(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
-    match to_operand(object)? {
-        Some(operand) => Ok(operand),
-        None => other_value(object, depth),
-    }
-}
-
-/// A tensor or a number, or `None` for anything else.
-#[inline]
-pub fn to_operand(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
-    if let Ok(number) = object.cast_exact::<PyFloat>() {
-        return Ok(Some(Value::Float(number.value())));
-    }
-    if object.is_exact_instance_of::<PyInt>() {
-        return Ok(Some(Value::Int(integer(object)?)));
-    }
-    if let Some(tensor) = as_tensor(object) {
-        return Ok(Some(Value::Tensor(tensor.get().tensor())));
-    }
-    Ok(to_scalar(object)?.map(Value::from))
-}
-
 /// One of Python's or NumPy's real numbers, or `None` for anything else.
 pub fn to_scalar(object: &Bound<'_, PyAny>) -> PyResult<Option<Scalar>> {
-    Ok(Some(if let Ok(truth) = object.cast_exact::<PyBool>() {
+    Ok(Some(if let Some(truth) = exactly::<PyBool>(object) {
         Scalar::Bool(truth.is_true())
-    } else if object.is_none() || object.is_instance_of::<PyTuple>() {
-        return Ok(None);
     } else if object.is_instance_of::<PyInt>() {
         Scalar::Int(integer(object)?)
-    } else if let Ok(number) = object.cast::<PyFloat>() {
+    } else if let Some(number) = as_a::<PyFloat>(object) {
         Scalar::Float(number.value())
     } else {
         match numpy::scalar_dtype(object)? {
@@ -81,29 +68,37 @@ pub fn integer(object: &Bound<'_, PyAny>) -> PyResult<i64> {
     })
 }
 
-fn other_value(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
-    if object.is_none() {
+fn nested_value(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
+    if object.is_exact_instance_of::<PyInt>() {
+        integer(object).map(Value::Int)
+    } else if let Some(truth) = exactly::<PyBool>(object) {
+        Ok(Value::Bool(truth.is_true()))
+    } else if object.is_none() {
         Ok(Value::None)
-    } else if let Ok(items) = object.cast::<PyTuple>() {
+    } else if let Some(tensor) = as_tensor(object) {
+        Ok(Value::Tensor(tensor.get().tensor_attached(object.py())))
+    } else if let Some(items) = as_a::<PyTuple>(object) {
         sequence(items.iter(), depth)
-    } else if let Ok(items) = object.cast::<PyList>() {
+    } else if let Some(items) = as_a::<PyList>(object) {
         sequence(items.iter(), depth)
-    } else if let Ok(opaque) = object.cast::<PyOpaque>() {
-        Ok(Value::Object(opaque.get().0.clone()))
-    } else if let Ok(text) = object.cast::<PyString>() {
+    } else if let Some(text) = as_a::<PyString>(object) {
         Ok(Value::Str(text.to_str()?.to_owned().into()))
     } else if let Some(dtype) = dtype::if_dtype(object) {
         Ok(Value::DType(dtype))
-    } else if let Ok(generator) = object.cast::<PyGenerator>() {
-        Ok(Value::Generator(generator.get().0.clone()))
     } else if object.is_instance_of::<Device>() {
         require_cpu(Some(object)).map(|()| Value::Str("cpu".into()))
-    } else if let Ok(layout) = object.cast::<Layout>() {
+    } else if let Some(scalar) = to_scalar(object)? {
+        Ok(scalar.into())
+    } else if let Some(generator) = as_a::<PyGenerator>(object) {
+        Ok(Value::Generator(generator.get().0.clone()))
+    } else if let Some(opaque) = as_a::<PyOpaque>(object) {
+        Ok(Value::Object(opaque.get().0.clone()))
+    } else if let Some(layout) = as_a::<Layout>(object) {
         Ok(Value::Str(layout.get().0.into()))
-    } else if let Ok(format) = object.cast::<MemoryFormat>() {
+    } else if let Some(format) = as_a::<MemoryFormat>(object) {
         Ok(Value::Str(format.get().name.into()))
     } else if object.is_instance_of::<PyRange>() {
-        other_value(&object.py().get_type::<PyList>().call1((object,))?, depth)
+        nested_value(&object.py().get_type::<PyList>().call1((object,))?, depth)
     } else if numpy::is_array(object) {
         Err(TensorTypeError::new_err("a NumPy array is not a tensor; convert it with `as_tensor`"))
     } else if object.hasattr(intern!(object.py(), "__index__"))? {
