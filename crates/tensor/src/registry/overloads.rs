@@ -226,10 +226,17 @@ fn list(items: &[Value], kind: Kind) -> Option<Value> {
             .map(|item| Some(number(item, Kind::Float)?.to_f64()))
             .collect::<Option<_>>()
             .map(Value::Floats),
-        _ => items
-            .map(|item| Some(number(item, Kind::Int)?.to_i64()))
-            .collect::<Option<_>>()
-            .map(Value::Ints),
+        _ => {
+            let mut ints = SmallVec::new();
+            for item in items {
+                ints.push(if let Value::Int(int) = item {
+                    *int
+                } else {
+                    number(item, Kind::Int)?.to_i64()
+                });
+            }
+            Some(Value::Ints(ints))
+        }
     }
 }
 
