@@ -2,7 +2,8 @@
 
 use tensorwood_base::{Result, ensure, warning};
 
-use super::sum::working;
+use super::sum::{average, working};
+use crate::elementwise::elementwise;
 use crate::kernel::reduce::{Over, Reduction, Sum};
 use crate::{DType, Element, Tensor, op, with_float};
 
@@ -176,8 +177,9 @@ fn spread(kind: Spread, input: &Tensor, over: Over, correction: Option<f64>) -> 
                 Some(deviation) => ratio_or_zero(pass.grad(), &deviation)?.div(divisor)?,
                 None => pass.grad().mul(2.0 / divisor)?,
             };
-            let centred = input.sub(&super::sum::average(&input, over.keeping())?)?;
-            centred.mul(&over.restore(&scale, input.shape())?)
+            let (x, scale) = (&input, &over.restore(&scale, input.shape())?);
+            let mean = &average(x, over.keeping())?;
+            elementwise!("var_slope", OnlyFloat, |x, mean, scale| (x - mean) * scale)?.compute()
         })
     })?;
     Ok(out)
@@ -185,8 +187,7 @@ fn spread(kind: Spread, input: &Tensor, over: Over, correction: Option<f64>) -> 
 
 /// `a / b`, but zero where `b` is, in its derivatives too.
 pub(super) fn ratio_or_zero(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    let zero = b.eq(0.0)?;
-    zero.choose(0.0, &a.div(&zero.choose(1.0, b)?)?)
+    elementwise!("ratio", OnlyFloat, |a, b| b.select(a / b.select(b, 1.0), 0.0))?.compute()
 }
 
 /// The covariance matrix of the variables in the rows of `input`. `fweights` counts how often each

@@ -4,6 +4,7 @@ use tensorwood_base::{Result, bail, ensure};
 
 use super::moments::ratio_or_zero;
 use super::sum::working;
+use crate::elementwise::elementwise;
 use crate::kernel::reduce::{Over, Reduction, Sum};
 use crate::{DType, Element, Tensor, op, with_float};
 
@@ -28,22 +29,26 @@ fn vector_norm(
         f64::INFINITY => x.abs()?.amax(dim, keepdim),
         f64::NEG_INFINITY => x.abs()?.amin(dim, keepdim),
         0.0 => x.ne(0.0)?.sum_over(dim, keepdim, None)?.to(x.dtype()),
-        _ => {
-            let powers = working(&x.detach())?.abs()?.pow(ord)?;
-            let out = powers.sum_over(dim, keepdim, None)?.pow(1.0 / ord)?.to(x.dtype())?;
-            out.record("NormBackward", [&x], [&x, &out], move |pass| {
-                pass.give(0, |pass| {
-                    let x = pass.saved(0)?;
-                    let norms = over.restore(&pass.saved(1)?, x.shape())?;
-                    let shares = ratio_or_zero(&x.abs()?, &norms)?;
-                    let slopes = shares.eq(0.0)?.choose(1.0, &shares)?.pow(ord - 1.0)?;
-                    let slopes = shares.eq(0.0)?.choose(0.0, &slopes)?.mul(&x.sign()?)?;
-                    slopes.mul(&over.restore(pass.grad(), x.shape())?)
-                })
-            })?;
-            Ok(out)
-        }
+        _ => any_norm(&x, ord, dim, keepdim),
     }
+}
+
+fn any_norm(input: &Tensor, ord: f64, dim: Option<&[i64]>, keepdim: bool) -> Result<Tensor> {
+    let (x, over) = (&working(&input.detach())?, Over::new(input, dim, keepdim)?);
+    let sums = x.abs()?.pow(ord)?.sum_over(dim, keepdim, None)?;
+    let out = sums.pow(1.0 / ord)?.to(input.dtype())?;
+    out.record("NormBackward", [input], [input, &out], move |pass| {
+        pass.give(0, |pass| {
+            let x = &pass.saved(0)?;
+            let share = &ratio_or_zero(x, &over.restore(&pass.saved(1)?, x.shape())?)?;
+            let (grad, power) = (&over.restore(pass.grad(), x.shape())?, ord - 1.0);
+            let slope = elementwise!("norm_slope", OnlyFloat, |share, grad; power| {
+                share.select(share.abs(), 1.0).pow(power) * share.sign() * grad
+            });
+            slope?.compute()
+        })
+    })?;
+    Ok(out)
 }
 
 fn widened(input: &Tensor, dtype: Option<DType>) -> Result<Tensor> {

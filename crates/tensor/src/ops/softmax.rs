@@ -4,6 +4,7 @@ use tensorwood_base::{Result, dispatch, warning};
 use tensorwood_expr::math::{self, Real};
 
 use super::sum::working;
+use crate::elementwise::elementwise;
 use crate::kernel::lines::map_lines;
 use crate::kernel::reduce::{Greatest, Over, Reduction, Sum};
 use crate::kernel::softmax::{LogSoftmaxSlope, Softmax, SoftmaxSlope};
@@ -105,9 +106,11 @@ fn logsumexp(input: &Tensor, dim: &[i64], #[or(false)] keepdim: bool) -> Result<
     });
     out.record("LogsumexpBackward", [&input], [&input, &out], move |pass| {
         pass.give(0, |pass| {
-            let input = pass.saved(0)?;
-            let shares = input.sub(&over.restore(&pass.saved(1)?, input.shape())?)?.exp()?;
-            shares.mul(&over.restore(pass.grad(), input.shape())?)
+            let x = &pass.saved(0)?;
+            let out = &over.restore(&pass.saved(1)?, x.shape())?;
+            let grad = &over.restore(pass.grad(), x.shape())?;
+            elementwise!("logsumexp_slope", OnlyFloat, |x, out, grad| (x - out).exp() * grad)?
+                .compute()
         })
     })?;
     Ok(out)
