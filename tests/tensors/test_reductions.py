@@ -14,8 +14,8 @@ OVER_DIMS = ["sum", "nansum", "mean", "amax", "amin", "var", "logsumexp", "count
 ALONG_A_DIM = ["max", "argmin", "cumsum", "softmax", "log_softmax"]
 
 
-def both(values, requires_grad=False):
-    return [library.tensor(values, requires_grad=requires_grad) for library in (tw, torch)]
+def both(values):
+    return [library.tensor(values) for library in (tw, torch)]
 
 
 def check(ours, theirs, tolerance=1e-9):
@@ -71,7 +71,7 @@ def test_large(shape):
 @pytest.mark.parametrize("dtype", ["bool", "u1", "i1", "i2", "i4", "i8", "f2"])
 def test_other_types(dtype):
     ours, theirs = both(np.random.default_rng(0).integers(0, 4, (70, 90)).astype(dtype))
-    for name in ["sum", "min", "argmax", "cumsum", "all"]:
+    for name in ["sum", "min", "max", "cumsum", "all"]:
         for dim in (0, 1):
             check(getattr(ours, name)(dim), getattr(theirs, name)(dim))
 
@@ -87,16 +87,12 @@ def test_bits_depend_on_neither_threads_nor_simd():
     assert results(1, "scalar") == results(2, "avx2") == results(5, "auto")
 
 
-@pytest.mark.parametrize("shape", [(10_000, 2000), (20_000_000, 1)], ids=str)
-def test_long_sums_stay_accurate(shape):
+def test_long_sums_stay_accurate():
     # A running float32 sum of these would be out by several percent.
-    tenths = tw.full((1, shape[1]), 0.1).expand(shape)
-    assert tenths.sum().item() == pytest.approx(2e6, rel=1e-6)
-
-
-def test_long_columns_stay_accurate():
-    column_sums = tw.full((400_000, 9), 0.1).sum(0)
-    assert column_sums.tolist() == pytest.approx([4e4] * 9, rel=1e-6)
+    tenths = tw.full((9_000_000,), 0.1)
+    assert tenths.sum().item() == pytest.approx(9e5, rel=1e-6)
+    assert tenths.view(-1, 9).sum(0).tolist() == pytest.approx([1e5] * 9, rel=1e-6)
+    assert tenths[0].expand(10**12).sum().item() == pytest.approx(1e11, rel=1e-6)
 
 
 def test_variance_survives_a_large_mean():

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use tensorwood_base::{Cpu, Result, dispatch};
 
 use super::reduce::sum_rows;
+use super::rows::Rows;
 use crate::{Buffer, Float, kernel};
 
 /// Elements in one thread's piece of work.
@@ -75,7 +76,7 @@ impl Channels {
         cpu.for_each(parts.as_chunks_mut::<2>().0.chunks_mut(runs).enumerate(), |(piece, parts)| {
             dispatch!(cpu.level(), _simd => {
                 for (run, part) in (piece * runs..).zip(parts) {
-                    let (rows, centre) = (slices(inputs, run * inner, inner), centres[run % count]);
+                    let (rows, centre) = (inputs.map(|input| &input[run * inner..][..inner]), centres[run % count]);
                     *part = [sum_rows(rows, |x| terms(x, centre)[0]), sum_rows(rows, |x| terms(x, centre)[1])];
                 }
             });
@@ -102,13 +103,17 @@ impl Channels {
         cpu.for_each(out.chunks_mut(runs * len).enumerate(), |(piece, out)| {
             dispatch!(cpu.level(), _simd => {
                 for (run, out) in (piece * runs..).zip(out.chunks_exact_mut(len)) {
-                    let rows = slices(inputs, run * len, len);
+                    let rows = Rows::new(inputs, run * len, len);
                     if let Some(columns) = columns {
-                        let columns = slices(columns, 0, len);
-                        fill(&mut out[..len], #[inline(always)] |j| result(at(rows, j), at(columns, j)));
+                        let columns = Rows::new(columns, 0, len);
+                        for (j, out) in (0..len).zip(&mut out[..len]) {
+                            *out = result(rows.at(j), columns.at(j));
+                        }
                     } else {
-                        let parameters = at(parameters, run % count);
-                        fill(&mut out[..len], #[inline(always)] |j| result(at(rows, j), parameters));
+                        let parameters = parameters.map(|values| values[run % count]);
+                        for (j, out) in (0..len).zip(&mut out[..len]) {
+                            *out = result(rows.at(j), parameters);
+                        }
                     }
                 }
             });
@@ -131,41 +136,22 @@ fn add_rows<T: Float, const N: usize>(
     let add = |[a, b]: [T; 2], [c, d]: [T; 2]| [a + c, b + d];
     let rest = rows.end - rows.len() % 4;
     for row in (rows.start..rest).step_by(4) {
-        let row = |i: usize| slices(inputs, (row + i) * width, width);
-        let (a, b, c, d) = (row(0), row(1), row(2), row(3));
+        let (a, b) =
+            (Rows::new(inputs, row * width, width), Rows::new(inputs, (row + 1) * width, width));
+        let (c, d) = (
+            Rows::new(inputs, (row + 2) * width, width),
+            Rows::new(inputs, (row + 3) * width, width),
+        );
         for j in 0..width {
-            let upper = add(terms(at(a, j), centres[j]), terms(at(b, j), centres[j]));
-            let lower = add(terms(at(c, j), centres[j]), terms(at(d, j), centres[j]));
+            let upper = add(terms(a.at(j), centres[j]), terms(b.at(j), centres[j]));
+            let lower = add(terms(c.at(j), centres[j]), terms(d.at(j), centres[j]));
             [firsts[j], seconds[j]] = add([firsts[j], seconds[j]], add(upper, lower));
         }
     }
     for row in rest..rows.end {
-        let row = slices(inputs, row * width, width);
+        let row = Rows::new(inputs, row * width, width);
         for j in 0..width {
-            [firsts[j], seconds[j]] = add([firsts[j], seconds[j]], terms(at(row, j), centres[j]));
+            [firsts[j], seconds[j]] = add([firsts[j], seconds[j]], terms(row.at(j), centres[j]));
         }
     }
-}
-
-#[inline(always)]
-fn fill<T>(out: &mut [T], value: impl Fn(usize) -> T) {
-    for (index, out) in out.iter_mut().enumerate() {
-        *out = value(index);
-    }
-}
-
-#[inline(always)]
-fn slices<T, const N: usize>(mut all: [&[T]; N], start: usize, len: usize) -> [&[T]; N] {
-    for slice in &mut all {
-        *slice = &slice[start..][..len];
-    }
-    all
-}
-
-#[inline(always)]
-fn at<T: Copy, const N: usize>(slices: [&[T]; N], index: usize) -> [T; N] {
-    std::array::from_fn(
-        #[inline(always)]
-        |slice| slices[slice][index],
-    )
 }

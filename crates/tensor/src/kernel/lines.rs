@@ -21,7 +21,7 @@ pub(crate) const WIDTH: usize = 256;
 const PANEL: usize = 2048;
 const PIECE: usize = 1 << 14;
 /// Fewer columns than this are not worth copying row by row.
-const NARROW: usize = 8;
+pub(super) const NARROW: usize = 8;
 
 /// A function of `N` lines. Its methods must be `#[inline(always)]`.
 pub(crate) trait LineKernel<T, const N: usize>: Sync {

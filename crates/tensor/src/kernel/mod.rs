@@ -11,6 +11,8 @@ pub mod lu;
 pub mod pack;
 pub mod reduce;
 pub mod row_norm;
+mod rows;
+pub mod scan;
 pub mod softmax;
 pub mod window;
 

@@ -103,21 +103,30 @@ fn transpose_blocks<S: fearless_simd::Simd, V: SimdBase<S>>(
     assert!(V::LEN == 4 && rows >= 4 && columns.len >= 4);
     assert!((columns.len - 1) * columns.step + rows <= source.len());
     assert!((rows - 1) * pitch + columns.len <= target.len());
-    for row in (0..rows.div_ceil(4)).map(|block| (4 * block).min(rows - 4)) {
-        for column in (0..columns.len.div_ceil(4)).map(|block| (4 * block).min(columns.len - 4)) {
-            let mut block = [V::splat(simd, Default::default()); 4];
-            for (i, vector) in block.iter_mut().enumerate() {
-                let start = (column + i) * columns.step + row;
-                // SAFETY: the block lies inside the matrix, whose last element was checked.
-                *vector = V::from_slice(simd, unsafe { source.get_unchecked(start..start + 4) });
-            }
-            let [a, b, c, d] = block;
-            let ((ac_low, ac_high), (bd_low, bd_high)) = (a.interleave(c), b.interleave(d));
-            let ((a, b), (c, d)) = (ac_low.interleave(bd_low), ac_high.interleave(bd_high));
-            for (i, vector) in [a, b, c, d].into_iter().enumerate() {
-                let start = (row + i) * pitch + column;
-                // SAFETY: as for the source.
-                vector.store_slice(unsafe { target.get_unchecked_mut(start..start + 4) });
+    // The inner loop takes the longer side, as (length, step in the source, step in the target).
+    let (down, across) = ((rows, 1, pitch), (columns.len, columns.step, 1));
+    let (outer, inner) = if rows > columns.len { (across, down) } else { (down, across) };
+    for i in (0..outer.0.div_ceil(4)).map(|block| (4 * block).min(outer.0 - 4)) {
+        let ragged = !inner.0.is_multiple_of(4);
+        for (j, blocks) in [(0, inner.0 / 4), (inner.0 - 4, usize::from(ragged))] {
+            let (mut from, mut to) = (i * outer.1 + j * inner.1, i * outer.2 + j * inner.2);
+            for _ in 0..blocks {
+                let mut block = [V::splat(simd, Default::default()); 4];
+                for (k, vector) in block.iter_mut().enumerate() {
+                    let start = from + k * columns.step;
+                    // SAFETY: the block lies inside the matrix, whose last element was checked.
+                    *vector =
+                        V::from_slice(simd, unsafe { source.get_unchecked(start..start + 4) });
+                }
+                let [a, b, c, d] = block;
+                let ((ac_low, ac_high), (bd_low, bd_high)) = (a.interleave(c), b.interleave(d));
+                let ((a, b), (c, d)) = (ac_low.interleave(bd_low), ac_high.interleave(bd_high));
+                for (k, vector) in [a, b, c, d].into_iter().enumerate() {
+                    let start = to + k * pitch;
+                    // SAFETY: as for the source.
+                    vector.store_slice(unsafe { target.get_unchecked_mut(start..start + 4) });
+                }
+                (from, to) = (from + 4 * inner.1, to + 4 * inner.2);
             }
         }
     }

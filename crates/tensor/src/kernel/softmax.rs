@@ -4,6 +4,7 @@ use tensorwood_expr::math;
 
 use super::lines::{LineKernel, WIDTH};
 use super::reduce::{fold_lanes, greater, sum_rows};
+use super::rows::Rows;
 use crate::Float;
 
 /// Rows of a panel that are added before their sums are widened.
@@ -15,16 +16,14 @@ pub(crate) struct Softmax {
 }
 
 impl<T: Float> LineKernel<T, 1> for Softmax {
-    const LONG: usize = 128;
+    const LONG: usize = 64;
     const PICOSECONDS: usize = 200 * size_of::<T>();
 
     #[inline(always)]
     fn line(&self, [line]: [&[T]; 1], out: &mut [T]) {
         // A NaN may be passed over here, as it reaches every result through the sum.
         let most = fold_lanes([line], -T::INFINITY, |a, b| greater(a, b), |[x]| x);
-        for (out, &x) in out.iter_mut().zip(line) {
-            *out = math::exp(x - most);
-        }
+        exponentials(line, most, out);
         let sum = sum_rows([out], |[x]| x);
         if self.log {
             let shift = math::ln(T::of(sum));
@@ -38,8 +37,9 @@ impl<T: Float> LineKernel<T, 1> for Softmax {
     #[inline(always)]
     fn panel(&self, [panel]: [&mut [T]; 1], width: usize) {
         let columns = &mut [-T::INFINITY; WIDTH][..width];
+        // Adding zero keeps the compiler from masked stores, which are very slow on AMD's CPUs.
         for row in panel.chunks_exact(width) {
-            columns.iter_mut().zip(row).for_each(|(most, &x)| *most = greater(x, *most));
+            columns.iter_mut().zip(row).for_each(|(most, &x)| *most = greater(x, *most) + T::ZERO);
         }
         update(panel, columns, |x, most| x - most);
         if self.log {
@@ -97,9 +97,8 @@ impl<T: Float> LineKernel<T, 2> for LogSoftmaxSlope {
     #[inline(always)]
     fn line(&self, [grad, result]: [&[T]; 2], out: &mut [T]) {
         let sum = T::of(sum_rows([grad], |[g]| g));
-        for ((out, &g), &y) in out.iter_mut().zip(grad).zip(result) {
-            *out = g - math::exp(y) * sum;
-        }
+        exponentials(result, T::ZERO, out);
+        out.iter_mut().zip(grad).for_each(|(out, &g)| *out = g - *out * sum);
     }
 
     #[inline(always)]
@@ -110,6 +109,19 @@ impl<T: Float> LineKernel<T, 2> for LogSoftmaxSlope {
             *y = math::exp(*y);
         }
         update_with(grad, result, sums, |g, y, sum| g - y * sum);
+    }
+}
+
+/// Sets `out` to `exp(line - shift)`. A ragged end is done as a vector that overlaps the one before.
+#[inline(always)]
+pub(crate) fn exponentials<T: Float>(line: &[T], shift: T, out: &mut [T]) {
+    const VECTOR: usize = 8;
+    let len = line.len();
+    let whole = if len < VECTOR { len } else { len - len % VECTOR };
+    for part in [0..whole, if whole < len { len - VECTOR..len } else { 0..0 }] {
+        for (out, &x) in out[part.clone()].iter_mut().zip(&line[part]) {
+            *out = math::exp(x - shift);
+        }
     }
 }
 
@@ -126,10 +138,9 @@ fn sum_columns<T: Float, const N: usize>(
     for first in (0..len).step_by(block) {
         sums.fill(T::ZERO);
         for start in (first..len.min(first + block)).step_by(width) {
-            let mut rows = panels;
-            rows.iter_mut().for_each(|row| *row = &row[start..][..width]);
-            for j in 0..width {
-                sums[j] += term(std::array::from_fn(|panel| rows[panel][j]));
+            let rows = Rows::new(panels, start, width);
+            for (j, sum) in sums.iter_mut().enumerate() {
+                *sum += term(rows.at(j));
             }
         }
         totals.iter_mut().zip(&*sums).for_each(|(total, sum)| *total += sum.widen());

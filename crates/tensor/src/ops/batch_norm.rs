@@ -189,22 +189,25 @@ impl Norm {
         }
     }
 
-    /// Each cell's mean and variance. The second pass corrects the rounding of the first.
+    /// Each cell's mean and variance.
     fn moments<T: Float>(self, values: &[T], pooled: usize) -> Result<[Cells<f64>; 2]> {
-        let mut centres: Cells<T> = smallvec![T::ZERO; self.layout.count];
-        let mut sums = self.layout.sums([values], &centres, |[x], _| [x, T::ZERO])?;
-        self.average(&mut sums, pooled);
-        centres
-            .iter_mut()
-            .zip(sums.as_chunks().0)
-            .for_each(|(centre, &[mean, _])| *centre = T::of(mean));
-        let deviations = |[x]: [T; 1], centre| [x - centre, (x - centre) * (x - centre)];
-        let mut sums = self.layout.sums([values], &centres, deviations)?;
-        self.average(&mut sums, pooled);
-        let sums = sums.as_chunks::<2>().0.iter();
-        let means = sums.clone().zip(&centres).map(|([error, _], centre)| centre.widen() + error);
-        let variances = sums.map(|[error, square]| (square - error * error).abs());
-        Ok([means.collect(), variances.collect()])
+        let about = |centres: &[T]| {
+            let deviations = |[x]: [T; 1], centre| [x - centre, (x - centre) * (x - centre)];
+            let mut sums = self.layout.sums([values], centres, deviations)?;
+            self.average(&mut sums, pooled);
+            let sums = sums.as_chunks::<2>().0.iter();
+            let means = sums.clone().zip(centres).map(|([rest, _], centre)| centre.widen() + rest);
+            let variances = sums.map(|[rest, square]| (square - rest * rest).abs());
+            Result::<[Cells<f64>; 2]>::Ok([means.collect(), variances.collect()])
+        };
+        let [means, variances] = about(&Cells::from_elem(T::ZERO, self.layout.count))?;
+        // Squares about zero lose no more than two bits if zero lies among the values.
+        let is_near =
+            |(mean, &variance): (&f64, &f64)| mean * mean <= 3.0 * variance && variance.is_finite();
+        if means.iter().zip(&variances).all(is_near) {
+            return Ok([means, variances]);
+        }
+        about(&means.iter().map(|&mean| T::of(mean)).collect::<Cells<T>>())
     }
 
     /// The result, and a matrix of the cells' means above the reciprocals of their deviations.

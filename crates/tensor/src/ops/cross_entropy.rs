@@ -1,8 +1,10 @@
 //! Losses for choosing among classes.
 
-use tensorwood_base::{Result, bail, ensure};
+use tensorwood_base::{Result, bail, dispatch, ensure};
 
 use super::loss::reduce;
+use super::softmax::through_log_softmax;
+use crate::kernel::softmax::exponentials;
 use crate::{Buffer, DType, Dims, Float, Tensor, kernel, op, with_float};
 
 /// The cross-entropy between the softmax of `input` over its classes (dimension 1) and `target`,
@@ -49,7 +51,7 @@ fn cross_entropy(
         let target = if label_smoothing > 0.0 { &smoothed()? } else { target };
         return reduce(total(&logs.mul(target)?)?.neg()?, reduction);
     }
-    let (loss, divisor) = pick(OP, &logs, target, weight, ignore_index, reduction)?;
+    let (loss, divisor) = pick(OP, &logs, Some(input), target, weight, ignore_index, reduction)?;
     if label_smoothing == 0.0 {
         return Ok(loss);
     }
@@ -74,7 +76,7 @@ fn nll_loss(
     #[or("mean")] reduction: &str,
 ) -> Result<Tensor> {
     class_dim("nll_loss", input, weight)?;
-    Ok(pick("nll_loss", input, target, weight, ignore_index, reduction)?.0)
+    Ok(pick("nll_loss", input, None, target, weight, ignore_index, reduction)?.0)
 }
 
 fn class_dim(op: &str, input: &Tensor, weight: Option<&Tensor>) -> Result<usize> {
@@ -85,10 +87,12 @@ fn class_dim(op: &str, input: &Tensor, weight: Option<&Tensor>) -> Result<usize>
     Ok(dim)
 }
 
-/// The negative log-likelihood, and what it was divided by.
+/// The negative log-likelihood, and what it was divided by. If `input` is the `log_softmax` of
+/// `logits`, the gradient can go straight to those.
 fn pick(
     op: &str,
     input: &Tensor,
+    logits: Option<&Tensor>,
     target: &Tensor,
     weight: Option<&Tensor>,
     ignored: i64,
@@ -125,20 +129,27 @@ fn pick(
         (if each { losses.into_tensor(&expected) } else { Tensor::scalar(sum / divisor, input.dtype())? }, divisor)
     });
     let out = out.to(input.dtype())?;
-    out.record("NllLossBackward", [input], [Some(target), weight], move |pass| {
+    let logits = logits.filter(|_| inner == 1);
+    let saved = [Some(target), weight, logits.and(Some(input))];
+    out.record("NllLossBackward", [logits.unwrap_or(input)], saved, move |pass| {
         pass.give(0, |pass| {
             let (target, weight, grad) = (pass.saved(0)?, pass.saved_if_any(1)?, pass.grad());
-            let shape = pass.input_shape(0);
-            let spread = |grad: &Tensor| {
+            let (shape, logs) = (pass.input_shape(0), pass.saved_if_any(2)?);
+let spread = |grad: &Tensor, logs| {
                 with_float!(grad.dtype(), T => {
-                    Result::<_>::Ok(targets.spread::<T>(&target, weight.as_ref(), grad, divisor)?.into_tensor(shape))
+                    let out = targets.spread::<T>(&target, weight.as_ref(), logs, grad, divisor);
+out.map(|out| out.into_tensor(shape))
                 })
             };
             if !pass.builds_graph() {
-                return spread(grad);
+                return spread(grad, logs.as_ref());
             }
-            let slopes = spread(&Tensor::scalar(1.0, grad.dtype())?)?;
-            slopes.mul(&if grad.ndim() == 0 { grad.clone() } else { grad.unsqueeze(1)? })
+            let slopes = spread(&Tensor::scalar(1.0, grad.dtype())?, None)?;
+let slopes = slopes.mul(&if grad.ndim() == 0 { grad.clone() } else { grad.unsqueeze(1)? })?;
+match &logs {
+    Some(logs) => through_log_softmax(&slopes, logs, dim as i64),
+    None => Ok(slopes),
+}
         })
     })?;
     Ok((out, divisor))
@@ -212,26 +223,46 @@ impl Targets {
         Ok((losses, parts.iter().fold([0.0; 2], |[a, b], ([c, d], _)| [a + c, b + d])))
     }
 
-    /// The gradient of the scores, from that of each loss or of their sum over `divisor`.
+    /// The gradient of the scores, from that of each loss or of their sum over `divisor`. Given
+    /// the scores as `logs`, with one target a row, the gradient of the logits behind them.
     fn spread<T: Float>(
         self,
         target: &Tensor,
         weight: Option<&Tensor>,
+        logs: Option<&Tensor>,
         grad: &Tensor,
         divisor: f64,
     ) -> Result<Buffer<T>> {
         let (grad, targets) = (grad.values::<T>()?, target.values::<i64>()?);
         let weights = weight.map(Tensor::values::<T>).transpose()?;
         let (grad, weights, scale) = (&*grad, weights.as_deref(), T::of(-1.0 / divisor));
-        let mut out = Buffer::<T>::new(targets.len() * self.classes)?;
+        let logs = logs.map(Tensor::values::<T>).transpose()?;
+        let (logs, mut out) = (logs.as_deref(), Buffer::<T>::new(targets.len() * self.classes)?);
         let (size, step) = ((self.rows() * self.inner).max(1), usize::from(grad.len() > 1));
-        let cpu = kernel::cpu(out.len() / 8 + 2 * targets.len())?;
+        let cpu = kernel::cpu(out.len() / if logs.is_some() { 2 } else { 8 } + 2 * targets.len())?;
         let pieces = targets.chunks(size).zip(out.chunks_mut(size * self.classes.max(1)));
         cpu.for_each(pieces.enumerate(), |(piece, (targets, out))| {
-            out.fill(T::ZERO);
-            self.each(targets, |index, class, score| {
-                let weight = weights.map_or(scale, |weights| weights[class] * scale);
-                out[score] = grad[(piece * size + index) * step] * weight;
+            let slope = |index: usize, class: usize| {
+    let weight = weights.map_or(scale, |weights| weights[class] * scale);
+    grad[(piece * size + index) * step] * weight
+};
+let Some(logs) = logs else {
+    out.fill(T::ZERO);
+    self.each(targets, |index, class, score| out[score] = slope(index, class));
+    return;
+};
+dispatch!(cpu.level(), _simd => {
+                exponentials(&logs[piece * size * self.classes..][..out.len()], T::ZERO, out);
+                for (index, (row, &target)) in out.chunks_mut(self.classes).zip(targets).enumerate() {
+                    let class = target as usize;
+                    if target == self.ignored || class >= row.len() {
+                        row.fill(T::ZERO);
+                        continue;
+                    }
+                    let (slope, chosen) = (slope(index, class), row[class]);
+                    row.iter_mut().for_each(|share| *share *= -slope);
+                    row[class] = slope - chosen * slope;
+                }
             });
         })?;
         Ok(out)

@@ -64,9 +64,14 @@ fn common_norm(input: &Tensor, euclidean: bool, over: Over) -> Result<Tensor> {
     let out = with_float!(input.dtype(), T => {
         let reduction = Reduction::new(&values, &over)?;
         reduction.tensor(if euclidean {
-            // In double precision, the square of no float32 overflows or vanishes.
-            let square = |x: T| x.to_f64() * x.to_f64();
-            reduction.fold::<Sum<f64>, T, T>(square, |sum| T::from_f64(sum.sqrt()))?
+            let norms = reduction.fold::<Sum<T>, T, T>(|x| x * x, |sum| T::from_f64(sum).sqrt())?;
+            // Squares may have overflowed or vanished, as those of float32 cannot in float64.
+            if T::DTYPE == DType::F64 || norms.iter().all(|norm| (1e-12..1e19).contains(norm)) {
+                norms
+            } else {
+                let square = |x: T| x.to_f64() * x.to_f64();
+                reduction.fold::<Sum<f64>, T, T>(square, |sum| T::from_f64(sum.sqrt()))?
+            }
         } else {
             reduction.fold::<Sum<T>, T, T>(T::abs, T::from_f64)?
         })?

@@ -3,9 +3,9 @@
 use tensorwood_base::{Result, ensure};
 
 use super::sum::accumulated;
-use crate::kernel::lines::{LineKernel, WIDTH, map_lines};
 use crate::kernel::reduce::{Combine, Product, Sum};
-use crate::{DType, Element, Tensor, op};
+use crate::kernel::scan::Scan;
+use crate::{DType, Tensor, op};
 
 /// Running sums along `dim`. Integers and bools give int64, unless `dtype` is given.
 #[op]
@@ -69,50 +69,9 @@ fn scan<Real: Combine<Part = f64>, Whole: Combine<Part = i64>>(
 ) -> Result<Tensor> {
     let dim = input.dim(dim)?;
     match input.dtype().working() {
-        DType::F32 => map_lines::<f32, _, 1>(&Scan::<Real>::new(backwards), [input], dim),
-        DType::F64 => map_lines::<f64, _, 1>(&Scan::<Real>::new(backwards), [input], dim),
-        _ => map_lines::<i64, _, 1>(&Scan::<Whole>::new(backwards), [input], dim),
-    }
-}
-
-struct Scan<C> {
-    backwards: bool,
-    combine: std::marker::PhantomData<fn() -> C>,
-}
-
-impl<C: Combine<Part: Element>> Scan<C> {
-    fn new(backwards: bool) -> Self {
-        Self { backwards, combine: std::marker::PhantomData }
-    }
-
-    #[inline(always)]
-    fn advance<T: Element>(total: &mut C::Part, value: T) -> T {
-        *total = C::join(*total, value.cast());
-        total.cast()
-    }
-}
-
-impl<T: Element, C: Combine<Part: Element>> LineKernel<T, 1> for Scan<C> {
-    // Integers are added in a cycle, but a line of floats waits on every step.
-    const LONG: usize = if C::EXACT { 8 } else { 128 };
-    const PICOSECONDS: usize = 700;
-
-    #[inline(always)]
-    fn line(&self, [line]: [&[T]; 1], out: &mut [T]) {
-        let (mut total, pairs) = (C::IDENTITY, out.iter_mut().zip(line));
-        let step = |(out, &value): (&mut T, &T)| *out = Self::advance(&mut total, value);
-        if self.backwards { pairs.rev().for_each(step) } else { pairs.for_each(step) }
-    }
-
-    #[inline(always)]
-    fn panel(&self, [panel]: [&mut [T]; 1], width: usize) {
-        let (totals, len) = (&mut [C::IDENTITY; WIDTH][..width], panel.len() / width);
-        for index in 0..len {
-            let index = if self.backwards { len - 1 - index } else { index };
-            for (value, total) in panel[index * width..][..width].iter_mut().zip(&mut *totals) {
-                *value = Self::advance(total, *value);
-            }
-        }
+        DType::F32 => Scan::<Real>::new(backwards).along::<f32>(input, dim),
+        DType::F64 => Scan::<Real>::new(backwards).along::<f64>(input, dim),
+        _ => Scan::<Whole>::new(backwards).along::<i64>(input, dim),
     }
 }
 

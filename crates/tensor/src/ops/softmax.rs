@@ -69,16 +69,20 @@ fn normalized(input: &Tensor, dim: i64, dtype: Option<DType>, log: bool) -> Resu
     out.record(name, [&input], [&out], move |pass| {
         pass.give(0, |pass| {
             let (grad, out) = (pass.grad(), &pass.saved(0)?);
-            let sum = |terms: &Tensor| terms.sum_over(Some(&[dim]), true, None);
             with_float!(out.dtype(), T => match (log, pass.builds_graph()) {
                 (false, false) => map_lines::<T, _, 2>(&SoftmaxSlope, [grad, out], axis),
-                (false, true) => out.mul(&grad.sub(&sum(&grad.mul(out)?)?)?),
+                (false, true) => out.mul(&grad.sub(&grad.mul(out)?.sum_over(Some(&[dim]), true, None)?)?),
                 (true, false) => map_lines::<T, _, 2>(&LogSoftmaxSlope, [grad, out], axis),
-                (true, true) => grad.sub(&out.exp()?.mul(&sum(grad)?)?),
+                (true, true) => through_log_softmax(grad, out, dim),
             })
         })
     })?;
     Ok(out)
+}
+
+/// The gradient of the input of `log_softmax`, from ops that have derivatives of every order.
+pub(super) fn through_log_softmax(grad: &Tensor, logs: &Tensor, dim: i64) -> Result<Tensor> {
+    grad.sub(&logs.exp()?.mul(&grad.sum_over(Some(&[dim]), true, None)?)?)
 }
 
 /// `log(sum(exp(input)))` over `dim`, without overflow.

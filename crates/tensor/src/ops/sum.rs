@@ -3,7 +3,7 @@
 use tensorwood_base::{Result, ensure};
 
 use crate::kernel::reduce::{Greatest, Least, Over, Product, Reduction, Sum, is_nan};
-use crate::{Bool, DType, Dims, Element, Tensor, layout, op, with_float};
+use crate::{Bool, Buffer, DType, Dims, Element, Tensor, layout, op, with_float};
 
 impl Tensor {
     /// The sum of all elements.
@@ -80,7 +80,7 @@ fn sum_over(
 /// Sums to the shape `size`, which must broadcast to the tensor's.
 #[op("Tensor.sum_to_size")]
 fn sum_to_size(input: &Tensor, #[spread] size: &[i64]) -> Result<Tensor> {
-    input.sum_to(&layout::sizes(size)?)
+    if size.is_empty() { input.sum() } else { input.sum_to(&layout::sizes(size)?) }
 }
 
 /// The sum of a matrix's diagonal.
@@ -287,7 +287,7 @@ fn truth(
     input: &Tensor,
     dim: Option<&[i64]>,
     keepdim: bool,
-    test: fn(&Reduction) -> Result<crate::Buffer<Bool>>,
+    test: fn(&Reduction) -> Result<Buffer<Bool>>,
 ) -> Result<Tensor> {
     // Unlike other reductions, these take an empty list to mean no dimensions.
     let over = match dim {

@@ -93,7 +93,9 @@ pub(crate) struct Reduction<'a> {
     /// The kept dimensions in the order of `kept`.
     order: Dims,
     outputs: usize,
+    /// An output's terms in `reduced`, and how often broadcasting repeats each.
     count: usize,
+    copies: usize,
 }
 
 type Axes = SmallVec<[Axis; 3]>;
@@ -107,9 +109,13 @@ impl<'a> Reduction<'a> {
             dims.sort_by_key(|&dim| Reverse(strides[dim].wrapping_sub(1)));
         }
         let (mut kept, mut reduced, mut order) = (Axes::new(), Axes::new(), Dims::new());
-        let (mut outputs, mut count) = (1_usize, 1_usize);
+        let (mut outputs, mut count, mut copies) = (1_usize, 1_usize, 1_usize);
         for dim in dims {
             let (len, step) = (shape[dim], strides[dim]);
+            if step == 0 && len > 0 && over.has(dim) {
+                copies = copies.saturating_mul(len);
+                continue;
+            }
             let (axes, product) = if over.has(dim) {
                 (&mut reduced, &mut count)
             } else {
@@ -124,9 +130,9 @@ impl<'a> Reduction<'a> {
                 _ => axes.push(Axis { len, step }),
             }
         }
-        let bytes = input.numel().saturating_mul(input.dtype().size());
+        let bytes = (input.numel() / copies).saturating_mul(input.dtype().size());
         let cpu = kernel::cpu((bytes / 24).saturating_add(outputs / 2))?;
-        Ok(Self { input, over, cpu, kept, reduced, order, outputs, count })
+        Ok(Self { input, over, cpu, kept, reduced, order, outputs, count, copies })
     }
 
     /// Tells of passes that spend about `nanoseconds` on an element, far more than a sum.
@@ -136,7 +142,7 @@ impl<'a> Reduction<'a> {
 
     /// The number of terms in each output.
     pub fn count(&self) -> usize {
-        self.count
+        self.count * self.copies
     }
 
     /// For each output, `finish` of the combination of `term(value)`.
@@ -199,6 +205,12 @@ impl<'a> Reduction<'a> {
             out.chunks_mut(1).for_each(|out| finish(&[identity], out));
             return Ok(out);
         }
+        let finish_copies = |totals: &[Total], out: &mut [Out]| {
+            for (&total, out) in totals.iter().zip(out.chunks_mut(1)) {
+                finish(&[repeated(total, self.copies, merge)], out);
+            }
+        };
+        let finish = if self.copies > 1 { &finish_copies } else { finish };
         let (values, level) = (&*self.input.read::<T>(), self.cpu.level());
         if let (Some(outputs), Some(terms)) = (only(&self.kept), only(&self.reduced))
             && outputs.len <= WIDTH
@@ -270,7 +282,7 @@ impl<'a> Reduction<'a> {
     fn piece_size(&self) -> (usize, usize) {
         let inner = self.kept.last().copied().unwrap_or(Axis::SINGLE);
         // Outputs whose terms lie among each other's are read together.
-        let within = self.reduced.iter().filter(|axis| (1..inner.step).contains(&axis.step));
+        let within = self.reduced.iter().filter(|axis| axis.step < inner.step);
         let apart: usize = within.map(|axis| axis.len).product();
         let width = (4 * WIDTH / apart).clamp(1, inner.len.min(WIDTH));
         let depth = (PIECE / width).max(DEPTH);
@@ -282,6 +294,14 @@ impl<'a> Reduction<'a> {
 
 type Finish<'a, Total, Out> = &'a (dyn Fn(&[Total], &mut [Out]) + Sync);
 type Done<'a, Total> = &'a mut dyn FnMut(Range<usize>, &[Total]);
+
+/// The total of one or more `copies` of `total`, by doubling.
+fn repeated<Total: Copy>(total: Total, copies: usize, merge: fn(Total, Total) -> Total) -> Total {
+    (0..copies.ilog2()).rev().fold(total, |so_far, bit| {
+        let twice = merge(so_far, so_far);
+        if copies >> bit & 1 == 1 { merge(twice, total) } else { twice }
+    })
+}
 
 fn only(axes: &[Axis]) -> Option<Axis> {
     match axes {

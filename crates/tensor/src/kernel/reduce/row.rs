@@ -1,6 +1,7 @@
 //! Reducing adjacent elements in vectors, in an order that is the same on every CPU.
 
 use crate::Float;
+use crate::kernel::rows::read_ahead;
 
 /// Terms that are joined side by side, in long rows and in short ones.
 pub(super) const LANES: usize = 32;
@@ -47,8 +48,11 @@ fn join_chunks<'a, T: Copy, Part: Copy, const N: usize, const WIDTH: usize>(
     for (chunks, row) in chunks.iter_mut().zip(&mut rows) {
         (*chunks, *row) = (&row.as_chunks().0[..count], &row[count * WIDTH..]);
     }
-    #[expect(clippy::needless_range_loop, reason = "it indexes every row")]
+
     for index in 0..count {
+        if WIDTH == LANES {
+            chunks.iter().for_each(|row| read_ahead(row.as_flattened(), index * WIDTH, WIDTH));
+        }
         for (i, lane) in lanes.iter_mut().enumerate() {
             *lane = join(*lane, term(std::array::from_fn(|row| chunks[row][index][i])));
         }

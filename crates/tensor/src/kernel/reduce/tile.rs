@@ -10,6 +10,7 @@ use super::combine::Combine;
 use super::row::{BLOCK, LANES, NARROW_LANES, fold_lanes};
 use crate::Element;
 use crate::kernel::pack::{Axis, pack};
+use crate::kernel::rows::read_ahead;
 
 /// Rows of a matrix that are joined before their results are widened.
 const BLOCK_ROWS: usize = 64;
@@ -54,7 +55,7 @@ pub(super) fn merge<T: Element, Total>(
     if outputs.step == 1 && (!few || !long || terms.step == outputs.len && loops.joins_rows()) {
         return loops.across(values, tile, totals);
     }
-    let along = few || long && (1..outputs.step).contains(&terms.step);
+    let along = few || long && terms.step < outputs.step;
     let depth = terms.len.min(if along { PACKED } else { BLOCK_ROWS.max(PACKED / outputs.len) });
     let width = outputs.len.min(PACKED / depth);
     scratch.resize(scratch.len().max(width * depth), T::ZERO);
@@ -174,6 +175,9 @@ fn join_rows<C: Combine, T: Copy, Centre: Copy>(
     // Four rows at a time save loads and stores of the parts.
     for i in (0..len - rest).step_by(4) {
         let (a, b, c, d) = (row(i), row(i + 1), row(i + 2), row(i + 3));
+        if rows.step == width && size_of_val(a) <= 1024 {
+            read_ahead(a, 0, 4 * width);
+        }
         for j in 0..width {
             let upper = C::join(term(a[j], centres[j], i), term(b[j], centres[j], i + 1));
             let lower = C::join(term(c[j], centres[j], i + 2), term(d[j], centres[j], i + 3));
@@ -189,7 +193,7 @@ fn join_rows<C: Combine, T: Copy, Centre: Copy>(
 
 #[inline(always)]
 fn fold<C: Combine, T: Copy>(block: &[T], term: impl Fn(T, u32) -> C::Part) -> C::Part {
-    if C::EXACT {
+    if C::POSITIONS || C::EXACT && size_of::<T>() < 8 {
         let mut part = C::IDENTITY;
         for (position, &value) in block.iter().enumerate() {
             part = C::join(part, term(value, position as u32));
