@@ -52,10 +52,14 @@ ADAPTERS = {
 OUT_OF_SCOPE = {
     "normal.in_place",  # `normal_`, under the name of the function
     "nn.functional.batch_norm.without_cudnn",
+    "norm.nuc",  # needs singular values
 }
 
 # Samples that we refuse on purpose: a pattern in the error, by entry ("*" is any).
 REFUSALS = {
+    "linalg.norm": ["needs singular values"],
+    "linalg.matrix_norm": ["needs singular values"],
+    "nn.functional.batch_norm": ["channels, ...], not [0]"],  # an empty vector has no channels
     "addmv": ["cannot scale integers"],  # PyTorch truncates the scale
     "baddbmm": ["cannot scale integers"],
     "arange": ["cannot count in steps"],  # PyTorch truncates the step, so 0.5 gives only zeros
@@ -63,6 +67,13 @@ REFUSALS = {
         "memory_format",  # channels-last layouts
     ],
 }
+
+
+# At zero, where a norm has no second derivative, PyTorch gives NaN and we give 0.
+FIRST_ORDER_ONLY = {"linalg.norm.subgradients_at_zero"}
+
+# Gradients that cancel to zero in theory leave rounding noise, which is this many times the usual.
+NOISY = {"cov": 10}
 
 
 def by_name(args, kwargs):
@@ -99,7 +110,7 @@ def is_torch_only(value):
 def to_numpy(value):
     if not hasattr(value, "detach"):
         return np.asarray(value)
-    return (value.float() if str(value.dtype).endswith("bfloat16") else value).detach().numpy()
+    return (value.float() if str(value.dtype).endswith("bfloat16") else value).numpy(force=True)
 
 
 def run(lib, name, sample, orders):
@@ -159,11 +170,11 @@ def compare(op, sample, orders):
                 continue
             widths = [
                 x.itemsize
-                for x in tree_leaves((sample.input, sample.args))
+                for x in tree_leaves((sample.input, sample.args, sample.kwargs))
                 if torch.is_tensor(x) and x.is_floating_point()
             ]
             narrowest = 2 if "16" in kinds[1] else min([b.itemsize, *widths])
-            tolerance = {2: 1e-2, 4: 1e-4, 8: 1e-9}[narrowest]
+            tolerance = {2: 1e-2, 4: 1e-4, 8: 1e-9}[narrowest] * NOISY.get(op.name, 1)
             scale = np.abs(b[np.isfinite(b)]).max(initial=1)
             np.testing.assert_allclose(
                 a, b, tolerance, tolerance * scale / 10, err_msg=f"order {order}"
@@ -179,6 +190,7 @@ def test_equals_pytorch(op, dtype):
         pytest.skip("PyTorch does not support it")
     tracks = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     orders = [0] if not tracks else [1, 2] if op.supports_gradgrad and dtype.itemsize == 8 else [1]
+    orders = orders[:1] if title(op) in FIRST_ORDER_ONLY else orders
     compared = 0
     samples = op.sample_inputs("cpu", dtype, requires_grad=tracks)
     for number, sample in enumerate(samples if dtype.is_floating_point else islice(samples, 20)):

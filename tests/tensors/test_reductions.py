@@ -33,7 +33,9 @@ def scrambled(rng):
     while shape.prod() > 40_000:
         shape[shape.argmax()] //= 3
     order = rng.permutation(len(shape)).tolist()
-    slices = tuple(slice(int(rng.integers(min(2, n))), None, int(rng.choice([1, 1, 2, 3]))) for n in shape)
+    slices = tuple(
+        slice(int(rng.integers(min(2, n))), None, int(rng.choice([1, 1, 2, 3]))) for n in shape
+    )
     place, copies = int(rng.integers(len(shape) + 1)), int(rng.choice([1, 1, 4, 30]))
 
     def view(x):
@@ -50,7 +52,9 @@ def test_any_layout(seed):
     ours, theirs = map(view, both(rng.integers(-9, 9, shape).astype("f8")))
     dims = rng.permutation(ours.ndim)[: rng.integers(1, ours.ndim + 1)].tolist()
     for name in OVER_DIMS:
-        options = {"count_nonzero": {}, "var": {"correction": 0}}.get(name, {"keepdim": seed % 2 == 0})
+        options = {"count_nonzero": {}, "var": {"correction": 0}}.get(
+            name, {"keepdim": seed % 2 == 0}
+        )
         result = getattr(ours, name)(dims, **options)
         assert result.is_contiguous()
         check(result, getattr(theirs, name)(dims, **options))
@@ -81,7 +85,14 @@ def test_bits_depend_on_neither_threads_nor_simd():
 
     def results(threads, simd):
         with tw.knobs.patch("threads", threads), tw.knobs.patch("simd", simd):
-            parts = [x.sum(), x.sum(0), x.sum((0, 1)), x.sum((0, 2)), x.mean(2), x.view(-1, 3).sum(0)]
+            parts = [
+                x.sum(),
+                x.sum(0),
+                x.sum((0, 1)),
+                x.sum((0, 2)),
+                x.mean(2),
+                x.view(-1, 3).sum(0),
+            ]
             return [part.numpy().tobytes() for part in (*parts, x.var(1), x.cumsum(1))]
 
     assert results(1, "scalar") == results(2, "avx2") == results(5, "auto")
