@@ -60,6 +60,10 @@ class Scorer(nn.Module):
         assert x.dim() == 1, "give a vector"
         return x > 0
 
+    @tw.jit.export
+    def others(self, words, word: str):
+        return words[words != word]
+
 
 def test_methods_arguments_results_and_errors(tmp_path):
     tw.jit.save(tw.jit.script(Scorer()), tmp_path / "scorer.tw")
@@ -69,7 +73,7 @@ def test_methods_arguments_results_and_errors(tmp_path):
 
     count, names, types = c.c_size_t(), c.POINTER(c.c_char_p)(), c.POINTER(c.c_char_p)()
     check(LIBRARY.TwProgramGetMethods(handle, c.byref(count), c.byref(names)))
-    assert sorted(names[: count.value]) == [b"forward", b"positive"]
+    assert sorted(names[: count.value]) == [b"forward", b"others", b"positive"]
     check(LIBRARY.TwProgramGetArguments(handle, None, *map(c.byref, (count, names, types))))
     assert names[: count.value] + types[: count.value] == [b"x", b"times", b"Tensor", b"int"]
 
@@ -78,6 +82,13 @@ def test_methods_arguments_results_and_errors(tmp_path):
     assert results == {"output.0": [[3, 9], [6, 12]], "output.1.rows": 2}
     assert x[0, 0] == 1
     assert run(handle, b"positive", (b"x", np.array([-1, 1]))) == {"output": [False, True]}
+
+    words, outputs = (c.c_char_p * 3)(b"a", b"bc", b"a"), c.POINTER(TwTensor)()
+    texts = [TwTensor(None, b"string", n, (c.c_size_t * 1)(3), c.addressof(words)) for n in (1, 0)]
+    given = (TwTensor * 2)(*texts), c.c_size_t(2)
+    check(LIBRARY.TwProgramRun(handle, b"others", *given, c.byref(count), c.byref(outputs)))
+    assert c.cast(outputs[0].data, c.POINTER(c.c_char_p))[: outputs[0].shape[0]] == [b"bc"]
+
     for method, inputs, complaint in [
         (b"positive", [(None, x)], "give a vector"),
         (b"negative", [], "no method `negative`"),

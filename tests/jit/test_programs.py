@@ -134,7 +134,7 @@ def test_a_random_program_runs_as_it_does_eagerly(seed, tmp_path):
     tw.jit.save(scripted, tmp_path / "program.tw")
 
     def unfused(*arguments):
-        with tw.knobs.patch(jit_fusion=False):
+        with tw.knobs.patch("jit_fusion", False):
             return scripted(*arguments)
 
     for tracks in (False, True):
@@ -156,7 +156,7 @@ def gate(x, y):
 def test_the_knob_turns_fusion_off():
     scripted, x = tw.jit.script(gate), tw.ones(3)
     for is_on in (True, False, True):
-        with tw.knobs.patch(jit_fusion=is_on):
+        with tw.knobs.patch("jit_fusion", is_on):
             scripted(x, x)
         groups = tw.jit.last_executed_optimized_graph().findAllNodes("prim::FusionGroup")
         assert len(groups) == is_on

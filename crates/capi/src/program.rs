@@ -6,7 +6,7 @@ use tensorwood::jit::{Method, Program};
 use tensorwood::tensor::{Buffer, DType, Tensor, layout, with_bits};
 use tensorwood::{Result, error};
 
-use crate::argument::{Text, place, slice};
+use crate::argument::{Text, null, place, slice};
 use crate::call::{c_string, guard};
 use crate::entries::Entries;
 
@@ -21,13 +21,13 @@ pub struct TwTensor {
     /// An input's parameter, or null to go by position. For an output, `output`, or a name such as
     /// `output.0` or `output.key` for what was within a tuple, a list or a dict.
     pub name: Text,
-    /// Such as `float32`, `float64`, `int64` or `bool`.
+    /// Such as `float32`, `float64`, `int64`, `bool` or `string`.
     pub dtype: Text,
     /// The number of dimensions.
     pub ndim: usize,
     /// The size of each.
     pub shape: *const usize,
-    /// The elements.
+    /// The elements. Each of a `string` tensor is a `const char *`.
     pub data: *const c_void,
 }
 
@@ -40,7 +40,15 @@ struct Loaded {
 #[derive(Default)]
 pub struct Outputs {
     described: Vec<TwTensor>,
-    held: Vec<([CString; 2], Tensor)>,
+    held: Vec<Output>,
+}
+
+struct Output {
+    name: CString,
+    dtype: CString,
+    tensor: Tensor,
+    /// The elements of a tensor of strings, and their addresses.
+    strings: Option<(Vec<CString>, Vec<Text>)>,
 }
 
 // SAFETY: the pointers in `described` lead into `held`, whose memory moves with it.
@@ -78,9 +86,16 @@ impl TwTensor {
             dtype.ok_or_else(|| error!("there is no dtype `{word}`; try `float32` or `int64`"))?;
         // SAFETY: the caller vouches for it.
         let shape = unsafe { slice(self.shape, self.ndim as u64, "shape") }?;
+        let count = layout::count(shape)? as u64;
+        if dtype == DType::String {
+            // SAFETY: the caller vouches for it.
+            let texts = unsafe { slice(self.data.cast::<Text>(), count, "data") }?;
+            let strings = texts.iter().map(|text| text.bytes().ok_or_else(|| null("data")));
+            return Ok((name, Tensor::from_strings(strings.collect::<Result<Vec<_>>>()?, shape)?));
+        }
         with_bits!(dtype, T => {
             // SAFETY: the caller vouches for it.
-            let data = unsafe { slice(self.data.cast::<T>(), layout::count(shape)? as u64, "data") }?;
+            let data = unsafe { slice(self.data.cast::<T>(), count, "data") }?;
             let mut copy = Buffer::<T>::new(data.len())?;
             copy.copy_from_slice(data);
             Ok((name, copy.into_dtype(dtype, shape)))
@@ -88,22 +103,30 @@ impl TwTensor {
     }
 }
 
-impl Outputs {
-    fn new(results: Vec<(String, Tensor)>) -> Result<Self> {
-        let hold = |(name, tensor): (String, Tensor)| {
-            // A copy, since it may be the program's state, which another thread could change.
-            let copy = tensor.detach().contiguous()?.duplicate()?;
-            Ok(([&name, tensor.dtype().name()].map(c_string), copy))
-        };
-        let held = results.into_iter().map(hold).collect::<Result<Vec<_>>>()?;
-        let described = held.iter().map(|([name, dtype], tensor)| TwTensor {
-            name: Text::of(name),
-            dtype: Text::of(dtype),
-            ndim: tensor.ndim(),
-            shape: tensor.shape().as_ptr(),
-            data: tensor.data_ptr().cast(),
-        });
-        Ok(Self { described: described.collect(), held })
+impl Output {
+    fn new((name, tensor): (String, Tensor)) -> Result<Self> {
+        let mut strings = None;
+        if tensor.dtype() == DType::String {
+            let texts = tensor.strings()?.iter().map(CString::new).collect::<Result<Vec<_>, _>>();
+            let texts =
+                texts.map_err(|_| error!("a string in `{name}` has a NUL, so C cannot take it"))?;
+            let addresses = texts.iter().map(|text| Text::of(text)).collect();
+            strings = Some((texts, addresses));
+        }
+        // A copy, since it may be the program's state, which another thread could change.
+        let tensor = tensor.detach().contiguous()?.duplicate()?;
+        Ok(Self { name: c_string(&name), dtype: c_string(tensor.dtype().name()), tensor, strings })
+    }
+
+    fn describe(&self) -> TwTensor {
+        let addresses = self.strings.as_ref().map(|(_, addresses)| addresses.as_ptr().cast());
+        TwTensor {
+            name: Text::of(&self.name),
+            dtype: Text::of(&self.dtype),
+            ndim: self.tensor.ndim(),
+            shape: self.tensor.shape().as_ptr(),
+            data: addresses.unwrap_or(self.tensor.data_ptr().cast()),
+        }
     }
 }
 
@@ -189,7 +212,7 @@ pub extern "C" fn TwProgramGetArguments(
 }
 
 /// Runs a method, or `forward` for null, on `len` inputs, which it only reads. A tensor of one
-/// element may stand for a number, and a number that is returned is a tensor with no dimension.
+/// element may stand for a number or a str, and one that is returned is a tensor with no dimension.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TwProgramRun(
     handle: TwProgramHandle,
@@ -206,7 +229,13 @@ pub unsafe extern "C" fn TwProgramRun(
         let inputs =
             unsafe { slice(inputs, len as u64, "inputs")?.iter().map(|input| input.read()) };
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let outputs = Outputs::new(loaded.method(method)?.serve(inputs)?)?;
+        let held = loaded
+            .method(method)?
+            .serve(inputs)?
+            .into_iter()
+            .map(Output::new)
+            .collect::<Result<Vec<_>>>()?;
+        let outputs = Outputs { described: held.iter().map(Output::describe).collect(), held };
         (*out_len, *out_tensors) = (outputs.held.len(), outputs.described.as_ptr());
         loaded.entries.with(|entry| entry.outputs = outputs);
         Ok(())

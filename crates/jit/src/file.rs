@@ -9,7 +9,7 @@ use std::path::Path;
 
 use tensorwood_base::{Result, bail, ensure, error};
 use tensorwood_tensor::file::Weights;
-use tensorwood_tensor::with_bits;
+use tensorwood_tensor::{DType, with_bits};
 use twox_hash::XxHash64;
 
 use crate::ir::text::{Reader, Token, Writer};
@@ -95,7 +95,7 @@ impl Program {
         weights
             .metadata
             .extend([(VERSION_KEY.into(), VERSION.into()), (TEXT_KEY.into(), writer.text)]);
-        weights.metadata.insert(CHECKSUM_KEY.into(), checksum(&weights));
+        weights.metadata.insert(CHECKSUM_KEY.into(), checksum(&weights)?);
         Ok(weights)
     }
 
@@ -111,7 +111,7 @@ impl Program {
             "this program is of format {version:.20}, and only {VERSION} is known; upgrade tensorwood"
         );
         ensure!(
-            *entry(CHECKSUM_KEY)? == checksum(weights),
+            *entry(CHECKSUM_KEY)? == checksum(weights)?,
             "this program is damaged: its checksum is wrong"
         );
         let program = Reader::whole(entry(TEXT_KEY)?, &weights.tensors, read)
@@ -146,7 +146,7 @@ fn read(reader: &mut Reader<'_>) -> Result<(Methods, Vec<Attribute>)> {
 }
 
 /// XXH64 of the metadata and then of the tensors, which are contiguous, each in the order of names.
-fn checksum(weights: &Weights) -> String {
+fn checksum(weights: &Weights) -> Result<String> {
     let mut hasher = XxHash64::with_seed(0);
     let mut add = |bytes: &[u8]| {
         hasher.write(&(bytes.len() as u64).to_le_bytes());
@@ -162,7 +162,10 @@ fn checksum(weights: &Weights) -> String {
         BTreeMap::from_iter(weights.tensors.iter().map(|(name, tensor)| (name, tensor)))
     {
         add(format!("{name} {} {:?}", tensor.dtype().name(), tensor.shape()).as_bytes());
-        with_bits!(tensor.dtype(), T => add(bytemuck::cast_slice(&tensor.read::<T>())));
+        match tensor.dtype() {
+            DType::String => add(&tensor.packed_strings()?),
+            dtype => with_bits!(dtype, T => add(bytemuck::cast_slice(&tensor.read::<T>()))),
+        }
     }
-    format!("{:016x}", hasher.finish())
+    Ok(format!("{:016x}", hasher.finish()))
 }

@@ -1,6 +1,6 @@
 //! Calling a method with nothing but tensors, as C and files of tensors must.
 
-use tensorwood_base::{Result, bail, ensure};
+use tensorwood_base::{Result, bail, ensure, error};
 use tensorwood_tensor::{DType, Scalar, Tensor, autograd};
 
 use crate::types::MAX_DEPTH;
@@ -8,9 +8,9 @@ use crate::{Datum, Method, Type};
 
 impl Method {
     /// Runs it without gradients, on tensors that come by position or else have a parameter's name.
-    /// A tensor of one element may stand for a number.
+    /// A tensor of one element may stand for a number or a str.
     ///
-    /// The results are the tensors in what it returns, with numbers as 0-dim tensors. They are named
+    /// The results are the tensors in what it returns, with numbers and strs as 0-dim tensors. They are named
     /// `output`, and `output.0` or `output.key` for what is within a tuple, a list or a dict.
     ///
     /// # Errors
@@ -33,7 +33,7 @@ impl Method {
             let datum = if takes_tensors || tensor.numel() != 1 {
                 tensor.into()
             } else {
-                tensor.item()?.into()
+                only_element(&tensor)?
             };
             match name {
                 Some(name) => keywords.push((name, datum)),
@@ -44,6 +44,14 @@ impl Method {
         flatten(self.call(&positional, &keywords)?, "output".into(), MAX_DEPTH, &mut outputs)?;
         Ok(outputs)
     }
+}
+
+fn only_element(tensor: &Tensor) -> Result<Datum> {
+    if tensor.dtype() != DType::String {
+        return Ok(tensor.item()?.into());
+    }
+    let bytes = tensor.strings()?.iter().flatten().copied().collect();
+    String::from_utf8(bytes).map(Datum::from).map_err(|_| error!("a str must be UTF-8"))
 }
 
 fn flatten(
@@ -66,6 +74,10 @@ fn flatten(
             let number: Scalar = datum.get()?;
             let dtype = if let Scalar::Float(_) = number { DType::F64 } else { number.dtype() };
             outputs.push((name, Tensor::scalar(number, dtype)?));
+            return Ok(());
+        }
+        Datum::Str(text) => {
+            outputs.push((name, Tensor::from_strings([&*text], &[])?));
             return Ok(());
         }
         Datum::List(list) => labelled(&[], list.to_vec()),

@@ -22,7 +22,7 @@ const FORWARD: &str = r#"graph(%x : Tensor, %shift : Tuple[float, str] = (-inf, 
     block1():
       %at : Index = prim::Index[..., slice](%one, %more, %one)
       %0 : Tensor = aten::linear(input=%x, weight=%w) @ "m.py" 1 0 4 "text"
-      %1 : Tensor = aten::__getitem__(input=%0, index=%at)
+      %1 : Tensor = aten::__getitem__(input=%0, indices=%at)
       -> (%1)
   return (%z)"#;
 
@@ -35,6 +35,7 @@ fn program() -> Result<Program> {
     let state = [
         ("layer.weight", Role::Parameter, weight.clone().into()),
         ("tied", Role::Buffer, weight.into()),
+        ("words", Role::Buffer, Tensor::from_strings(["ab", ""], &[2])?.into()),
         ("calls", Role::Plain, 2.into()),
         ("names", Role::Plain, names),
         ("table", Role::Plain, table.into()),

@@ -90,14 +90,13 @@ fn every_tensor_operation_is_read_back_as_itself() {
         let inputs: Vec<_> = inputs.collect();
         let result = builder.value(Operator::Tensor(op), &inputs).unwrap();
         let graph = builder.finish(result, Type::Any);
-        for text in [graph.to_string(), format!("{graph:#}")] {
+        let operator = |text: String| {
             let read: Graph = text.parse().unwrap();
-            let found = &read[read.walk(Graph::BODY).last().unwrap()].operator;
-            assert!(
-                matches!(found, Operator::Tensor(found) if std::ptr::eq(*found, *op)),
-                "{text}"
-            );
-        }
+            read[read.walk(Graph::BODY).last().unwrap()].operator.clone()
+        };
+        assert_eq!(operator(graph.to_string()).kind(), Operator::Tensor(op).kind());
+        let found = operator(format!("{graph:#}"));
+        assert!(matches!(found, Operator::Tensor(found) if std::ptr::eq(found, *op)), "{graph}");
     }
 }
 

@@ -1,12 +1,12 @@
 //! What a program can ask of a tensor, and tensors to and from plain data.
 
-use tensorwood_base::{Result, bail, ensure};
+use tensorwood_base::{Result, bail, ensure, error};
 use tensorwood_tensor::{DType, Scalar, Tensor, autograd};
 
 use super::numbers::to_int;
 use super::{Builtin, is_index};
 use crate::Datum;
-use crate::Type::{self, Any, Bool, Float, Int, Number};
+use crate::Type::{self, Any, Bool, Float, Int, Number, Str};
 use crate::types::MAX_DEPTH;
 
 pub(super) static TABLE: &[Builtin] = builtins! {
@@ -32,14 +32,14 @@ pub(super) static TABLE: &[Builtin] = builtins! {
     "int" Partial [Type::Tensor(_)] => Int, |tensor: &Tensor| to_int(&tensor.item()?.into(), f64::trunc)?;
     "float" Partial [Type::Tensor(_)] => Float, |tensor: &Tensor| tensor.item()?.to_f64();
     "tolist" Partial [Type::Tensor(_)] => Any, |tensor: &Tensor| to_list(tensor)?;
-    "tensor" Partial [data, dtype] if is_numeric(data) && is_dtype(dtype) => Type::TENSOR,
+    "tensor" Partial [data, dtype] if is_data(data) && is_dtype(dtype) => Type::TENSOR,
         |data: &Datum, dtype: Option<DType>| from_list(data, dtype)?;
 };
 
-fn is_numeric(ty: &Type) -> bool {
+fn is_data(ty: &Type) -> bool {
     match ty {
-        Type::List(_) | Type::Tuple(_) | Type::Union(_) => ty.contained().iter().all(is_numeric),
-        _ => matches!(ty, Bool | Int | Float | Number),
+        Type::List(_) | Type::Tuple(_) | Type::Union(_) => ty.contained().iter().all(is_data),
+        _ => matches!(ty, Bool | Int | Float | Number | Str),
     }
 }
 
@@ -66,6 +66,12 @@ fn to_list(tensor: &Tensor) -> Result<Datum> {
         DType::Bool => {
             (Bool, data(tensor.to_vec::<u8>()?.into_iter().map(|byte| byte != 0).collect()))
         }
+        DType::String => {
+            let text = |bytes| {
+                str::from_utf8(bytes).map(Datum::from).map_err(|_| error!("a string is not UTF-8"))
+            };
+            (Str, tensor.strings()?.iter().map(text).collect::<Result<_>>()?)
+        }
         dtype if dtype.is_float() => (Float, data(tensor.to_vec::<f64>()?)),
         _ => (Int, data(tensor.to_vec::<i64>()?)),
     };
@@ -90,6 +96,14 @@ fn from_list(data: &Datum, dtype: Option<DType>) -> Result<Tensor> {
         }
         shape.push(rows[0].len());
         level = rows.concat();
+    }
+    if dtype == Some(DType::String)
+        || dtype.is_none() && matches!(level.first(), Some(Datum::Str(_)))
+    {
+        return Tensor::from_strings(
+            level.iter().map(Datum::get).collect::<Result<Vec<&str>>>()?,
+            &shape,
+        );
     }
     let numbers = level.iter().map(Datum::get).collect::<Result<Vec<Scalar>>>()?;
     let has = |test: fn(&Scalar) -> bool| numbers.iter().any(test);

@@ -148,6 +148,9 @@ impl Datum {
             Self::Int(number) => Value::Int(*number),
             Self::Float(number) => Value::Float(*number),
             Self::DType(dtype) => Value::DType(*dtype),
+            Self::Str(text) if kind == Kind::Operand => {
+                Tensor::from_strings([&**text], &[])?.into()
+            }
             Self::Str(text) => Value::Str(text.to_string().into()),
             Self::Generator(generator) => Value::Generator(generator.clone()),
             Self::Opaque(object) => Value::Object(object.clone()),

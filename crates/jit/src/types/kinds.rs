@@ -20,7 +20,7 @@ impl Type {
             (Self::Bool, _) => kind.accepts(Kind::Bool),
             (Self::Int, _) => kind.accepts(Kind::Int),
             (Self::Float, _) => kind.accepts(Kind::Float),
-            (Self::Str, _) => kind == Kind::Str,
+            (Self::Str, _) => matches!(kind, Kind::Str | Kind::Operand),
             (Self::DType, _) => kind == Kind::DType,
             (Self::Generator, _) => kind == Kind::Generator,
             (Self::Index, _) => kind == Kind::Index,

@@ -218,7 +218,7 @@ impl Link {
             Term::Number(number) => number.into(),
         });
         let value = self.formula.value().of(&operands.collect::<Vec<_>>());
-        if self.dtype == DType::Bool { value.differs_from(0.0) } else { value }
+        if self.dtype == DType::Bool { value.detach() } else { value }
     }
 }
 
