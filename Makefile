@@ -18,13 +18,13 @@ LIBRARY := libtensorwood.$(if $(filter Darwin,$(shell uname)),dylib,so)
 COMPILE := $(CC) -std=gnu11 -Wall -Wextra -Werror -Icrates/capi/include
 LINK := -L$(TARGET)/debug -Wl,-rpath,$(TARGET)/debug -ltensorwood -lm
 
-.PHONY: test test-c develop header tsan upstream lint bench gpu
+.PHONY: test test-c develop header tsan upstream lint bench bench-tensors bench-lookups gpu
 
 test: develop test-c
 	$(RUST_TESTS)
 	cargo run --example network
 	cargo test --doc -- --test-threads=1
-	TENSORWOOD_LIB=$(TARGET)/debug/$(LIBRARY) $(VENV)/bin/pytest
+	TENSORWOOD_LIB=$(TARGET)/debug/$(LIBRARY) $(VENV)/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 test-c:
 	cargo build
@@ -65,6 +65,17 @@ bench:
 	for name in methods objectives explain folds; do $(BENCH_VENV)/bin/python benchmarks/$$name.py || exit; done
 	cargo build --release
 	$(BENCH_VENV)/bin/python benchmarks/c_row.py $(TARGET)/release/$(LIBRARY)
+
+bench-tensors:
+	$(MAKE) VENV=$(BENCH_VENV) $(BENCH_VENV)/bench.installed
+	$(BENCH_VENV)/bin/pip install --quiet .
+	for name in tensors networks families jit; do $(BENCH_VENV)/bin/python benchmarks/$$name.py || exit; done
+
+# TensorFlow needs an older NumPy than the other peers, so it has an environment of its own.
+bench-lookups:
+	$(MAKE) VENV=$(BENCH_VENV)-lookups $(BENCH_VENV)-lookups/lookups.installed
+	$(BENCH_VENV)-lookups/bin/pip install --quiet .
+	$(BENCH_VENV)-lookups/bin/python benchmarks/lookups.py
 
 # Needs an NVIDIA GPU, and compute-sanitizer from CUDA 13.
 gpu:
