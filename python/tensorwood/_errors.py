@@ -48,6 +48,14 @@ class TensorTypeError(TensorError, TypeError):
     """An operation on tensors was given arguments of the wrong types or names."""
 
 
+class ScriptError(TensorError):
+    """Code cannot be scripted or traced. The message shows the line, the types and the fix."""
+
+
+class GuardError(TensorError):
+    """A saved trace was called with inputs for which it would be wrong."""
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warns at the user's line, however deep in the package the cause was found."""
     if category is UserWarning and is_quiet.get():

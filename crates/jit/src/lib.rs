@@ -23,6 +23,7 @@
 pub mod builtins;
 pub mod datum;
 mod file;
+pub mod front;
 mod fusion;
 mod interpreter;
 pub mod ir;

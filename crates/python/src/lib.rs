@@ -13,6 +13,7 @@ mod export;
 mod files;
 mod info;
 mod inspect;
+mod jit;
 mod knobs;
 mod learner;
 mod numbers;
@@ -74,6 +75,7 @@ mod _native {
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         crate::tensor::export(module)?;
         crate::autograd::export(module)?;
+        crate::jit::export(module)?;
         module.add("IS_DEBUG_BUILD", cfg!(debug_assertions))?;
         let [major, minor, patch] = tensorwood::boost::XGBOOST_VERSION;
         module.add("XGBOOST_VERSION", format!("{major}.{minor}.{patch}"))?;

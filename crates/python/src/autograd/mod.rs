@@ -12,7 +12,7 @@ use tensorwood::{Error, Result, error};
 pub use hooks::traverse;
 
 /// Runs Python code for the engine. An exception reaches the engine's caller as itself.
-fn callback<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+pub fn callback<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
     Python::try_attach(|py| work(py).map_err(Error::from_callback))
         .unwrap_or_else(|| Err(error!("Python is shutting down")))
 }

@@ -54,6 +54,14 @@ pub fn convert(
     }
 }
 
+/// What this thread's tracer, if it has one, makes of a call of the constructor `name`.
+fn traced(name: &str, data: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Option<Tensor>> {
+    let Some(tracer) = crate::jit::tracing::recording(data.py()) else { return Ok(None) };
+    let dtype = dtype.map(|dtype| dtype::object(data.py(), dtype)).transpose()?;
+    let made = tracer.call_method1("construct", (name, data, dtype))?;
+    Ok(Some(made.cast::<PyTensor>()?.get().peek(Tensor::clone)))
+}
+
 /// `tensor` as an object: `source` itself, if that already stands for it.
 fn same_or_new<'py>(source: &Bound<'py, PyAny>, tensor: Tensor) -> PyResult<Bound<'py, PyTensor>> {
     match if_tensor(source) {
@@ -78,7 +86,9 @@ fn tensor(
     placement::require_cpu(device)?;
     placement::require_unpinned(pin_memory)?;
     let _untracked = tensorwood::tensor::autograd::no_grad();
-    let tensor = convert(data, dtype.map(|dtype| dtype.0), Some(true))?;
+    let dtype = dtype.map(|dtype| dtype.0);
+    let tensor =
+        traced("tensor", data, dtype)?.map_or_else(|| convert(data, dtype, Some(true)), Ok)?;
     if requires_grad {
         tensor.set_requires_grad(true).map_err(exception)?;
     }
@@ -107,7 +117,9 @@ fn asarray<'py>(
     requires_grad: Option<bool>,
 ) -> PyResult<Bound<'py, PyTensor>> {
     placement::require_cpu(device)?;
-    let mut tensor = convert(obj, dtype.map(|dtype| dtype.0), copy)?;
+    let (dtype, is_plain) = (dtype.map(|dtype| dtype.0), copy.is_none() && requires_grad.is_none());
+    let recorded = if is_plain { traced("as_tensor", obj, dtype)? } else { None };
+    let mut tensor = recorded.map_or_else(|| convert(obj, dtype, copy), Ok)?;
     if let Some(wanted) = requires_grad.filter(|&wanted| wanted != tensor.requires_grad()) {
         tensor = tensor.detach();
         tensor.set_requires_grad(wanted).map_err(exception)?;
@@ -137,6 +149,9 @@ fn from_numpy(ndarray: &Bound<'_, PyAny>) -> PyResult<PyTensor> {
 
 /// `Tensor(...)`, or `LongTensor(...)` and its kin, whose integers are sizes and all else data.
 pub fn legacy(args: &Bound<'_, PyTuple>, dtype: Option<DType>) -> PyResult<Tensor> {
+    if let Some(tensor) = traced("legacy", args, dtype)? {
+        return Ok(tensor);
+    }
     let mut args = args.clone();
     if args.len() == 1 {
         let data = args.get_item(0)?;

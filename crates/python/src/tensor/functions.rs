@@ -66,7 +66,12 @@ unsafe extern "C" fn enter(
         for name in names.iter().flat_map(|names| names.iter_borrowed()) {
             words.push(name.extract()?);
         }
-        invoke::call(py, &registry::functions()[number], &objects, &words)
+        let function = &registry::functions()[number];
+        if let Some(tracer) = crate::jit::tracing::recording(py) {
+            let objects = PyTuple::new(py, objects)?;
+            return tracer.call_method1("operation", (function.name, objects, names));
+        }
+        invoke::call(py, function, &objects, &words)
     }));
     outcome.unwrap_or_else(|panic| Err(call::panicked(panic))).map_or_else(
         |error| {

@@ -10,6 +10,8 @@ use pyo3::types::{PyType, PyWeakrefReference};
 use pyo3::{PyTypeInfo, ffi, intern};
 use tensorwood::tensor::{DType, Tensor};
 
+use crate::jit::tracing::noted;
+
 /// An array of numbers that can record how it was computed, and so be differentiated.
 ///
 /// `Tensor(data)` copies `data` into the default dtype, and `Tensor(2, 3)` is `zeros(2, 3)`.
@@ -44,7 +46,7 @@ impl PyTensor {
     /// The tensor that this object stands for now.
     #[inline]
     pub fn tensor(&self) -> Tensor {
-        self.peek(Tensor::clone)
+        noted(self.peek(Tensor::clone))
     }
 
     /// Looks at the tensor without taking a handle. `look` must be brief, and not call Python.
@@ -59,7 +61,7 @@ impl PyTensor {
     #[inline]
     pub(super) fn tensor_attached(&self, _py: Python<'_>) -> Tensor {
         // SAFETY: the GIL is held, and cloning does not release it.
-        unsafe { &*self.tensor.get() }.clone()
+        noted(unsafe { &*self.tensor.get() }.clone())
     }
 
     /// Whether this object stands for that very tensor.

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyFloat, PyInt};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
 use smallvec::SmallVec;
 use tensorwood::tensor::Tensor;
 use tensorwood::tensor::registry::{self, Argument, Function, Index, Op, Value};
@@ -89,10 +89,22 @@ fn with_names(
     function.call(positional, &mut keywords)
 }
 
-/// Calls the op `name`, which gives one tensor. Unlike a Rust method, this is seen by a tracer.
+/// Calls the op `name`, which gives one tensor.
 pub fn named(name: &str, values: &mut [Value]) -> tensorwood::Result<Tensor> {
     let function = registry::function(name).expect("the binding names only ops that exist");
     <&Tensor>::from_value(&function.call(values, &mut [])?.0).cloned()
+}
+
+/// Calls `function` with arguments in the form that Python's own functions get them.
+pub fn call_function<'py>(
+    function: &'static Function,
+    args: &Bound<'py, PyTuple>,
+    keywords: &Bound<'py, PyDict>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (names, named) = (keywords.keys().to_tuple(), keywords.values().to_tuple());
+    let names = names.iter_borrowed().map(|name| name.extract());
+    let objects: Vec<_> = args.iter_borrowed().chain(named.iter_borrowed()).collect();
+    call(args.py(), function, &objects, &names.collect::<PyResult<Vec<_>>>()?)
 }
 
 /// Whether the arguments are large, or hold numbers that could be the sizes of a large result.

@@ -24,8 +24,10 @@ mod value;
 use pyo3::prelude::*;
 use tensorwood::{ErrorKind, Result};
 
+pub use dtype::Given;
 pub use holder::{PyTensor, wrap};
-pub use value::{from_value, to_value};
+pub use invoke::call_function;
+pub use value::{from_value, to_option, to_value};
 
 use crate::call;
 
@@ -34,7 +36,7 @@ pyo3::import_exception!(tensorwood._errors, TensorIndexError);
 pyo3::import_exception!(tensorwood._errors, TensorTypeError);
 
 /// Work on this many elements lets other Python threads run.
-const MANY: usize = 1 << 12;
+pub const MANY: usize = 1 << 12;
 
 /// Runs `work` on tensors. Its errors and panics become exceptions, and its warnings Python's.
 ///
@@ -61,7 +63,7 @@ pub fn exception(error: tensorwood::Error) -> PyErr {
 }
 
 /// The name of an object's class, for messages.
-fn type_name(object: &Bound<'_, PyAny>) -> String {
+pub fn type_name(object: &Bound<'_, PyAny>) -> String {
     object
         .get_type()
         .fully_qualified_name()

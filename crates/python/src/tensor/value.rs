@@ -68,6 +68,18 @@ pub fn integer(object: &Bound<'_, PyAny>) -> PyResult<i64> {
     })
 }
 
+/// `object`, if it is a tensor, a NumPy number or an object of our own classes, such as a dtype.
+pub fn to_option(object: &Bound<'_, PyAny>) -> Option<Value> {
+    let is_ours = as_tensor(object).is_some()
+        || object.is_instance_of::<PyOpaque>()
+        || object.is_instance_of::<dtype::PyDType>()
+        || object.is_instance_of::<PyGenerator>()
+        || object.is_instance_of::<Device>()
+        || object.is_instance_of::<Layout>()
+        || object.is_instance_of::<MemoryFormat>();
+    if is_ours { to_value(object).ok() } else { to_scalar(object).ok()?.map(Value::from) }
+}
+
 fn nested_value(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
     if object.is_exact_instance_of::<PyInt>() {
         integer(object).map(Value::Int)

@@ -46,6 +46,7 @@ mod split;
 mod sum;
 mod triangle;
 mod types;
+mod undifferentiable;
 mod unique;
 mod view;
 

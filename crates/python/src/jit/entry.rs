@@ -1,0 +1,328 @@
+//! Calling a program from Python.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::{PyTraverseError, PyVisit, intern};
+use smallvec::SmallVec;
+use tensorwood::jit::builtins::Effect;
+use tensorwood::jit::ir::{Graph, Operator};
+use tensorwood::jit::{Datum, Host, Method, Stop, Type};
+use tensorwood::{Error, Result};
+
+use super::data::{Converter, mismatch};
+use super::graph::PyGraph;
+use super::places::{Place, Watch};
+use super::program::PyProgram;
+use super::tracing;
+use crate::call;
+use crate::tensor::{MANY, PyTensor, TensorTypeError, exception};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+thread_local! {
+    static LAST_GRAPH: RefCell<Option<Arc<Graph>>> = const { RefCell::new(None) };
+}
+
+/// The optimised graph that this thread ran last, or None.
+#[pyfunction]
+pub fn last_executed_optimized_graph() -> Option<PyGraph> {
+    LAST_GRAPH.with_borrow(Clone::clone).map(PyGraph)
+}
+
+/// A callable that runs the first of its `_variants` that suits a call, or else its `_miss`.
+#[pyclass(frozen, subclass)]
+pub struct Entry {
+    #[pyo3(get, name = "_variants")]
+    variants: Py<PyList>,
+}
+
+#[pymethods]
+impl Entry {
+    #[new]
+    #[pyo3(signature = (*_args, **_options))]
+    fn new(_args: &Bound<'_, PyTuple>, _options: Option<&Bound<'_, PyDict>>) -> Self {
+        Self { variants: PyList::empty(_args.py()).unbind() }
+    }
+
+    #[pyo3(signature = (*args, **keywords))]
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        args: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Object<'py>> {
+        let py = this.py();
+        if let Some(tracer) = tracing::recording(py) {
+            return tracer.call_method1(intern!(py, "program"), (this, args, keywords));
+        }
+        for variant in this.get().variants.bind(py) {
+            if let Some(result) = variant.cast_exact::<Variant>()?.get().try_call(args, keywords)? {
+                return Ok(result);
+            }
+        }
+        this.call_method1(
+            intern!(py, "_miss"),
+            (args, keywords.cloned().unwrap_or_else(|| PyDict::new(py))),
+        )
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.variants)
+    }
+}
+
+/// A method, with the Python values that it reads and those that it assumes.
+#[pyclass(frozen, subclass)]
+pub struct Variant {
+    method: Method,
+    state: Vec<(Place, Type)>,
+    watch: Py<Watch>,
+    classes: Py<PyAny>,
+    /// Whether it suits only some calls, so that other arguments or a failed guard are no error.
+    is_special: bool,
+    may_be_long: bool,
+    changes_containers: bool,
+    has_run: AtomicBool,
+}
+
+#[pymethods]
+impl Variant {
+    /// `places` has an owner and a key for each attribute of `program`.
+    #[new]
+    fn new(
+        program: &PyProgram,
+        method: &str,
+        places: Vec<(Py<PyAny>, Py<PyAny>)>,
+        watch: Py<Watch>,
+        classes: Py<PyAny>,
+        is_special: bool,
+    ) -> PyResult<Self> {
+        let method = program.0.method(method).map_err(exception)?;
+        let places = places.into_iter().map(|(owner, key)| Place { owner, key });
+        let state =
+            places.zip(program.0.state().into_iter().map(|attribute| attribute.ty)).collect();
+        let graph = method.graph();
+        let any = |test: fn(&Operator) -> bool| {
+            graph.walk(Graph::BODY).any(|node| test(&graph[node].operator))
+        };
+        Ok(Self {
+            may_be_long: any(|operator| match operator {
+                Operator::Constant(sizes) => weight(sizes) >= MANY,
+                other => matches!(other, Operator::Loop | Operator::Call(_)),
+            }),
+            changes_containers: any(|operator| match operator {
+                Operator::Builtin(builtin) => builtin.effect == Effect::Writes,
+                other => matches!(
+                    other,
+                    Operator::SetField(_) | Operator::Call(_) | Operator::Foreign(_)
+                ),
+            }),
+            method,
+            state,
+            watch,
+            classes,
+            is_special,
+            has_run: AtomicBool::new(false),
+        })
+    }
+
+    /// The result, or NotImplemented if this variant does not suit the call.
+    fn run<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        keywords: &Bound<'py, PyDict>,
+    ) -> PyResult<Object<'py>> {
+        let result = self.try_call(args, Some(keywords))?;
+        Ok(result.unwrap_or_else(|| args.py().NotImplemented().into_bound(args.py())))
+    }
+
+    /// Whether what it was made from is still as it was.
+    fn is_current(&self, py: Python<'_>) -> PyResult<bool> {
+        Ok(self.current_state(py, &mut Converter::new(self.classes.bind(py), true))?.is_some())
+    }
+
+    /// The graph as it was made, or as it runs.
+    fn graph(&self, py: Python<'_>, is_optimised: bool) -> PyResult<PyGraph> {
+        let graph = || {
+            if is_optimised {
+                self.method.optimized_graph()
+            } else {
+                Ok(self.method.graph().clone())
+            }
+        };
+        call::guarded(py, exception, graph).map(PyGraph)
+    }
+
+    #[getter]
+    fn has_run(&self) -> bool {
+        self.has_run.load(Relaxed)
+    }
+
+    #[getter]
+    fn code(&self) -> String {
+        self.method.code()
+    }
+
+    #[getter]
+    fn schema(&self) -> String {
+        self.method.schema()
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.state.iter().try_for_each(|(place, _)| visit.call(&place.owner))?;
+        visit.call(&self.watch)?;
+        visit.call(&self.classes)
+    }
+}
+
+impl Variant {
+    #[inline]
+    fn current_state<'py>(
+        &self,
+        py: Python<'py>,
+        converter: &mut Converter<'_, 'py>,
+    ) -> PyResult<Option<SmallVec<[Datum; 16]>>> {
+        if !self.watch.bind(py).borrow().holds(py) {
+            return Ok(None);
+        }
+        let mut state = SmallVec::<[Datum; 16]>::new();
+        state.resize(self.state.len(), Datum::None);
+        for &slot in self.method.slots_read() {
+            let (place, ty) = &self.state[slot];
+            match place.get(py).map(|object| converter.datum(&object, ty)).transpose()?.flatten() {
+                Some(datum) => state[slot] = datum,
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(state))
+    }
+
+    fn try_call<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Option<Object<'py>>> {
+        let (py, parameters) = (args.py(), self.method.graph().parameters());
+        let classes = self.classes.bind(py);
+        let mut converter = Converter::new(classes, self.is_special);
+        let Some(mut state) = self.current_state(py, &mut converter)? else { return Ok(None) };
+        let count = args.len() + keywords.map_or(0, |keywords| keywords.len());
+        let refuse =
+            |error: &dyn Fn() -> PyErr| if self.is_special { Ok(None) } else { Err(error()) };
+        if count > parameters.len() || self.is_special && count < parameters.len() {
+            let (name, most) = (self.method.name(), parameters.len());
+            return refuse(&|| {
+                TensorTypeError::new_err(format!(
+                    "{name}() takes {most} arguments, but got {count}"
+                ))
+            });
+        }
+        let (mut positional, mut named) = (SmallVec::<[Datum; 4]>::new(), Vec::new());
+        for (object, parameter) in args.iter_borrowed().zip(parameters) {
+            match converter.datum(&object, &parameter.ty)? {
+                Some(datum) if !(self.is_special && parameter.is_keyword) => positional.push(datum),
+                _ => {
+                    return refuse(&|| {
+                        mismatch(
+                            &format!("the argument `{}`", parameter.name),
+                            &object,
+                            &parameter.ty,
+                        )
+                    });
+                }
+            }
+        }
+        for (name, object) in keywords.into_iter().flatten() {
+            let name: &str = name.extract()?;
+            let Some(parameter) =
+                parameters[positional.len()..].iter().find(|parameter| parameter.name == name)
+            else {
+                let schema = || self.method.schema();
+                return refuse(&|| {
+                    TensorTypeError::new_err(format!(
+                        "the keyword `{name}` does not suit {}",
+                        schema()
+                    ))
+                });
+            };
+            match converter.datum(&object, &parameter.ty)? {
+                Some(datum) => named.push((&*parameter.name, datum)),
+                None => {
+                    return refuse(&|| {
+                        mismatch(&format!("the argument `{name}`"), &object, &parameter.ty)
+                    });
+                }
+            }
+        }
+
+        let given = positional.iter().chain(named.iter().map(|(_, datum)| datum)).chain(&state);
+        let is_long = self.may_be_long || given.map(weight).fold(0, usize::saturating_add) >= MANY;
+        let outcome = call::guarded(py, exception, || {
+            LAST_GRAPH.set(Some(self.method.optimized_graph()?));
+            let mut work = || self.method.call_over(&Interpreter, &mut state, &positional, &named);
+            Ok(if is_long { py.detach(work) } else { work() })
+        })?;
+        self.has_run.store(true, Relaxed);
+        if self.is_special
+            && outcome
+                .as_ref()
+                .is_err_and(|error| Stop::of(error).is_some_and(|stop| stop.class.is_none()))
+        {
+            return Ok(None);
+        }
+        if self.changes_containers {
+            converter.write_back()?;
+        }
+        for &slot in self.method.slots_written() {
+            let (place, ty) = &self.state[slot];
+            let datum = std::mem::take(&mut state[slot]);
+            let is_unchanged = |old: Object<'py>| {
+                converter.datum(&old, ty).is_ok_and(|old| old.is_some_and(|old| old.is(&datum)))
+            };
+            if datum.is_instance(ty) && !place.get(py).is_some_and(is_unchanged) {
+                place.set(&converter.object(datum)?)?;
+            }
+        }
+        let result = outcome.map_err(|error| super::exception(error, classes))?;
+        if let Datum::Tensor(tensor) = &result
+            && let Some(at) = positional
+                .iter()
+                .position(|given| matches!(given, Datum::Tensor(given) if given.is(tensor)))
+        {
+            return args
+                .get_item(at)?
+                .cast_into::<PyTensor>()
+                .map(|same| Some(same.into_any()))
+                .map_err(Into::into);
+        }
+        converter.object(result).map(Some)
+    }
+}
+
+/// Roughly how many elements `datum` has, or could be the size of.
+fn weight(datum: &Datum) -> usize {
+    match datum {
+        Datum::Tensor(tensor) => tensor.numel(),
+        Datum::Int(size) => (*size).max(1) as usize,
+        Datum::Tuple(items) => items.iter().map(weight).fold(1, usize::saturating_mul),
+        Datum::List(_) | Datum::Dict(_) | Datum::Instance(_) => MANY,
+        _ => 1,
+    }
+}
+
+struct Interpreter;
+
+impl Host for Interpreter {
+    fn poll(&self) -> Result<()> {
+        Python::try_attach(|py| py.check_signals().map_err(Error::from_callback)).unwrap_or(Ok(()))
+    }
+
+    fn print(&self, line: &str) -> Result<()> {
+        let print =
+            |py: Python<'_>| py.import("builtins")?.call_method1("print", (line,)).map(drop);
+        crate::autograd::callback(print)
+    }
+}
