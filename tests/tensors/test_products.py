@@ -188,6 +188,10 @@ LARGER = {
         functional("conv2d", padding=1, groups=3),
         [(9, 3, 19, 23), (6, 1, 3, 3)],
     ),
+    "conv2d, a filter each": (
+        functional("conv2d", padding=(3, 1), dilation=(2, 1), groups=5),
+        [(9, 5, 19, 23), (5, 1, 3, 4), (5,)],
+    ),
     "conv1d": (functional("conv1d", padding="same", dilation=2), [(1, 20, 300), (40, 20, 5)]),
     "max_pool2d": (
         functional("max_pool2d", kernel_size=3, stride=2, padding=1, dilation=2, ceil_mode=True),

@@ -4,6 +4,7 @@
 
 use tensorwood_base::{Cpu, Result, dispatch};
 
+use super::depthwise::Depthwise;
 use super::gemm::{self, Factor, Matrices, Product, Start};
 use super::window::Window;
 use crate::{Buffer, kernel, layout};
@@ -80,6 +81,9 @@ impl Convolution {
         bias: Option<&[T]>,
         out: &mut [T],
     ) -> Result<()> {
+        if let Some(depthwise) = Depthwise::new(self) {
+            return depthwise.output(input, weight, bias, out);
+        }
         let [filters, weights, places] = self.sizes();
         gemm::each(
             out.chunks_mut(filters * places).enumerate(),
@@ -102,6 +106,9 @@ impl Convolution {
 
     /// Writes the gradient of the input, which must not be empty.
     pub fn input_gradient<T: Factor>(&self, weight: &[T], grad: &[T], out: &mut [T]) -> Result<()> {
+        if let Some(depthwise) = Depthwise::new(self) {
+            return depthwise.input_gradient(weight, grad, out);
+        }
         let ([filters, weights, places], window) = (self.sizes(), &self.window);
         gemm::each(
             out.chunks_mut(self.channels * window.inputs()).enumerate(),
@@ -135,6 +142,9 @@ impl Convolution {
 
     /// Writes the gradient of the weight, which must not be empty.
     pub fn weight_gradient<T: Factor>(&self, input: &[T], grad: &[T], out: &mut [T]) -> Result<()> {
+        if let Some(depthwise) = Depthwise::new(self) {
+            return depthwise.weight_gradient(input, grad, out);
+        }
         let [filters, weights, places] = self.sizes();
         let shares = self.batch.clamp(1, SHARES);
         let mut partial = Buffer::<T>::zeroed(layout::count(&[shares, out.len()])?)?;

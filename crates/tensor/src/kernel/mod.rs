@@ -4,6 +4,7 @@ pub mod attend;
 pub mod channels;
 pub mod convolve;
 mod copy;
+pub mod depthwise;
 pub mod gemm;
 mod halves;
 pub mod lines;
