@@ -17,12 +17,15 @@ def read(data: Any, is_wanted: bool) -> Tensor | None:
             return None
     elif (found := _from_arrow(data, library)) is not None:
         return found
-    array = (
-        np.array(data, object) if isinstance(data, list | tuple | str | bytes) else np.asarray(data)
+    # Python's own containers come here only if they begin with a string.
+    is_plain = isinstance(data, list | tuple | str | bytes)
+    array = np.array(data, object) if is_plain else np.asarray(data)
+    kind = array.dtype.kind
+    has_text = kind in "STU" or (
+        kind == "O" and any(isinstance(x, str | bytes) for x in array.flat)
     )
-    if not is_wanted and array.dtype.kind not in "STU":
-        if array.dtype.kind != "O" or not any(isinstance(item, str | bytes) for item in array.flat):
-            return None
+    if not (is_wanted or is_plain or has_text):
+        return None
     return _native.strings_from_list(array.ravel().tolist(), array.shape)
 
 

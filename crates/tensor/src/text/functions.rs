@@ -108,5 +108,5 @@ fn strings_to_hash_bucket_fast(input: &Tensor, num_buckets: i64) -> Result<Tenso
 }
 
 pub(crate) fn bucket(string: &[u8], buckets: i64) -> i64 {
-    (farmhash::fingerprint64(string) % buckets as u64) as i64
+    (super::fingerprint::fingerprint(string) % buckets as u64) as i64
 }

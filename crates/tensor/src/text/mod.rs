@@ -5,6 +5,7 @@
 //! `text` or `view`.
 
 mod convert;
+mod fingerprint;
 mod functions;
 mod numerals;
 mod words;
