@@ -1,4 +1,5 @@
-// XGBoost 3.4.1's C API, as libtensorwood implements it. docs/c.md is the manual.
+// XGBoost 3.4.1's C API, as libtensorwood implements it, and `Tw*` for saved programs.
+// docs/c.md is the manual.
 //
 // A function that returns `int` gives 0, or -1 with a message for `XGBGetLastError`.
 // Callers free handles, never results. A result lasts until its thread makes a like call on the
@@ -45,6 +46,24 @@ typedef struct {
   int *index;
   float *value;
 } XGBoostBatchCSR;
+
+// A saved program. Threads may share one.
+typedef void *TwProgramHandle;
+
+// A tensor whose elements lie in row-major order, without gaps.
+typedef struct {
+  // An input's parameter, or null to go by position. For an output, `output`, or a name such as
+  // `output.0` or `output.key` for what was within a tuple, a list or a dict.
+  const char *name;
+  // Such as `float32`, `float64`, `int64`, `bool` or `string`.
+  const char *dtype;
+  // The number of dimensions.
+  size_t ndim;
+  // The size of each.
+  const size_t *shape;
+  // The elements. Each of a `string` tensor is a `const char *`.
+  const void *data;
+} TwTensor;
 
 #ifdef __cplusplus
 extern "C" {
@@ -565,6 +584,35 @@ int XGDMatrixCreateFromDataIter(DataIterHandle data_handle,
                                 const char *_cache_info,
                                 float missing,
                                 DMatrixHandle *out);
+
+// Loads and verifies the file at `path`.
+int TwProgramLoad(const char *path, TwProgramHandle *out);
+
+// As `TwProgramLoad`, from a file's bytes, which are not needed afterwards.
+int TwProgramLoadFromBuffer(const void *bytes, size_t len, TwProgramHandle *out);
+
+// Frees a program, and every result that it has returned.
+int TwProgramFree(TwProgramHandle handle);
+
+// The names of its methods.
+int TwProgramGetMethods(TwProgramHandle handle, size_t *out_len, const char ***out_names);
+
+// The names of a method's parameters, and their types, such as `Tensor` or `Optional[int]`. A null
+// `method` is `forward`.
+int TwProgramGetArguments(TwProgramHandle handle,
+                          const char *method,
+                          size_t *out_len,
+                          const char ***out_names,
+                          const char ***out_types);
+
+// Runs a method, or `forward` for null, on `len` inputs, which it only reads. A tensor of one
+// element may stand for a number or a str, and one that is returned is a tensor with no dimension.
+int TwProgramRun(TwProgramHandle handle,
+                 const char *method,
+                 const TwTensor *inputs,
+                 size_t len,
+                 size_t *out_len,
+                 const TwTensor **out_tensors);
 
 #ifdef __cplusplus
 }  // extern "C"
