@@ -56,7 +56,7 @@ def time_inserts() -> None:
     for count in (10_000, 100_000, 1_000_000):
         keys = tw.arange(count).unbind()
         taken = seconds(lambda keys=keys: tw.TensorMap(zip(keys, keys, strict=True)), budget=0)
-        print(f"{count} scalar keys into a TensorMap: {readable(taken / count)} each")
+        print(f"{count} scalar keys into a TensorMap: {readable(taken / count)} each", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,57 +1,33 @@
 //! Numbering the distinct elements of tensors.
 
-use foldhash::{HashMap, HashMapExt};
+use std::iter::zip;
+
+use tensorwood_base::simd::prefetch;
 use tensorwood_base::{Result, ensure};
 
-use crate::text::PIECE;
+use super::slots::{Slot, Slots};
+use crate::text::{BATCH, PIECE};
 use crate::{Buffer, DType, Reading, Tensor, kernel, with_bits};
-
-/// The longest string that fits in a key beside its length.
-const SHORT: usize = 15;
 
 /// One element.
 #[derive(Clone, Copy)]
 pub enum Key<'a> {
     /// An integer's value, or a float's bits.
     Number(i64),
-    /// A string's bytes and length, which compare without following a pointer.
-    Short((u64, u64)),
-    Long(&'a [u8]),
+    String(&'a [u8]),
 }
 
-impl<'a> Key<'a> {
-    /// `onwards` starts with `string`.
-    #[inline(always)]
-    fn of(string: &'a [u8], onwards: &[u8]) -> Self {
-        if string.len() > SHORT {
-            return Self::Long(string);
-        }
-        let wide = onwards
-            .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|at| string.get(at).copied().unwrap_or(0)));
-        let bytes = u128::from_le_bytes(wide) & ((1 << (8 * string.len())) - 1);
-        Self::Short((bytes as u64, (bytes >> 64) as u64 | (string.len() as u64) << 56))
-    }
-}
-
-/// A number for each of some keys of one dtype. No key is reserved.
+/// A number for each of some keys of one dtype.
 #[derive(Clone, Debug)]
 pub struct Index {
     dtype: DType,
-    numbers: HashMap<i64, u32>,
-    short: HashMap<(u64, u64), u32>,
-    long: HashMap<Vec<u8>, u32>,
+    numbers: Slots<()>,
+    strings: Slots<Box<[u8]>>,
 }
 
 impl Index {
     pub fn new(dtype: DType) -> Self {
-        Self {
-            dtype: key_dtype(dtype),
-            numbers: HashMap::new(),
-            short: HashMap::new(),
-            long: HashMap::new(),
-        }
+        Self { dtype: key_dtype(dtype), numbers: Slots::default(), strings: Slots::default() }
     }
 
     pub fn dtype(&self) -> DType {
@@ -59,58 +35,74 @@ impl Index {
     }
 
     pub fn len(&self) -> usize {
-        self.numbers.len() + self.short.len() + self.long.len()
-    }
-
-    #[inline(always)]
-    pub fn get(&self, key: Key<'_>) -> Option<u32> {
-        match key {
-            Key::Number(number) => self.numbers.get(&number).copied(),
-            Key::Short(words) => self.short.get(&words).copied(),
-            Key::Long(string) => self.long.get(string).copied(),
-        }
+        self.numbers.len() + self.strings.len()
     }
 
     /// The number of `key`, which `new` gives if it has none.
     pub fn get_or_insert(&mut self, key: Key<'_>, new: impl FnOnce() -> u32) -> u32 {
-        *match key {
-            Key::Number(number) => self.numbers.entry(number).or_insert_with(new),
-            Key::Short(words) => self.short.entry(words).or_insert_with(new),
-            Key::Long(string) => self.long.entry(string.to_vec()).or_insert_with(new),
+        match key {
+            Key::Number(number) => {
+                self.numbers.get_or_insert(number as u64, |()| true, || ((), new()))
+            }
+            Key::String(string) => {
+                let tag = self.strings.tag_of(string);
+                self.strings.get_or_insert(tag, |own| **own == *string, || (string.into(), new()))
+            }
         }
     }
 
     pub fn remove(&mut self, key: Key<'_>) -> Option<u32> {
         match key {
-            Key::Number(number) => self.numbers.remove(&number),
-            Key::Short(words) => self.short.remove(&words),
-            Key::Long(string) => self.long.remove(string),
+            Key::Number(number) => self.numbers.remove(number as u64, |()| true),
+            Key::String(string) => {
+                self.strings.remove(self.strings.tag_of(string), |own| **own == *string)
+            }
         }
     }
 
     /// The number of each element of `keys`, or what `unknown` makes of it, as int64 in their shape.
-    /// `unknown` is given a string, or else a number.
-    pub fn find(
-        &self,
-        keys: &Tensor,
-        unknown: impl Fn(Result<&[u8], i64>) -> i64 + Sync,
-    ) -> Result<Tensor> {
+    pub fn find(&self, keys: &Tensor, unknown: impl Fn(Key<'_>) -> i64 + Sync) -> Result<Tensor> {
         let keys = &self.accept(keys)?;
         if self.dtype == DType::String {
-            let find = |string: &[u8], onwards: &[u8]| {
-                self.get(Key::of(string, onwards)).map_or_else(|| unknown(Ok(string)), i64::from)
-            };
-            return keys.map_strings(15, find);
+            return keys
+                .map_string_batches(15, |strings, out| self.find_strings(strings, out, &unknown));
         }
         let (numbers, mut out) = (numbers(keys)?, Buffer::<i64>::new(keys.numel())?);
-        let pieces = out.chunks_mut(PIECE).zip(numbers.chunks(PIECE));
-        kernel::cpu(numbers.len() * 5)?.for_each(pieces, |(out, numbers)| {
-            for (out, &number) in out.iter_mut().zip(numbers) {
-                *out =
-                    self.get(Key::Number(number)).map_or_else(|| unknown(Err(number)), i64::from);
+        let pieces = zip(numbers.chunks(PIECE), out.chunks_mut(PIECE));
+        kernel::cpu(numbers.len() * 5)?.for_each(pieces, |(numbers, out)| {
+            for (numbers, out) in zip(numbers.chunks(BATCH), out.chunks_mut(BATCH)) {
+                zip(numbers, &mut *out)
+                    .for_each(|(&key, home)| *home = self.numbers.home(key as u64) as i64);
+                for (&key, out) in zip(numbers, out) {
+                    let found = self.numbers.search(*out as usize, key as u64, |()| true).1;
+                    *out = found
+                        .map_or_else(|| unknown(Key::Number(key)), |slot| slot.number().into());
+                }
             }
         })?;
         Ok(out.into_tensor(keys.shape()))
+    }
+
+    /// Each pass asks for the memory that the next one reads: the places, and then their strings.
+    fn find_strings(&self, strings: &[&[u8]], out: &mut [i64], unknown: &impl Fn(Key<'_>) -> i64) {
+        let (slots, mut searches) = (&self.strings, [(0, 0); BATCH]);
+        let searches = &mut searches[..strings.len()];
+        for (string, (at, tag)) in zip(strings, &mut *searches) {
+            *tag = slots.tag_of(string);
+            *at = slots.home(*tag);
+        }
+        for (at, tag) in &mut *searches {
+            let likely;
+            (*at, likely) = slots.search(*at, *tag, |_| true);
+            if let Some(Slot { rest, .. }) = likely {
+                prefetch(rest, 0);
+                prefetch(rest, rest.len().wrapping_sub(1));
+            }
+        }
+        for ((&string, &(at, tag)), out) in zip(zip(strings, &*searches), out) {
+            let found = slots.search(at, tag, |own| **own == *string).1;
+            *out = found.map_or_else(|| unknown(Key::String(string)), |slot| slot.number().into());
+        }
     }
 
     /// What `change` makes of each element of `keys`, in order.
@@ -125,7 +117,7 @@ impl Index {
             "a table holds fewer than 2^32 keys"
         );
         Ok(if self.dtype == DType::String {
-            keys.strings()?.iter().map(|string| change(self, Key::of(string, string))).collect()
+            keys.strings()?.iter().map(|string| change(self, Key::String(string))).collect()
         } else {
             numbers(keys)?.iter().map(|&number| change(self, Key::Number(number))).collect()
         })
@@ -133,21 +125,17 @@ impl Index {
 
     /// Every key, and its number, in the order of those.
     pub fn entries(&self) -> Result<(Tensor, Tensor)> {
-        let (keys, numbers): (Tensor, Vec<u32>) = if self.dtype == DType::String {
-            let unpack = |&(low, high): &(u64, u64)| {
-                let bytes = [low, high].map(u64::to_le_bytes).concat();
-                bytes[..usize::from(bytes[SHORT])].to_vec()
-            };
-            let strings = self.short.keys().map(unpack).chain(self.long.keys().cloned());
-            let numbers = self.short.values().chain(self.long.values()).copied().collect();
-            (Tensor::from_strings(strings, &[self.len()])?, numbers)
+        let shape = [self.len()];
+        let keys = if self.dtype == DType::String {
+            Tensor::from_strings(self.strings.iter().map(|slot| &slot.rest), &shape)?
         } else {
-            let (keys, numbers): (Vec<i64>, _) = self.numbers.iter().unzip();
-            let bits = with_bits!(self.dtype, T => <T as crate::Element>::DTYPE);
-            (Tensor::from_slice(&keys, &[keys.len()])?.to(bits)?.view_bits(self.dtype)?, numbers)
+            let tags: Vec<u64> = self.numbers.iter().map(|slot| slot.tag).collect();
+            Tensor::from_slice(&tags, &shape)?.to(bits(self.dtype))?.view_bits(self.dtype)?
         };
-        let (numbers, order) =
-            Tensor::from_slice(&numbers, &[numbers.len()])?.long()?.sort(0, false)?;
+        let numbers =
+            self.numbers.iter().map(Slot::number).chain(self.strings.iter().map(Slot::number));
+        let numbers: Vec<i64> = numbers.map(i64::from).collect();
+        let (numbers, order) = Tensor::from_slice(&numbers, &shape)?.sort(0, false)?;
         Ok((keys.index_select(0, &order)?, numbers))
     }
 
@@ -182,6 +170,10 @@ fn numbers(keys: &Tensor) -> Result<Reading<'_, i64>> {
     if !keys.dtype().is_float() {
         return keys.values();
     }
-    let bits = with_bits!(keys.dtype(), T => <T as crate::Element>::DTYPE);
-    Ok(kernel::packed(&keys.view_bits(bits)?, DType::I64)?.into_reading())
+    Ok(kernel::packed(&keys.view_bits(bits(keys.dtype()))?, DType::I64)?.into_reading())
+}
+
+/// The unsigned integer of the same size.
+fn bits(dtype: DType) -> DType {
+    with_bits!(dtype, T => <T as crate::Element>::DTYPE)
 }

@@ -4,6 +4,7 @@ mod index;
 mod key;
 mod map;
 mod methods;
+mod slots;
 mod table;
 mod vocabulary;
 

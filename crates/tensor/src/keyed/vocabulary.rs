@@ -2,7 +2,7 @@
 
 use tensorwood_base::{Result, bail, ensure};
 
-use super::index::Index;
+use super::index::{Index, Key};
 use crate::registry::Class;
 use crate::{DType, Tensor, text};
 
@@ -54,9 +54,9 @@ impl Vocabulary {
         let bucket = |word: &[u8]| known + text::bucket(word, self.buckets);
         self.index.find(words, |word| match word {
             _ if self.buckets == 0 => -1,
-            Ok(word) => bucket(word),
-            Err(number) if is_signed => bucket(number.to_string().as_bytes()),
-            Err(bits) => bucket(bits.cast_unsigned().to_string().as_bytes()),
+            Key::String(word) => bucket(word),
+            Key::Number(number) if is_signed => bucket(number.to_string().as_bytes()),
+            Key::Number(bits) => bucket(bits.cast_unsigned().to_string().as_bytes()),
         })
     }
 

@@ -21,9 +21,9 @@ fn rewrite(input: &Tensor, write: impl Fn(&[u8], &mut Vec<u8>)) -> Result<Tensor
 fn strings_length(input: &Tensor, #[or("BYTE")] unit: &str) -> Result<Tensor> {
     let starts_char = |byte: &&u8| **byte & 0xC0 != 0x80;
     match unit {
-        "BYTE" => input.map_strings(2, |string, _| string.len() as i32),
+        "BYTE" => input.map_strings(2, |string| string.len() as i32),
         "UTF8_CHAR" => {
-            input.map_strings(10, |string, _| string.iter().filter(starts_char).count() as i32)
+            input.map_strings(10, |string| string.iter().filter(starts_char).count() as i32)
         }
         _ => bail!("`unit` is \"BYTE\" or \"UTF8_CHAR\", not {unit:?}"),
     }
@@ -104,7 +104,7 @@ fn strings_join(inputs: &[Tensor], #[or("")] separator: &str) -> Result<Tensor> 
 #[op("strings.to_hash_bucket_fast", text)]
 fn strings_to_hash_bucket_fast(input: &Tensor, num_buckets: i64) -> Result<Tensor> {
     ensure!(num_buckets > 0, "`num_buckets` must be at least 1, not {num_buckets}");
-    input.map_strings(15, |string, _| bucket(string, num_buckets))
+    input.map_strings(15, |string| bucket(string, num_buckets))
 }
 
 pub(crate) fn bucket(string: &[u8], buckets: i64) -> i64 {

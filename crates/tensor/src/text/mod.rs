@@ -23,6 +23,9 @@ use crate::{Buffer, DType, Operand, Tensor, kernel, layout};
 /// The strings in one job.
 pub(crate) const PIECE: usize = 1 << 12;
 
+/// The keys whose memory is asked for together.
+pub(crate) const BATCH: usize = 32;
+
 /// An argument that may stand for strings.
 pub(crate) trait MaybeText {
     fn is_text(&self) -> bool;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tensorwood_base::{Result, ensure};
 
-use super::{MaybeText, PIECE, StringsBuilder};
+use super::{BATCH, MaybeText, PIECE, StringsBuilder};
 use crate::{Buffer, DType, Element, Reading, Tensor, kernel, lock};
 
 /// Numbered strings. A number keeps its meaning, so any number of tensors can share them.
@@ -73,28 +73,39 @@ impl Tensor {
         Ok(Strings { codes, offsets: words.offsets.read(), bytes: words.bytes.read(), added })
     }
 
-    /// `function` of each string, which is also given the bytes from its start on, for wide loads.
-    /// Where few words are shared by many elements, as categories are, it runs once for each word.
+    /// `function` of each string, which takes about `nanoseconds`.
     pub(crate) fn map_strings<T: Element>(
         &self,
         nanoseconds: usize,
-        function: impl Fn(&[u8], &[u8]) -> T + Sync,
+        function: impl Fn(&[u8]) -> T + Sync,
+    ) -> Result<Self> {
+        self.map_string_batches(nanoseconds, |strings, out| {
+            out.iter_mut().zip(strings).for_each(|(out, string)| *out = function(string));
+        })
+    }
+
+    /// What `fill` makes of the strings, up to [`BATCH`] at a time. Where few words are shared by
+    /// many elements, as categories are, it sees each word once.
+    pub(crate) fn map_string_batches<T: Element>(
+        &self,
+        nanoseconds: usize,
+        fill: impl Fn(&[&[u8]], &mut [T]) + Sync,
     ) -> Result<Self> {
         let strings = self.strings()?;
         let (codes, word) = (&*strings.codes, strings.lexicon());
-
         let count = strings.offsets.len() - 1 + strings.added.len();
         let is_shared = count <= codes.len() / 2;
         let mut out = Buffer::<T>::new(if is_shared { count } else { codes.len() })?;
-        kernel::cpu(out.len() * nanoseconds)?.for_each(
-            out.chunks_mut(PIECE).enumerate(),
-            |(piece, out)| {
-                for (out, at) in out.iter_mut().zip(piece * PIECE..) {
-                    let (string, onwards) = word(if is_shared { at as i64 } else { codes[at] });
-                    *out = function(string, onwards);
+        let cpu = kernel::cpu(out.len() * nanoseconds)?;
+        cpu.for_each(out.chunks_mut(PIECE).zip((0..).step_by(PIECE)), |(out, start)| {
+            let mut batch = [&[][..]; BATCH];
+            for (out, start) in out.chunks_mut(BATCH).zip((start..).step_by(BATCH)) {
+                for (string, at) in batch[..out.len()].iter_mut().zip(start..) {
+                    *string = word(if is_shared { at as i64 } else { codes[at] });
                 }
-            },
-        )?;
+                fill(&batch[..out.len()], out);
+            }
+        })?;
         drop(word);
         drop(strings);
         if !is_shared {
@@ -105,10 +116,9 @@ impl Tensor {
 }
 
 impl Strings<'_> {
-    /// Finds a word by its number, along with all the bytes from its start on. Foreign offsets are
-    /// not trusted: a word that they misplace is empty.
+    /// Finds a word by its number. Foreign offsets may have changed: a misplaced word is empty.
     #[inline]
-    fn lexicon<'s>(&'s self) -> impl Fn(i64) -> (&'s [u8], &'s [u8]) + Sync {
+    fn lexicon<'s>(&'s self) -> impl Fn(i64) -> &'s [u8] + Sync {
         let (first, added) = ((&*self.offsets, &*self.bytes), self.added.parts());
         move |code| {
             let code = code as usize;
@@ -118,8 +128,7 @@ impl Strings<'_> {
             };
             let find = || {
                 let &[start, end] = offsets.get(at..)?.first_chunk()?;
-                let onwards = bytes.get(start as usize..)?;
-                Some((onwards.get(..end.wrapping_sub(start) as usize)?, onwards))
+                bytes.get(start as usize..end as usize)
             };
             find().unwrap_or_default()
         }
@@ -137,6 +146,6 @@ impl Strings<'_> {
     /// If that is past the end.
     pub fn iter_from(&self, start: usize) -> impl ExactSizeIterator<Item = &[u8]> {
         let word = self.lexicon();
-        self.codes[start..].iter().map(move |&code| word(code).0)
+        self.codes[start..].iter().map(move |&code| word(code))
     }
 }
