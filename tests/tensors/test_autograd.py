@@ -393,3 +393,11 @@ def test_derivatives_of_functions_equal_pytorchs(name):
 
     for ours, theirs in zip(run(tw), run(torch), strict=True):
         np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-5, strict=True)
+
+
+def test_the_collector_may_run_while_a_tensor_is_being_made(child):
+    child("""
+        import gc
+        gc.set_threshold(1)
+        assert len([tw.nn.Parameter(row) for row in tw.zeros(300, 2).unbind()]) == 300
+    """)

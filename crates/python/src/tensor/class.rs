@@ -104,6 +104,9 @@ impl PyTensor {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        if !self.is_made {
+            return Ok(());
+        }
         self.peek(|tensor| crate::autograd::traverse(tensor, &visit))?;
         let links = self.links();
         visit.call(&links.grad)?;

@@ -21,6 +21,8 @@ pub struct PyTensor {
     tensor: UnsafeCell<Tensor>,
     /// Locked only to read or swap a field: never while Python code could run.
     links: Mutex<Links>,
+    /// Python 3.11 can collect garbage while PyO3 is making an object, which is still all zeros.
+    pub(super) is_made: bool,
 }
 
 // SAFETY: see `tensor`. The module declares that it needs the GIL.
@@ -38,7 +40,7 @@ pub struct Links {
 impl From<Tensor> for PyTensor {
     #[inline]
     fn from(tensor: Tensor) -> Self {
-        Self { tensor: UnsafeCell::new(tensor), links: Mutex::default() }
+        Self { tensor: UnsafeCell::new(tensor), links: Mutex::default(), is_made: true }
     }
 }
 
