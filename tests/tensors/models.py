@@ -25,7 +25,7 @@ from pytorch_tabnet.tab_network import TabNet  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
 
-assert torch.__name__ == LIBRARY
+assert torch.Tensor is sys.modules[LIBRARY].Tensor
 
 RNG = np.random.default_rng(0)
 NUMBERS = RNG.standard_normal((64, 5), dtype="float32")
