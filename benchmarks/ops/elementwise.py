@@ -1,4 +1,4 @@
-"""Element-wise operations on large inputs: `python benchmarks/families.py ops/elementwise.py`."""
+"""Element-wise operations on large inputs: `python benchmarks/families.py elementwise`."""
 
 from collections.abc import Callable
 from types import ModuleType

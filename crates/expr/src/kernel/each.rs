@@ -43,9 +43,9 @@ pub(super) unsafe fn each_line<T: Number>(
     otherwise: impl Fn([T; 4]) -> T,
 ) {
     // SAFETY: an empty slice needs only an address that is not null.
-    let ahead = unsafe { slice::from_raw_parts(ahead, 0) };
+    let upcoming = unsafe { slice::from_raw_parts(ahead.start, 0) };
     for line in 0..lines {
-        prefetch(ahead, line * LINE);
+        prefetch(upcoming, line * ahead.step);
         // Copies of whole lines, so the compiler need not fear that the result is an operand.
         // SAFETY: the caller vouches for this line of each operand.
         let [a, b, c, d] = unsafe {

@@ -46,8 +46,8 @@ struct Task<'a> {
     operands: [&'a Register; 4],
     result: *mut u8,
     lines: usize,
-    /// As many lines that will soon be needed, to be fetched meanwhile. They need not be valid.
-    ahead: *const u8,
+    /// Lines that will soon be needed, to be fetched meanwhile. They need not be valid.
+    ahead: Register,
 }
 
 /// Computes a task, reading each line before it writes that line.
@@ -209,19 +209,19 @@ impl Kernel {
             let operands = [&registers[a], &registers[b], &registers[c], &registers[d]];
             // What comes of scalars alone is a scalar.
             let is_scalar = result >= arrays && operands.iter().all(|operand| operand.step == 0);
-            let mut task = Task {
-                operands,
-                result: registers[result].start,
-                lines,
-                ahead: registers[result].start,
-            };
+            let ahead = Register { start: ptr::from_ref(self).cast_mut().cast(), step: 0 };
+            let mut task = Task { operands, result: registers[result].start, lines, ahead };
             if is_scalar {
                 task.lines = 1;
-            } else if lines >= self.width.min(LEAD)
+            } else if lines == self.width
                 && let Some(array) = unfetched.find(|&at| registers[at].step != 0)
             {
-                // Each loop fetches for one array, so that memory is busy while all of them run.
-                task.ahead = registers[array].start.wrapping_add(LEAD * LINE);
+                // Each of several loops fetches for one array, so that memory is busy while they all
+                // run. A lone loop has no tiles, and does better with the processor's own fetching.
+                task.ahead = Register {
+                    start: registers[array].start.wrapping_add(LEAD * LINE),
+                    step: LINE,
+                };
             }
             // SAFETY: the plan reads a slot or a result only after it has written it, writes only
             // those, and writes the first result, which may be an input, last.

@@ -218,9 +218,10 @@ impl<'a> Evaluation<'a> {
             return Ok(());
         }
         // Small operands that lie flat in the working dtype need no plan.
-        let cpu = kernel::cpu(self.nanoseconds(len))?;
+        let nanoseconds = self.nanoseconds(len);
+        let cpu = kernel::cpu(nanoseconds)?;
         let mut is_plain = cpu.threads() == 1
-            && len <= Sweep::LONGEST_PIECE
+            && nanoseconds <= Sweep::LONGEST_PIECE
             && self.operands.len().max(results.len()) <= FEW;
         let lies_flat = |tensor: &Tensor| {
             tensor.dtype() == self.working && tensor.is_contiguous() && tensor.numel() == len

@@ -97,8 +97,8 @@ pub(super) struct Sweep<'a> {
 }
 
 impl<'a> Sweep<'a> {
-    /// The most elements between two looks for an interruption.
-    pub const LONGEST_PIECE: usize = 1 << 18;
+    /// Roughly the most nanoseconds between two looks for an interruption.
+    pub const LONGEST_PIECE: usize = 10_000_000;
 
     /// Plans for a shape that has elements. Results that go with a folded one must be contiguous.
     #[inline(always)]
@@ -175,10 +175,11 @@ impl<'a> Sweep<'a> {
     /// themselves, except that the first may be exactly some operands. Folded ones have their sums.
     pub unsafe fn run(&self) -> Result<()> {
         let (tiles, len) = (self.tiling.count(), self.tiling.walk.len());
-        let cpu = kernel::cpu(self.evaluation.nanoseconds(len))?;
+        let nanoseconds = self.evaluation.nanoseconds(len);
+        let cpu = kernel::cpu(nanoseconds)?;
         // Few pieces keep each thread on the memory that the last operation left in its cache.
         let piece = self.folded_piece.unwrap_or_else(|| {
-            tiles.div_ceil(len.div_ceil(Self::LONGEST_PIECE).next_multiple_of(cpu.threads()))
+            tiles.div_ceil((nanoseconds / Self::LONGEST_PIECE + 1).next_multiple_of(cpu.threads()))
         });
         let words = (self.scratch / 8).max(1);
         let mut memory = Buffer::<u64>::new(words * cpu.threads())?;
