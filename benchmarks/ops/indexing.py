@@ -60,7 +60,7 @@ def backward(work, *makers):
 
 
 def bags(t, x, i, mode="sum"):
-    return t.nn.functional.embedding_bag(i % ROWS, x, mode=mode)
+    return t.nn.functional.embedding_bag(i, x, mode=mode)
 
 
 def words(t):

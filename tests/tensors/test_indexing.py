@@ -29,7 +29,7 @@ def random_index(rng, shape):
     """Mixes every kind of index; arrays stand for tensors."""
     numbers = np.random.default_rng(rng.randrange(1 << 30))
     parts, dim, has_ellipsis = [], 0, False
-    while dim < len(shape) and rng.random() < 0.85:
+    while dim < len(shape) and (has_ellipsis or rng.random() < 0.85):
         size, kind = shape[dim], rng.randrange(10)
         if kind == 0 and not has_ellipsis:
             part, used, has_ellipsis = ..., rng.randint(0, len(shape) - dim), True
@@ -122,7 +122,7 @@ def test_large_inputs_on_many_threads(name, dtype):
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])
 def test_large_bags_match_pytorch(mode):
     rng = np.random.default_rng(0)
-    table, words = rng.normal(size=(500, 24)), rng.integers(0, 500, 20_000)
+    table, words = rng.normal(size=(500, 43)), rng.integers(0, 500, 20_000)
     offsets = np.sort(np.append(rng.integers(0, 20_000, 3000), 0))
 
     def work(lib):

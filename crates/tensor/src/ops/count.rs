@@ -54,7 +54,7 @@ fn histc(
     }
     let counts = with_float!(input.dtype(), T => {
         let [low, high, scale] = [low, high, bins as f64].map(T::from_f64);
-        histogram(&input.values::<T>()?, bins as usize, |value| {
+        histogram(&input.values::<T>()?, bins as usize, move |value| {
             let bin = (((value - low) * scale / (high - low)) as i64).min(bins - 1);
             if (low..=high).contains(&value) { bin as usize } else { usize::MAX }
         })
@@ -66,13 +66,13 @@ fn histc(
 pub(super) fn histogram<T: Element>(
     values: &[T],
     bins: usize,
-    bin: impl Fn(T) -> usize + Sync,
+    bin: impl Fn(T) -> usize + Copy + Sync,
 ) -> Result<Tensor> {
     let cpu = kernel::cpu(values.len().saturating_sub(bins))?;
     let counts = (0..cpu.threads()).map(|_| Buffer::<i64>::zeroed(bins));
     let mut counts = counts.collect::<Result<Vec<_>>>()?;
     cpu.for_each_with(&mut counts, values.chunks(1 << 15), |counts, values| {
-        let counts = &mut counts[..];
+        let (counts, bin) = (&mut counts[..], bin);
         for &value in values {
             if let Some(count) = counts.get_mut(bin(value)) {
                 *count += 1;

@@ -130,25 +130,69 @@ fn sum_rows<T: Float>(
     let scales = scales.map(Tensor::values::<T>).transpose()?;
     let (table, from, to, scales) = (&*table, &*from, &*to, scales.as_deref());
     let cpu = kernel::cpu(from.len().saturating_mul(2 + width / 8))?;
-    let height = count.div_ceil(cpu.threads());
+    let (height, is_grouped) = (count.div_ceil(cpu.threads()), to.is_sorted());
     cpu.for_each(out.chunks_mut((height * width).max(1)).enumerate(), |(part, out)| {
-        let own = |row: i64| Some((row as usize).wrapping_sub(part * height)).filter(|&row| row < height);
-        dispatch!(cpu.level(), _simd => for (i, (&row, &target)) in from.iter().zip(to).enumerate() {
-            if let Some(coming) = to.get(i + AHEAD).and_then(|&coming| own(coming)) {
-                prefetch_row(table, (from[i + AHEAD] as usize).wrapping_mul(width), width);
-                if to[i + AHEAD] != to[i + AHEAD - 1] {
-                    prefetch_row(out, coming * width, width);
-                }
-            }
-            let Some(target) = own(target) else { continue };
-            let scale = scales.map_or(T::from_f64(1.0), |scales| scales[i]);
-            let pairs = out[target * width..][..width].iter_mut().zip(&table[row as usize * width..]);
-            for (sum, &value) in pairs {
-                *sum = value.mul_add(scale, *sum);
-            }
-        });
+        let first = part * height;
+        let reach = |row: usize| to.partition_point(|&target| target < row as i64);
+        let own = if is_grouped { reach(first)..reach(first + height) } else { 0..to.len() };
+        let scales = scales.map(|scales| &scales[own.clone()]);
+        let rows = Rows { table, width, from: &from[own.clone()], scales };
+        dispatch!(cpu.level(), _simd => rows.send(&to[own], first, out));
     })?;
     Ok(out.into_tensor(&[count, width]))
+}
+
+/// Scaled rows of a table.
+#[derive(Clone, Copy)]
+struct Rows<'a, T> {
+    table: &'a [T],
+    width: usize,
+    from: &'a [i64],
+    scales: Option<&'a [T]>,
+}
+
+impl<T: Float> Rows<'_, T> {
+    /// Adds each to its row `to`, if that is in `out`, which starts at row `first`.
+    #[inline(always)]
+    fn send(self, to: &[i64], first: usize, out: &mut [T]) {
+        let (width, height, mut end) = (self.width, out.len() / self.width, 0);
+        let own = |row: i64| Some((row as usize).wrapping_sub(first)).filter(|&row| row < height);
+        while let Some(&target) = to.get(end) {
+            let start = end;
+            end += to[start..].iter().take(AHEAD).take_while(|&&next| next == target).count();
+            let coming = (start + AHEAD).min(to.len())..(end + AHEAD).min(to.len());
+            if let Some(row) = to.get(coming.start).and_then(|&row| own(row)) {
+                prefetch_row(out, row * width, width);
+                for &row in &self.from[coming] {
+                    prefetch_row(self.table, (row as usize).wrapping_mul(width), width);
+                }
+            }
+            if let Some(row) = own(target) {
+                let scales = self.scales.map(|scales| &scales[start..end]);
+                let run = Self { from: &self.from[start..end], scales, ..self };
+                let rest = run.add::<32>(&mut out[row * width..][..width]);
+                run.add::<1>(run.add::<8>(rest));
+            }
+        }
+    }
+
+    /// Adds them all to the last columns, `N` at a time in registers, and returns those left over.
+    #[inline(always)]
+    fn add<const N: usize>(self, columns: &mut [T]) -> &mut [T] {
+        let first = self.width - columns.len();
+        let (blocks, rest) = columns.as_chunks_mut::<N>();
+        for (number, block) in blocks.iter_mut().enumerate() {
+            let (mut sums, table) = (*block, &self.table[first + number * N..]);
+            for (i, &row) in self.from.iter().enumerate() {
+                let scale = self.scales.map_or(T::from_f64(1.0), |scales| scales[i]);
+                for (sum, value) in sums.iter_mut().zip(&table[row as usize * self.width..][..N]) {
+                    *sum = value.mul_add(scale, *sum);
+                }
+            }
+            *block = sums;
+        }
+        rest
+    }
 }
 
 /// The greatest element in each column of each bag; the first of several gets the gradient.

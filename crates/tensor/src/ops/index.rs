@@ -156,6 +156,9 @@ impl Advanced {
 /// `input[indices]`: a view, unless an index is a bool, a mask or a tensor with dimensions.
 #[op("Tensor.__getitem__", view)]
 fn index(input: &Tensor, indices: &[Index]) -> Result<Tensor> {
+    if let (&[Index::Int(row)], [_, ..]) = (indices, input.shape()) {
+        return input.select(0, row);
+    }
     let (view, advanced) = split(input, indices)?;
     if advanced.indices.is_empty() {
         return Ok(view);

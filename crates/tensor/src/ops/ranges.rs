@@ -5,24 +5,38 @@ use tensorwood_base::{Result, dispatch, ensure};
 use crate::{Buffer, DType, Element, Scalar, Tensor, kernel, layout, op};
 
 /// The vector of `value(first, i)`, whose position is their sum. The small `i` lets vectors count.
-fn tabulate_pieces<T: Element>(len: usize, value: impl Fn(i64, i32) -> T + Sync) -> Result<Tensor> {
+fn tabulate_pieces<T: Element>(
+    len: usize,
+    value: impl Fn(i64, i32) -> T + Copy + Sync,
+) -> Result<Tensor> {
     const PIECE: usize = 1 << 15;
     let (mut out, cpu) = (Buffer::<T>::new(len)?, kernel::cpu(len / 4)?);
     cpu.for_each(out.chunks_mut(PIECE).enumerate(), |(piece, out)| {
-        dispatch!(cpu.level(), _simd => for (i, out) in out.iter_mut().enumerate() {
-            *out = value((piece * PIECE) as i64, i as i32);
+        dispatch!(cpu.level(), _simd => {
+            // A copy of its own, which the writes cannot alias, stays in registers.
+            let (value, first) = (value, (piece * PIECE) as i64);
+            for (i, out) in out.iter_mut().enumerate() {
+                *out = value(first, i as i32);
+            }
         });
     })?;
     Ok(out.into_tensor(&[len]))
 }
 
 /// The vector of `value(i)`.
-pub(super) fn tabulate<T: Element>(len: usize, value: impl Fn(i64) -> T + Sync) -> Result<Tensor> {
+pub(super) fn tabulate<T: Element>(
+    len: usize,
+    value: impl Fn(i64) -> T + Copy + Sync,
+) -> Result<Tensor> {
     tabulate_pieces(len, move |first, i| value(first + i64::from(i)))
 }
 
 /// The vector of `value(i)`, each rounded once to `dtype`.
-fn tabulate_as(dtype: DType, len: usize, value: impl Fn(f64) -> f64 + Sync) -> Result<Tensor> {
+fn tabulate_as(
+    dtype: DType,
+    len: usize,
+    value: impl Fn(f64) -> f64 + Copy + Sync,
+) -> Result<Tensor> {
     let value = move |first, i| value(first as f64 + f64::from(i));
     match dtype {
         DType::F32 => tabulate_pieces(len, move |first, i| value(first, i) as f32),
@@ -79,11 +93,19 @@ fn arange(
 }
 
 /// Point `i` of `steps` from `start` to `end`, measured from the nearer, so that both are exact.
-fn spacing(op: &str, start: f64, end: f64, steps: i64) -> Result<impl Fn(f64) -> f64 + use<>> {
+fn spacing(
+    op: &str,
+    start: f64,
+    end: f64,
+    steps: i64,
+) -> Result<impl Fn(f64) -> f64 + Copy + use<>> {
     ensure!(steps >= 0, "{op}: the number of steps cannot be negative, but it is {steps}");
     let (last, half) = ((steps - 1) as f64, (steps / 2).max(1) as f64);
     let step = (end - start) / last.max(1.0);
-    Ok(move |i: f64| if i < half { start + step * i } else { end - step * (last - i) })
+    Ok(move |i: f64| {
+        let (origin, place) = if i < half { (start, 0.0) } else { (end, last) };
+        origin + step * (i - place)
+    })
 }
 
 /// `steps` evenly spaced numbers from `start` to `end`, both included.
