@@ -31,6 +31,7 @@ ADAPTERS = {
     "argsort": lambda lib, x, *a, **k: lib.argsort(x, **by_name(a, k) | {"stable": True}),
     "topk": lambda lib, x, *a, **k: lib.topk(x, *a, **k)[: 1 + x.is_floating_point()],
     "kthvalue": lambda lib, x, *a, **k: lib.kthvalue(x, *a, **k)[: 1 + x.is_floating_point()],
+    "nn.functional.scaled_dot_product_attention": lambda lib, *a, **k: attend(lib, *a, **k),
     "T": lambda lib, x: x.T,
     "mT": lambda lib, x: x.mT,
     "where": lambda lib, x, condition, other: lib.where(condition, x, other),
@@ -74,6 +75,16 @@ FIRST_ORDER_ONLY = {"linalg.norm.subgradients_at_zero"}
 
 # Gradients that cancel to zero in theory leave rounding noise, which is this many times the usual.
 NOISY = {"cov": 10}
+
+
+# PyTorch also takes int64 for these, which no network has.
+FLOATS_ONLY = {f"nn.functional.{name}" for name in ["avg_pool1d", "avg_pool2d", "conv1d", "conv2d"]}
+
+
+def attend(lib, *args, **kwargs):
+    """PyTorch's fused attention has no second derivative, so this asks for its plain one."""
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        return lib.nn.functional.scaled_dot_product_attention(*args, **kwargs)
 
 
 def by_name(args, kwargs):
@@ -188,6 +199,8 @@ def test_equals_pytorch(op, dtype):
     dtype = getattr(torch, dtype)
     if dtype not in op.supported_dtypes("cpu"):
         pytest.skip("PyTorch does not support it")
+    if op.name in FLOATS_ONLY and not dtype.is_floating_point:
+        pytest.skip("we take only floats")
     tracks = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     orders = [0] if not tracks else [1, 2] if op.supports_gradgrad and dtype.itemsize == 8 else [1]
     orders = orders[:1] if title(op) in FIRST_ORDER_ONLY else orders
