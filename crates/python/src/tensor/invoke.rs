@@ -1,5 +1,7 @@
 //! One call of a function of the registry, from Python's arguments to its result.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyTuple};
@@ -49,7 +51,8 @@ pub fn with_values<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     // One tensor is the usual result, and is handed on as one word.
     let mut other = None;
-    let tensor = run(py, may_be_long(values), || {
+    let is_long = may_be_long(values);
+    let mut work = || {
         let outcome = match names {
             [] => function.call(values, &mut []),
             _ => with_names(function, values, names),
@@ -59,7 +62,14 @@ pub fn with_values<'py>(
             outcome => other = Some(outcome),
         }
         Ok(None)
-    })?;
+    };
+    // An element-wise op never warns, and is too short to pay for listening.
+    let tensor = if !is_long && function.overloads.iter().all(|op| op.lower.is_some()) {
+        let outcome = catch_unwind(AssertUnwindSafe(&mut work));
+        outcome.map_err(crate::call::panicked)?.map_err(super::exception)?
+    } else {
+        run(py, is_long, work)?
+    };
     if let Some(tensor) = tensor {
         let mut given = objects.iter().filter_map(|object| as_tensor(object));
         return match given.find(|given| given.get().stands_for(py, &tensor)) {

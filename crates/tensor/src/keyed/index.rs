@@ -73,6 +73,9 @@ impl Index {
             for (numbers, out) in zip(numbers.chunks(BATCH), out.chunks_mut(BATCH)) {
                 zip(numbers, &mut *out)
                     .for_each(|(&key, home)| *home = self.numbers.home(key as u64) as i64);
+                for (&key, at) in zip(numbers, &mut *out) {
+                    *at = self.numbers.skip(*at as usize, key as u64) as i64;
+                }
                 for (&key, out) in zip(numbers, out) {
                     let found = self.numbers.search(*out as usize, key as u64, |()| true).1;
                     *out = found
@@ -93,7 +96,7 @@ impl Index {
         }
         for (at, tag) in &mut *searches {
             let likely;
-            (*at, likely) = slots.search(*at, *tag, |_| true);
+            (*at, likely) = slots.search(slots.skip(*at, *tag), *tag, |_| true);
             if let Some(Slot { rest, .. }) = likely {
                 prefetch(rest, 0);
                 prefetch(rest, rest.len().wrapping_sub(1));

@@ -4,6 +4,7 @@
 //! four times as long over a batch.
 
 use std::hash::BuildHasher;
+use std::hint::select_unpredictable;
 use std::num::NonZeroU32;
 
 use foldhash::fast::RandomState;
@@ -36,11 +37,14 @@ pub struct Slots<R> {
 
 impl<R> Default for Slots<R> {
     fn default() -> Self {
-        Self { places: vec![None, None], len: 0, hasher: RandomState::default() }
+        Self { places: vec![None, None, None, None], len: 0, hasher: RandomState::default() }
     }
 }
 
 impl<R> Slots<R> {
+    /// The places in a cache line. Searches start at multiples of it.
+    const GROUP: usize = 64 / size_of::<Option<Slot<R>>>();
+
     pub fn len(&self) -> usize {
         self.len
     }
@@ -61,8 +65,20 @@ impl<R> Slots<R> {
         // One round of mixing leaves evenly spaced integers in clusters.
         let mixed = self.hasher.hash_one(tag).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let home = (mixed >> (64 - self.places.len().trailing_zeros())) as usize;
+        let home = home / Self::GROUP * Self::GROUP;
         prefetch(&self.places, home);
+        prefetch(&self.places, home + Self::GROUP - 1);
         home
+    }
+
+    /// Passes the other keys in the group at `home`, without a branch to mispredict.
+    #[inline]
+    pub fn skip(&self, home: usize, tag: u64) -> usize {
+        let is_other = |place: &Option<Slot<R>>| place.as_ref().map_or(tag, |slot| slot.tag) != tag;
+        let group = self.places[home..][..Self::GROUP].iter().rev();
+        let others =
+            group.fold(0, |others, place| select_unpredictable(is_other(place), others + 1, 0));
+        (home + others) & (self.places.len() - 1)
     }
 
     /// The first place from `at` on that is empty, or has a key with this tag that `is_it`.

@@ -24,7 +24,7 @@ use crate::{Buffer, DType, Operand, Tensor, kernel, layout};
 pub(crate) const PIECE: usize = 1 << 12;
 
 /// The keys whose memory is asked for together.
-pub(crate) const BATCH: usize = 32;
+pub(crate) const BATCH: usize = 64;
 
 /// An argument that may stand for strings.
 pub(crate) trait MaybeText {
