@@ -118,7 +118,7 @@ def outcome(run, seed, tracks):
     if not tracks:
         return values, aliases, None
     try:
-        loss = sum((result * (at + 1)).sin().sum() for at, result in enumerate(results))
+        loss = sum((result * (at + 1)).sin().sum() for at, result in enumerate(results + leaves))
         first = tw.autograd.grad(loss, leaves, create_graph=True)
         second = tw.autograd.grad(sum((slope * slope).sum() for slope in first), leaves)
     except RuntimeError as error:
