@@ -10,6 +10,7 @@ import numpy as np
 from timing import installed, readable, report, seconds
 
 import tensorwood as tw
+import tensorwood.jit  # Now, so that no first call is charged for it.
 
 Work = Callable[[], object]
 LIBRARIES = installed("torch", "tensorwood")

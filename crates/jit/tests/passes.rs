@@ -86,6 +86,10 @@ fn a_subexpression_is_shared_unless_that_could_be_noticed() {
     let relu =
         "%on : bool = prim::Constant[True]() %0 : Tensor = aten::relu(input=%x, inplace=%on)";
     assert_eq!(count(relu, "exp", "product"), 2);
+    let lookup = "%0 : Tensor = aten::embedding(input=%other, weight=%x";
+    assert_eq!(count(&format!("{lookup})"), "exp", "product"), 1);
+    let rescale = format!("%most : float = prim::Constant[1.0]() {lookup}, max_norm=%most)");
+    assert_eq!(count(&rescale, "exp", "product"), 2);
 }
 
 const CELL: &str =

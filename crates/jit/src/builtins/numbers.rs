@@ -185,10 +185,12 @@ fn floor_divide(a: &Datum, b: &Datum) -> Result<(Datum, Datum)> {
             Ok(((quotient - overshoot).into(), (rest + overshoot * b).into()))
         }
         Pair::Floats(a, b) => {
-            let (mut quotient, mut rest) = (((a - a % b) / b).round(), a % b);
+            let (mut quotient, mut rest) = ((a - a % b) / b, a % b);
             if rest != 0.0 && (rest < 0.0) != (b < 0.0) {
                 (quotient, rest) = (quotient - 1.0, rest + b);
             }
+            // It is whole but for rounding, and a tie goes down.
+            quotient = quotient.floor() + f64::from(quotient - quotient.floor() > 0.5);
             Ok((quotient.copysign(a / b).into(), rest.copysign(b).into()))
         }
         Pair::Complexes(..) => Err(Stop::raise("TypeError", "a complex number has no floor")),

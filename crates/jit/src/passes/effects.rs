@@ -8,13 +8,21 @@ use crate::{Datum, Type};
 
 /// The inputs that a tensor operation may change.
 pub(super) fn written<'a>(graph: &Graph, op: &Op, node: &'a Node) -> &'a [ValueId] {
-    let is_asked = op.params.iter().zip(&node.inputs).any(|(param, &flag)| {
-        param.name == "inplace" && !matches!(graph.constant(flag), Some(Datum::Bool(false)))
-    });
+    let is_asked = |name: &str| {
+        op.params.iter().zip(&node.inputs).any(|(param, &argument)| {
+            param.name == name
+                && !matches!(graph.constant(argument), Some(Datum::Bool(false) | Datum::None))
+        })
+    };
+    // Two parameters decide whether an operation writes. An embedding's `max_norm` rescales its weight.
     let count = match op.mutates {
+        _ if op.params.iter().any(|param| param.name == "inplace") => {
+            usize::from(is_asked("inplace"))
+        }
         true if op.name.ends_with('_') => 1,
         true => usize::MAX,
-        false => usize::from(is_asked),
+        false if is_asked("max_norm") => usize::MAX,
+        false => 0,
     };
     &node.inputs[..count.min(node.inputs.len())]
 }

@@ -21,7 +21,7 @@ struct Term {
 ///
 /// A letter repeated in one operand takes a diagonal, and `...` stands for dimensions that
 /// broadcast. Without `->`, the result has the letters that occur once, in alphabetical order.
-#[op]
+#[op(view)]
 fn einsum(equation: &str, #[spread] operands: &[Tensor]) -> Result<Tensor> {
     let (terms, output) =
         parse(equation, operands).map_err(|error| error.context(format!("einsum {equation:?}")))?;

@@ -78,7 +78,7 @@ fn sum_over(
 }
 
 /// Sums to the shape `size`, which must broadcast to the tensor's.
-#[op("Tensor.sum_to_size")]
+#[op("Tensor.sum_to_size", view)]
 fn sum_to_size(input: &Tensor, #[spread] size: &[i64]) -> Result<Tensor> {
     if size.is_empty() { input.sum() } else { input.sum_to(&layout::sizes(size)?) }
 }
