@@ -8,11 +8,27 @@ class aminmax(NamedTuple):
     min: Tensor
     max: Tensor
 
+class kthvalue(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+class slogdet(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
 class max(NamedTuple):
     values: Tensor
     indices: Tensor
 
+class median(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
 class min(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+class nanmedian(NamedTuple):
     values: Tensor
     indices: Tensor
 

@@ -101,12 +101,12 @@ def containing_itself():
         ([2**63], None, "does not fit in int64"),
         ([300], tw.uint8, "uint8"),
         ([float("nan")], tw.long, "does not fit"),
-        (["1"], None, "not str"),
+        ([1, "1"], None, "not str"),
         ([None], None, "not NoneType"),
         ({1: 2}, None, "not dict"),
         (1j, None, "not complex"),
         ([tw.tensor([1, 2])], None, "stack"),
-        (np.array(["a"]), None, "astype"),
+        (np.array([1j]), None, "astype"),
         (np.ma.array([1, 2], mask=[0, 1]), None, "mask"),
         ([[[[0] * 10**5] * 10**5] * 10**5] * 10**5, None, "too|large|memory"),
     ],
@@ -267,9 +267,7 @@ def test_small_things_are_pickled_by_name():
 
 
 def test_boosting_reads_tensors(xy):
-    x, y = xy
-    from_arrays = xgb.XGBRegressor(n_estimators=2).fit(x, y).predict(x)
-    x, y = tw.tensor(x), tw.tensor(y)
-    np.testing.assert_array_equal(
-        xgb.XGBRegressor(n_estimators=2).fit(x, y).predict(x), from_arrays
-    )
+    def predictions(x, y):
+        return xgb.train({}, xgb.DMatrix(x, y), 2).inplace_predict(x)
+
+    np.testing.assert_array_equal(predictions(*map(tw.tensor, xy)), predictions(*xy))

@@ -13,15 +13,22 @@ import tensorwood as tw
 
 
 def test_every_promised_name_exists():
-    def find(owner, name):
-        instances = {tw.nn.Module: tw.nn.Module, tw.optim.Optimizer: optimiser}
-        instances[tw.utils.data.DataLoader] = lambda: tw.utils.data.DataLoader([0])
-        if not hasattr(owner, name) and owner in instances:
-            owner = instances[owner]()
-        return getattr(owner, name, None)
+    class Keep(tw.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            instances[tw.autograd.function.FunctionCtx] = ctx
+            return x
 
-    def optimiser():
-        return tw.optim.SGD([tw.ones(1, requires_grad=True)])
+    # Some attributes are set on objects rather than on their classes.
+    instances = {
+        tw.nn.Module: tw.nn.Module(),
+        tw.optim.Optimizer: tw.optim.SGD([tw.ones(1, requires_grad=True)]),
+        tw.utils.data.DataLoader: tw.utils.data.DataLoader([0]),
+    }
+    Keep.apply(tw.ones(1))
+
+    def find(owner, name):
+        return getattr(owner if hasattr(owner, name) else instances.get(owner), name, None)
 
     lines = (Path(__file__).parent / "names.txt").read_text().splitlines()
     names = [line for line in lines if line and not line.startswith("#")]

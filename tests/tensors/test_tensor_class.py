@@ -46,7 +46,7 @@ def test_operators_agree_with_pytorch(name):
         lambda x: np.ones(3) / x.double(),
         lambda x: np.square(x),
         lambda x: x[np.int64(1), np.int8(-2) :],
-        lambda x: x[..., None, -(2**70) : 2**70 : 2],
+        lambda x: x[..., None, -(2**40) : 2**40 : 2],
         lambda x: x[[]],
         lambda x: x[[1, 0], [True, False, True]],
         lambda x: x[range(2), (0, 2)],

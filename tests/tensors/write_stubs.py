@@ -73,7 +73,8 @@ def stubs():
     for full_name, overloads in _native.describe_functions():
         namespace, _, name = full_name.rpartition(".")
         is_of_class = namespace[:1].isupper() and namespace != "Tensor"
-        if not name.startswith("__") and not is_of_class:
+        # Only programs call the operations under `jit`.
+        if not name.startswith("__") and not is_of_class and namespace != "jit":
             lines[namespace] += definitions(name, overloads, namespace == "Tensor")
     assert set(lines) <= set(FILES), "a namespace of operations has no module"
     lines["Tensor"] = ["class Methods:", *(f"    {line}" for line in lines["Tensor"])]
