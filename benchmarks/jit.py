@@ -10,7 +10,7 @@ import numpy as np
 from timing import installed, readable, report, seconds
 
 import tensorwood as tw
-import tensorwood.jit  # Now, so that no first call is charged for it.
+from tensorwood import jit
 
 Work = Callable[[], object]
 LIBRARIES = installed("torch", "tensorwood")
@@ -45,7 +45,7 @@ CHAINS = [(lstm_gates, 5, 0), (bias_gelu, 1, 1), (scale_shift, 2, 2), (focal_los
 
 
 def fused(t: ModuleType, chain: Callable[..., Any], inputs: list[Any], has_backward: bool) -> Work:
-    run = t.compile(chain, dynamic=False) if t.__name__ == "torch" else t.jit.script(chain)
+    run = t.compile(chain, dynamic=False) if t.__name__ == "torch" else jit.script(chain)
     tensors = [t.tensor(values, requires_grad=has_backward) for values in inputs]
     if not has_backward:
         return lambda: run(*tensors)
@@ -65,7 +65,7 @@ def oscillator(position, velocity, steps: int):
 
 
 def loop(t: ModuleType) -> Work:
-    run = oscillator if t.__name__ == "torch" else t.jit.script(oscillator)
+    run = oscillator if t.__name__ == "torch" else jit.script(oscillator)
     position, velocity = t.tensor(normal(16)), t.tensor(normal(16))
     return lambda: run(position, velocity, 1000)
 
@@ -108,7 +108,7 @@ def race_chains() -> None:
 def race_rows() -> None:
     for widths in ([20, 64, 64, 1], [100, 256, 256, 10]):
         network, row = mlp(widths).eval().requires_grad_(False), normal(1, widths[0])
-        scripted, tensor = tw.jit.script(network), tw.tensor(row)
+        scripted, tensor = jit.script(network), tw.tensor(row)
         times = {"tensorwood": seconds(lambda run=scripted, x=tensor: run(x))}
         if installed("onnxruntime", "onnx").keys() == {"onnxruntime", "onnx"}:
             run, feed = onnx_session(network, row).run, {"x0": row}
@@ -128,7 +128,7 @@ def time_first_calls() -> None:
         ("an MLP of 20 layers", mlp([64] * 21), [tw.randn(1, 64)]),
     ]:
         start = time.perf_counter()
-        tw.jit.script(subject)(*inputs)
+        jit.script(subject)(*inputs)
         print(f"scripting and first call of {title}: {readable(time.perf_counter() - start)}")
 
 

@@ -4,6 +4,7 @@ use tensorwood_base::{Result, bail, ensure};
 
 use super::product::product;
 use crate::registry::Value;
+use crate::text::MaybeText;
 use crate::{Dims, Tensor, layout, op, result_type};
 
 /// The label of the last dimension that an ellipsis stands for, and, counting up, of those before
@@ -23,6 +24,7 @@ struct Term {
 /// broadcast. Without `->`, the result has the letters that occur once, in alphabetical order.
 #[op(view)]
 fn einsum(equation: &str, #[spread] operands: &[Tensor]) -> Result<Tensor> {
+    operands.refuse_text("einsum")?;
     let (terms, output) =
         parse(equation, operands).map_err(|error| error.context(format!("einsum {equation:?}")))?;
     evaluate("einsum", terms, &output)

@@ -3,6 +3,7 @@
 use tensorwood_base::{Result, ensure};
 
 use crate::kernel::reduce::{Greatest, Least, Over, Product, Reduction, Sum, is_nan};
+use crate::text::MaybeText;
 use crate::{Bool, Buffer, DType, Dims, Element, Tensor, layout, op, with_float};
 
 impl Tensor {
@@ -80,6 +81,7 @@ fn sum_over(
 /// Sums to the shape `size`, which must broadcast to the tensor's.
 #[op("Tensor.sum_to_size", view)]
 fn sum_to_size(input: &Tensor, #[spread] size: &[i64]) -> Result<Tensor> {
+    input.refuse_text("sum_to_size")?;
     if size.is_empty() { input.sum() } else { input.sum_to(&layout::sizes(size)?) }
 }
 
