@@ -74,7 +74,10 @@ REFUSALS = {
 FIRST_ORDER_ONLY = {"linalg.norm.subgradients_at_zero"}
 
 # Gradients that cancel to zero in theory leave rounding noise, which is this many times the usual.
-NOISY = {"cov": 10}
+NOISY = {
+    "cov": 10,
+    "nn.functional.hardsigmoid": 100,  # PyTorch rounds its slope to float32
+}
 
 
 # PyTorch also takes int64 for these, which no network has.
