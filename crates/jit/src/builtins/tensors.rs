@@ -19,6 +19,8 @@ pub(super) static TABLE: &[Builtin] = builtins! {
     "size" Partial [Type::Tensor(_), dim] if is_index(dim) => Int, |tensor: &Tensor, dim: i64| along(tensor, tensor.shape(), dim)?;
     "stride" Total [Type::Tensor(_)] => Type::list(Int).ok()?, |tensor: &Tensor; ty| ints(tensor.strides(), ty)?;
     "stride" Partial [Type::Tensor(_), dim] if is_index(dim) => Int, |tensor: &Tensor, dim: i64| along(tensor, tensor.strides(), dim)?;
+    "reversed_dims" Total [Type::Tensor(_)] => Type::list(Int).ok()?,
+        |tensor: &Tensor; ty| ints(&(0..tensor.ndim()).rev().collect::<Vec<_>>(), ty)?;
     "is_contiguous" Total [Type::Tensor(_)] => Bool, |tensor: &Tensor| tensor.is_contiguous();
     "is_floating_point" Total [Type::Tensor(_)] => Bool, |tensor: &Tensor| tensor.dtype().is_float();
     "is_floating_point" Total [Type::DType] => Bool, |dtype: DType| dtype.is_float();

@@ -52,6 +52,11 @@ impl Checker {
             }
             _ => {
                 let ty = self.type_of(&owner);
+                if let (Some(Type::DType), "is_floating_point")
+                | (Some(Type::Complex), "real" | "imag") = (&ty, name)
+                {
+                    return self.apply(name, vec![owner]).map(Some);
+                }
                 let field = match &ty {
                     Some(Type::Class(class)) => class.field(name),
                     Some(Type::Tuple(tuple)) => tuple.field(name),
@@ -68,11 +73,12 @@ impl Checker {
                     None => {
                         let exists = match &ty {
                             Some(Type::Opaque(class)) => Self::opaque_method(class, name).is_some(),
-                            Some(Type::Any | Type::None | Type::Union(_)) => false,
-                            _ => {
+                            None
+                            | Some(Type::Str | Type::List(_) | Type::Tuple(_) | Type::Dict(_)) => {
                                 name == "format"
                                     || Builtin::all().any(|builtin| builtin.name == name)
                             }
+                            _ => false,
                         };
                         return Ok(exists.then(|| Term::Builtin(name.into(), owner.into())));
                     }

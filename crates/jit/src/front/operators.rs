@@ -9,10 +9,7 @@ use crate::{Datum, Type};
 impl Checker {
     /// The built-in operation `name`, which is computed now if its operands are known.
     pub(super) fn apply(&mut self, name: &str, operands: Vec<Term>) -> Checked {
-        if matches!(name, "pow" | "lshift") || name == "mul" && !self.loops.is_empty() {
-            let are_ints = operands.iter().all(|operand| self.fits(operand, &Type::Int));
-            self.require_exact(!are_ints, "an int of 64 bits")?;
-        }
+        self.require_exact(!self.is_exact || !self.may_wrap(name, &operands), "an int")?;
         if let Some(data) = operands.iter().map(Term::datum).collect::<Option<Vec<_>>>()
             && let types = data.iter().map(Datum::ty).collect::<Vec<_>>()
             && let Some((builtin, ty)) = Builtin::find(name, &types)
@@ -25,10 +22,29 @@ impl Checker {
         self.emit_builtin(name, operands)
     }
 
+    /// Whether an operation could take ints of a usual size beyond 64 bits.
+    fn may_wrap(&self, name: &str, operands: &[Term]) -> bool {
+        let is_small = |term: &Term| {
+            match term {
+            Term::Value(value) => self.graph[*value].node.is_some_and(|node| {
+                matches!(self.graph[node].operator, Operator::Builtin(builtin) if matches!(builtin.name, "size" | "dim" | "len"))
+            }),
+            _ => term.as_int().is_some_and(|number| number.unsigned_abs() < 1 << 16),
+        }
+        };
+        let grows = match name {
+            "mul" => !self.loops.is_empty() || !operands.iter().any(is_small),
+            "add" | "sub" => !self.loops.is_empty() && !operands.iter().any(is_small),
+            _ => matches!(name, "pow" | "lshift"),
+        };
+        grows && operands.iter().all(|operand| self.fits(operand, &Type::Int))
+    }
+
     fn term_of(&mut self, datum: &Datum) -> Checked<Option<Term>> {
         let items = match datum {
             Datum::Tuple(tuple) => tuple.to_vec(),
             Datum::List(list) => list.to_vec(),
+            Datum::Tensor(_) => return Ok(None),
             _ => return Ok(Some(Term::Constant(datum.clone()))),
         };
         let is_short = items.len() as i64 <= super::loops::MAX_UNROLLED;

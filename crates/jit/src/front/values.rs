@@ -117,6 +117,9 @@ impl Checker {
         }
         let wanted = ty.without(&Type::None).unwrap_or(Type::None);
         match (&term, &wanted) {
+            (Term::Value(value), _) if self.is_from_tolist(*value) => {
+                self.cast(&term, ty.clone()).map(Term::Value)
+            }
             (_, Type::Float) if self.fits(&term, &Type::Number) => self.apply("float", vec![term]),
             (Term::Value(_), Type::Int) if self.fits(&term, &Type::Number) => {
                 self.cast(&term, Type::Int).map(Term::Value)
@@ -132,6 +135,12 @@ impl Checker {
             }
             _ => Ok(term),
         }
+    }
+
+    /// Only an annotation can say which type such a value has.
+    fn is_from_tolist(&self, value: ValueId) -> bool {
+        let operator = self.graph[value].node.map(|node| &self.graph[node].operator);
+        matches!(operator, Some(Operator::Builtin(builtin)) if builtin.name == "tolist")
     }
 
     /// `term` as a value of the type that `what` is declared to have.

@@ -59,7 +59,7 @@ impl Entry {
             return tracer.call_method1(intern!(py, "program"), (this, args, keywords));
         }
         for variant in this.get().variants.bind(py) {
-            if let Some(result) = variant.cast_exact::<Variant>()?.get().try_call(args, keywords)? {
+            if let Some(result) = variant.cast::<Variant>()?.get().try_call(args, keywords)? {
                 return Ok(result);
             }
         }

@@ -51,5 +51,6 @@ pub fn export(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(host::compile, &module)?)?;
     module.add_function(wrap_pyfunction!(host::is_operation, &module)?)?;
     tracing::export(&module)?;
+    tensorwood::jit::fusion_knob().map_err(crate::call::exception)?;
     parent.add("jit", module)
 }

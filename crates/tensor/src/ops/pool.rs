@@ -142,11 +142,7 @@ impl Pool {
                 sums.reshape_to(&self.input_shape)
             })
         })?;
-        Ok(if return_indices {
-            Value::Tensors(vec![values, indices])
-        } else {
-            Value::Tensor(values)
-        })
+        Ok(if return_indices { (values, indices).into() } else { Value::Tensor(values) })
     }
 
     /// The maxima and their positions. The first of equals wins, and the last NaN.
