@@ -1,4 +1,4 @@
-"""Eager overhead, matrix products and training steps against PyTorch and JAX: `python tensors.py`."""
+"""Overhead, matrix products and training steps against PyTorch and JAX: `python tensors.py`."""
 
 from collections.abc import Callable
 from types import ModuleType

@@ -103,11 +103,14 @@ class TensorMap(Object, MutableMapping[Any, Tensor]):
         """Removes every entry."""
         _MAP["clear"](self)
 
+    def _keys(self) -> tuple[Tensor, ...]:
+        return tuple(_MAP["keys"](self))
+
     def __iter__(self) -> Iterator[Tensor]:
-        return iter(_MAP["keys"](self))
+        return iter(self._keys())
 
     def __reversed__(self) -> Iterator[Tensor]:
-        return reversed(_MAP["keys"](self))
+        return reversed(self._keys())
 
     def values(self) -> ValuesView[Tensor]:
         return _Values(self)
@@ -130,7 +133,8 @@ class _Values(ValuesView[Tensor]):
     _mapping: TensorMap
 
     def __iter__(self) -> Iterator[Tensor]:
-        return iter(_MAP["values"](self._mapping))
+        values: tuple[Tensor, ...] = _MAP["values"](self._mapping)
+        return iter(values)
 
     def __contains__(self, value: object) -> bool:
         return TensorKey(value) in map(TensorKey, self)

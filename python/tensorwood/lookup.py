@@ -80,7 +80,7 @@ def _exactly(values: Any) -> Tensor:
 class Vocabulary(Object):
     """Gives each of `words`, strings or integers, its position as an id.
 
-    Any other word gets one of `buckets` further ids, the same as in TensorFlow, or without those, -1.
+    Any other word gets one of `buckets` further ids, as in TensorFlow, or without those, -1.
     """
 
     def __new__(cls, words: Any, buckets: int = 0) -> Self:

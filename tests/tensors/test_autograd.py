@@ -401,3 +401,32 @@ def test_the_collector_may_run_while_a_tensor_is_being_made(child):
         gc.set_threshold(1)
         assert len([tw.nn.Parameter(row) for row in tw.zeros(300, 2).unbind()]) == 300
     """)
+
+
+def test_freezing_holds_from_then_on_and_keeps_hooks(t):
+    x = leaf(t, 1)
+    x.register_hook(lambda grad: grad * 10)
+    y = x * 2
+    x.requires_grad_(False)
+    y.backward()
+    assert x.grad is None
+    x.data = x.data.float()
+    (x.requires_grad_() * 2).backward()
+    assert x.grad.item() == 20
+
+
+def test_assigning_the_same_data_keeps_views_linked(t):
+    x = leaf(t, 1, 1)
+    y = x * 2
+    first = y[:1]
+    y.data = y.data
+    first.mul_(3)
+    y.sum().backward()
+    assert x.grad.tolist() == [6, 2]
+
+
+def test_callbacks_may_write_to_the_gradient_of_a_mean(t):
+    x = leaf(t, 1, 1)
+    y = with_backward(t, lambda ctx, grad: grad.index_fill_(0, t.tensor([0]), 7))(x)
+    y.mean().backward()
+    assert x.grad.tolist() == [7, 0.5]

@@ -129,3 +129,11 @@ def test_refusals():
         data.default_collate([[1], [1, 2]])
     with pytest.raises(TypeError, match="collate_fn"):
         data.default_collate([None])
+
+
+def test_a_worker_that_seeds_does_not_make_epochs_alike():
+    loader = tw.utils.data.DataLoader(
+        range(20), 20, shuffle=True, num_workers=2, worker_init_fn=tw.manual_seed
+    )
+    epochs = {(*batch.tolist(), tw.rand(1).item()) for _ in range(4) for batch in loader}
+    assert len({epoch[:-1] for epoch in epochs}) == len({epoch[-1] for epoch in epochs}) == 4

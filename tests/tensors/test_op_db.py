@@ -1,4 +1,4 @@
-"""Values and gradients against PyTorch's, on the samples of its `op_db`, for every op that we have."""
+"""Values and gradients against PyTorch's, on its `op_db`'s samples of every op that we have."""
 
 import warnings
 from itertools import islice
@@ -213,7 +213,7 @@ def test_equals_pytorch(op, dtype):
         if any(map(is_torch_only, tree_leaves((sample.input, sample.args, sample.kwargs)))):
             continue
         try:
-            compared += all([compare(op, sample, order) for order in orders])
+            compared += all(compare(op, sample, order) for order in orders)
         except Exception as error:
             error.add_note(f"sample {number}: {sample.summary()}")
             raise

@@ -100,7 +100,7 @@ class FunctionCtx:
                 )
             if not isinstance(grad, Tensor | None):
                 raise TensorTypeError(
-                    f"function {name}Backward must return tensors or None, not {type(grad).__name__}"
+                    f"function {name}Backward must give tensors or None, not {type(grad).__name__}"
                 )
         return given[:count]
 

@@ -80,8 +80,8 @@ class _Region:
         if tensor is None or (found := placeholder.describe(tensor)) != placeholder.facts:
             raise CheckpointError(
                 f"a checkpointed function saved a {placeholder.facts}, but now gives "
-                f"{'nothing' if tensor is None else found}; it must do the same each time, and what "
-                "it uses must not be modified by an inplace operation before backward"
+                f"{'nothing' if tensor is None else found}; it must do the same each time, and "
+                "what it uses must not be modified by an inplace operation before backward"
             )
         return tensor
 
@@ -137,6 +137,10 @@ def checkpoint(
     *args: Any,
     use_reentrant: bool | None = None,
     preserve_rng_state: bool = True,
+    context_fn: None = None,
+    determinism_check: str = "default",
+    debug: bool = False,
+    early_stop: bool = False,
     **kwargs: Any,
 ) -> Any:
     """Calls `function(*args, **kwargs)` without keeping what it saves, and again in backward.
@@ -145,6 +149,11 @@ def checkpoint(
     it is asked for and an argument requires grad: otherwise it would lose the gradients of the
     function's own parameters.
     """
+    if context_fn or debug or early_stop or determinism_check != "default":
+        raise TensorError(
+            "checkpoint always runs the whole function again, and checks it; leave out "
+            "`context_fn`, `determinism_check`, `debug` and `early_stop`"
+        )
     rerun = _Rerun(partial(function, **kwargs), preserve_rng_state)
     if use_reentrant and any(isinstance(arg, Tensor) and arg.requires_grad for arg in args):
         if kwargs:

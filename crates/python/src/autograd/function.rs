@@ -21,7 +21,8 @@ pub struct PyRule {
 
 impl Rule for PyRule {
     fn backward(&self, pass: &mut Pass<'_>) -> Result<()> {
-        let mut grads = pass.grads().to_vec();
+        let grads = pass.grads().iter().map(|grad| grad.as_ref().map(super::writable).transpose());
+        let mut grads = grads.collect::<Result<Vec<_>>>()?;
         for (output, grad) in grads.iter_mut().enumerate().filter(|_| self.materializes) {
             *grad = Some(pass.grad_or_zeros(output)?);
         }

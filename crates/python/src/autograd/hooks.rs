@@ -22,6 +22,7 @@ struct PyHook {
 
 impl Hook for PyHook {
     fn call(&self, grad: &Tensor) -> Result<Option<Tensor>> {
+        let grad = super::writable(grad)?;
         callback(|py| {
             let function = self.function.bind(py);
             if let Some(leaf) = &self.leaf {
@@ -29,7 +30,7 @@ impl Hook for PyHook {
                 return Ok(None);
             }
             let new = function.call1((PyTensor::from(grad.clone()),))?;
-            Ok(new.extract::<Option<PyRef<'_, PyTensor>>>()?.map(|new| new.tensor()))
+            Ok(Some(new.extract::<Option<PyRef<'_, PyTensor>>>()?.map_or(grad, |new| new.tensor())))
         })
     }
 }

@@ -7,6 +7,7 @@ mod node;
 mod passes;
 
 use pyo3::prelude::*;
+use tensorwood::tensor::Tensor;
 use tensorwood::{Error, Result, error};
 
 pub use hooks::traverse;
@@ -15,6 +16,11 @@ pub use hooks::traverse;
 pub fn callback<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
     Python::try_attach(|py| work(py).map_err(Error::from_callback))
         .unwrap_or_else(|| Err(error!("Python is shutting down")))
+}
+
+/// `grad` with a place for each element, since Python code may write to a gradient that it is given.
+fn writable(grad: &Tensor) -> Result<Tensor> {
+    if grad.is_dense() { Ok(grad.clone()) } else { grad.contiguous() }
 }
 
 /// Adds the classes and functions of autograd to the extension module.

@@ -126,9 +126,13 @@ impl Tensor {
             let node =
                 Node::new("AccumulateGrad".into(), edges, std::slice::from_ref(self), saved, None);
             history.sequence.store(node.sequence, Relaxed);
-            let edge = Edge { node, output: 0 };
-            edge.keep_in(state.slot.get_or_insert_default());
-            state.edge = Some(edge);
+            state.edge = Some(Edge { node, output: 0 });
+        }
+        // A graph that was recorded before the leaf was frozen must not reach its gradient.
+        let State { edge, slot } = &mut *state;
+        match edge {
+            Some(edge) if requires_grad => edge.keep_in(slot.get_or_insert_default()),
+            _ => drop(edge.as_ref().map(Edge::stop_keeping)),
         }
         history.has_left_base.store(true, Relaxed);
         history.is_tracked.store(requires_grad, Relaxed);
@@ -182,6 +186,10 @@ impl Tensor {
     ///
     /// If this one is tracked, and `data` does not hold floats, or changes a recorded shape.
     pub fn with_data(&self, data: &Self) -> Result<Self> {
+        let is_same_view = (self.layout(), self.dtype()) == (data.layout(), data.dtype());
+        if is_same_view && Arc::ptr_eq(self.storage(), data.storage()) {
+            return Ok(self.clone());
+        }
         let (new, edge) = (data.detach(), self.edge());
         let state = lock(&self.history().state).clone();
         if (self.shape(), self.dtype()) == (data.shape(), data.dtype()) {
@@ -196,11 +204,13 @@ impl Tensor {
             "{self:?} is a recorded result, so its data cannot become {data:?}"
         );
         lock(&new.history().state).slot = state.slot;
-        new.set_requires_grad(edge.is_some())?;
-        if let (Some(old), Some(new)) = (edge, new.edge()) {
+        // Even a frozen leaf needs a node, to keep its hooks.
+        new.set_requires_grad(edge.is_some() || state.edge.is_some() && new.dtype().is_float())?;
+        if let (Some(old), Some(new)) = (state.edge, new.edge()) {
             let listeners = lock(&old.node.state).listeners.clone();
             lock(&new.node.state).listeners = listeners;
         }
+        new.set_requires_grad(edge.is_some())?;
         Ok(new)
     }
 

@@ -1,10 +1,16 @@
 """Threads that prepare batches ahead of their use."""
 
+import random
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, NamedTuple
+
+import numpy as np
+
+import tensorwood as tw
 
 FINISHED = object()
 """What a worker's job returns when that worker has no more to give."""
@@ -24,6 +30,18 @@ def get_worker_info() -> WorkerInfo | None:
     return getattr(_thread, "info", None)
 
 
+@contextmanager
+def _generators_kept() -> Iterator[None]:
+    """Seeding is meant for a worker's own process. Here it would make every epoch the same."""
+    ours, numpys, pythons = tw.get_rng_state(), np.random.get_state(), random.getstate()
+    try:
+        yield
+    finally:
+        tw.set_rng_state(ours)
+        np.random.set_state(numpys)
+        random.setstate(pythons)
+
+
 def prefetch(
     infos: list[WorkerInfo],
     start: Callable[[int], object] | None,
@@ -38,15 +56,16 @@ def prefetch(
     def enter(info: WorkerInfo) -> None:
         _thread.info = info
         if start is not None:
-            start(info.id)
+            with _generators_kept():
+                start(info.id)
 
     def feed(worker: int) -> None:
         if (job := next_job(worker)) is not None:
             pending.append((worker, workers[worker].submit(job)))
 
     try:
-        for entered in [workers[info.id].submit(enter, info) for info in infos]:
-            entered.result(timeout)
+        for info in infos:
+            workers[info.id].submit(enter, info).result(timeout)
         for turn in range(depth * len(workers)):
             feed(turn % len(workers))
         while pending:

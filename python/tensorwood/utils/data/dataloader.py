@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, Generic
 
@@ -110,14 +111,16 @@ class DataLoader(Generic[T_co]):
         while _reads_like(dataset, Subset):
             dataset, key = dataset.dataset, list(map(dataset.indices.__getitem__, key))
         if _reads_like(dataset, TensorDataset) and self.collate_fn is default_collate:
-            return list(dataset[tw.from_numpy(np.fromiter(key, np.int64, len(key)))])
+            return list(
+                dataset[tw.from_numpy(np.fromiter(map(operator.index, key), np.int64, len(key)))]
+            )
         if hasattr(dataset, "__getitems__"):
             return self.collate_fn(dataset.__getitems__(key))
         return self.collate_fn([dataset[index] for index in key])
 
     def _in_workers(self) -> Iterator[Any]:
         count, is_stream = self.num_workers, isinstance(self.dataset, IterableDataset)
-        seed = (self.generator or tw).initial_seed()
+        seed = int(tw.randint(2**62, (), generator=self.generator))
         # Each worker may set attributes on its own copy, as it could in a process of its own.
         infos = [WorkerInfo(i, count, seed + i, copy.copy(self.dataset)) for i in range(count)]
         streams = [self._stream(info.dataset) for info in infos]

@@ -111,7 +111,8 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         drawn = self.weights.multinomial(len(self), self.replacement, generator=self.generator)
-        return iter(drawn.tolist())
+        positions: list[int] = drawn.tolist()
+        return iter(positions)
 
     def __len__(self) -> int:
         return self.num_samples
