@@ -56,10 +56,12 @@ newaxis = None
 
 # These are imported when they are first used, which keeps `import tensorwood` quick.
 _SUBMODULES = (
+    "_C",
     "accelerator",
     "autograd",
     "backends",
     "cuda",
+    "jit",
     "linalg",
     "lookup",
     "nn",
@@ -84,10 +86,12 @@ if not _typing.TYPE_CHECKING:
         return [*globals(), *(name for name in _SUBMODULES if name not in globals())]
 
 else:
+    from . import _C as _C
     from . import accelerator as accelerator
     from . import autograd as autograd
     from . import backends as backends
     from . import cuda as cuda
+    from . import jit as jit
     from . import linalg as linalg
     from . import lookup as lookup
     from . import nn as nn

@@ -6,8 +6,11 @@ from typing import Any, ClassVar, Self, SupportsIndex, TypeAlias, TypeVar, final
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _jit
 from ._methods import Methods
 from ._size import Size
+
+jit = _jit
 
 _Floats = NDArray[np.float32]
 _Value = bool | int | str

@@ -1,5 +1,6 @@
 """Settings of the process, and functions that ask about tensors rather than compute."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeGuard, TypeVar, overload
 
@@ -71,8 +72,13 @@ def compile(model: _F, **options: object) -> _F: ...
 @overload
 def compile(model: None = None, **options: object) -> Callable[[_F], _F]: ...
 def compile(model: Any = None, **options: object) -> Any:
-    """Returns a function or module as it is, or a decorator that does.
+    """Returns a function or module that runs as a script where it can, and otherwise as it is.
 
-    The `options` tune PyTorch's compiler, and never change a result.
+    Without `model`, returns a decorator. Of the `options`, `disable=True` turns it off and
+    `fullgraph=True` raises an error rather than fall back. The others tune PyTorch's compiler.
     """
-    return compile if model is None else model
+    if model is None:
+        return functools.partial(compile, **options)
+    from .jit._compile import compiled
+
+    return model if options.get("disable") else compiled(model, bool(options.get("fullgraph")))

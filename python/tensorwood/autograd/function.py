@@ -142,6 +142,12 @@ class Function:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward`, and records it."""
+        if (tracer := _native.jit.recording()) is not None:
+            return tracer.custom(cls, args, kwargs)
+        return cls._apply(cls.forward, args, kwargs)
+
+    @classmethod
+    def _apply(cls, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
         takes_context = cls.setup_context is Function.setup_context
         if kwargs or not takes_context:
             bound = inspect.signature(cls.forward).bind(*[None] * takes_context, *args, **kwargs)
@@ -156,9 +162,9 @@ class Function:
         was_recording = _native.swap_grad_mode(False)
         try:
             if takes_context:
-                output = cls.forward(ctx, *args, **kwargs)
+                output = forward(ctx, *args, **kwargs)
             else:
-                output = cls.forward(*args, **kwargs)
+                output = forward(*args, **kwargs)
                 cls.setup_context(ctx, args, output)
         finally:
             _native.swap_grad_mode(was_recording)

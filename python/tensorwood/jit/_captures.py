@@ -1,0 +1,158 @@
+"""Finding the Python values that a traced function can reach, so as to notice when they change."""
+
+import contextlib
+import dis
+import functools
+import inspect
+import itertools
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from ..nn import Module
+from ._callees import is_ours
+from ._entry import ScriptFunction
+from ._scope import call_hooks
+from ._state import _LIVE, State
+from ._symbols import symbolic_len
+
+_LIBRARIES = (sys.stdlib_module_names - {"__main__"}) | {"numpy", "pandas", "pytest", "_pytest"}
+
+
+def _is_library(thing: Any) -> bool:
+    name = thing.__name__ if inspect.ismodule(thing) else getattr(thing, "__module__", None)
+    return is_ours(thing) or str(name).partition(".")[0] in _LIBRARIES
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+@functools.lru_cache(maxsize=4096)
+def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The outer variables whose values the code may depend on, and the attributes that it names.
+
+    It does not depend on a list that it only appends to, such as a log.
+    """
+    variables: set[str] = set()
+    attributes: set[str] = set()
+    for each in _codes(code):
+        attributes.update(each.co_names)
+        steps = list(dis.get_instructions(each))
+        for step, after in itertools.pairwise(steps):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and after.argval != "append":
+                variables.add(step.argval)
+    return frozenset(variables), frozenset(attributes)
+
+
+def reads_mode(cls: type) -> bool:
+    """Whether the methods of a module's class name `training`."""
+    own = [base for base in cls.__mro__ if base not in Module.__mro__]
+    members = (getattr(member, "fget", member) for base in own for member in vars(base).values())
+    functions = (inspect.unwrap(member) for member in members if isinstance(member, FunctionType))
+    return any("training" in _names(function.__code__)[1] for function in functions)
+
+
+class Captures:
+    """Has `state` assume all that `root` can reach, and note where its tensors are kept."""
+
+    def __init__(self, state: State, root: Any) -> None:
+        self.modules: list[Module] = []
+        self.attributes: set[str] = set()
+        self.users_of_len: dict[int, dict[str, Any]] = {}
+        self._state, self._waiting = state, [root]
+        self._namespaces: list[Any] = []
+        seen: dict[int, Any] = {}
+        while self._waiting:
+            while self._waiting:
+                if id(thing := self._waiting.pop()) not in seen:
+                    seen[id(thing)] = thing
+                    self._visit(thing)
+            # Of a Python module or a class, only what some code names can matter.
+            for namespace in self._namespaces:
+                for name in self.attributes & vars(namespace).keys():
+                    self._member(namespace, name)
+            self._waiting = [thing for thing in self._waiting if id(thing) not in seen]
+
+    def _place(self, owner: Any, key: Any, value: Any) -> None:
+        if isinstance(value, _LIVE):
+            self._state.note_home(owner, key, value)
+        else:
+            self._state.assume(owner, key)
+            self._waiting.append(value)
+
+    def _member(self, namespace: Any, name: str) -> None:
+        value = vars(namespace)[name]
+        if isinstance(namespace, type) and hasattr(value, "__get__"):
+            self._waiting.append(getattr(value, "fget", None) or getattr(value, "__func__", value))
+        elif not name.startswith("__"):
+            self._place(namespace, name, value)
+
+    def _visit(self, thing: Any) -> None:
+        if isinstance(thing, FunctionType):
+            self._function(thing)
+        elif isinstance(thing, MethodType):
+            self._waiting += [thing.__func__, thing.__self__]
+        elif isinstance(thing, functools.partial):
+            self._waiting += [thing.func, thing.args, thing.keywords]
+        elif isinstance(thing, ModuleType | type):
+            bases = thing.__mro__ if isinstance(thing, type) else [thing]
+            self._namespaces += [base for base in bases if not _is_library(base)]
+            self.attributes |= {"forward", "__call__", "__getitem__", "__iter__", "__len__"}
+        elif isinstance(thing, list | tuple | dict):
+            self._state.assume_contents(thing)
+            self._waiting += thing.values() if isinstance(thing, dict) else thing
+        elif isinstance(thing, set):
+            self._state.watch.test(functools.partial(thing.__eq__, frozenset(thing)))
+        elif type(thing).__name__ == "ndarray" and not thing.dtype.hasobject:
+            then = thing.shape, thing.tobytes()
+            self._state.watch.test(lambda: (thing.shape, thing.tobytes()) == then)
+        elif isinstance(thing, ScriptFunction):
+            self._waiting.append(thing._function if thing._is_like_python else None)
+        elif (
+            isinstance(thing, Module)
+            or type(thing).__name__.endswith("Namespace")
+            or not _is_library(type(thing))
+        ):
+            self._instance(thing)
+
+    def _function(self, function: FunctionType) -> None:
+        code = function.__code__
+        variables, attributes = _names(code)
+        is_fixed = str(function.__globals__.get("__name__")).partition(".")[0] in {
+            *_LIBRARIES,
+            "tensorwood",
+        }
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            # A cell may be empty.
+            with contextlib.suppress(ValueError):
+                if name in variables and name != "__class__":
+                    self._place(cell, "cell_contents", cell.cell_contents)
+        if not is_fixed:
+            self.attributes |= attributes
+            self._waiting += [function.__defaults__, function.__kwdefaults__]
+            for name in variables & function.__globals__.keys():
+                if function.__globals__[name] is not symbolic_len:
+                    self._place(function.__globals__, name, function.__globals__[name])
+            if "len" in variables:
+                self.users_of_len[id(function.__globals__)] = function.__globals__
+
+    def _instance(self, thing: Any) -> None:
+        self._waiting.append(type(thing))
+        own = getattr(thing, "__dict__", {})
+        for key, value in own.items():
+            if not isinstance(thing, Module) or key not in ("_parameter_names", "_buffer_names"):
+                self._place(own, key, value)
+        for key in getattr(type(thing), "__slots__", ()):
+            if hasattr(thing, key):
+                self._place(thing, key, getattr(thing, key))
+        if isinstance(thing, Module):
+            self.modules.append(thing)
+            if thing._hooks is not None:
+                hooks = call_hooks(thing)
+                self._waiting += hooks
+                self._state.watch.test(lambda: call_hooks(thing) == hooks)
