@@ -2,14 +2,16 @@
 
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
-from ._native import Object, Tensor, as_tensor, functions
+from ._native import Tensor, as_tensor, functions
+from ._objects import Native, rebuild_object
 
 _KEY, _MAP = functions("TensorKey", __name__), functions("TensorMap", __name__)
 _lookup = _MAP["lookup"]
 
 
-class TensorKey(Object):
+class TensorKey(Native):
     """A copy of a tensor's value that can be hashed.
 
     Keys are equal when dtype, shape and elements are: strings by their bytes, and numbers by their
@@ -43,7 +45,7 @@ def _key(key: Any) -> Any:
     return key if isinstance(key, _KEY_TYPES) else as_tensor(key)
 
 
-class TensorMap(Object, MutableMapping[Any, Tensor]):
+class TensorMap(Native, MutableMapping[Any, Tensor]):
     """A mapping from tensors, compared as `TensorKey`s, to tensors, in the order of insertion.
 
     It keeps the values that it is given, not copies, so gradients flow through them. Keys and
@@ -52,7 +54,11 @@ class TensorMap(Object, MutableMapping[Any, Tensor]):
 
     __module__ = "tensorwood"
 
-    def __new__(cls, items: Any = ()) -> Self:
+    _leaves: WeakValueDictionary[int, Tensor] | None = None
+    """The objects of the tracked leaves among the values, by address. They come back as themselves,
+    so that a copy of a model and its map keeps them tied."""
+
+    def __new__(cls, *_items: Any, **_options: Any) -> Self:
         return super().__new__(cls, _MAP["__new__"]())
 
     def __init__(self, items: Mapping[Any, Any] | Iterable[tuple[Any, Any]] = ()) -> None:
@@ -60,12 +66,21 @@ class TensorMap(Object, MutableMapping[Any, Tensor]):
 
     def insert(self, key: Any, value: Any) -> None:
         """Maps `key` to `value`. A known key keeps its place."""
-        _MAP["insert"](self, _key(key), value if isinstance(value, Tensor) else as_tensor(value))
+        value = value if isinstance(value, Tensor) else as_tensor(value)
+        _MAP["insert"](self, _key(key), value)
+        if value.requires_grad and value.is_leaf:
+            self._leaves = self._leaves or WeakValueDictionary()
+            self._leaves[value.data_ptr()] = value
+
+    def _original(self, value: Tensor) -> Tensor:
+        leaf = self._leaves.get(value.data_ptr()) if self._leaves else None
+        is_tracked_leaf = value.requires_grad and value.is_leaf
+        return leaf if leaf is not None and is_tracked_leaf and leaf.shape == value.shape else value
 
     def lookup(self, key: Any) -> Tensor:
         """The value of `key`. A missing key raises `KeyError`."""
         value: Tensor = _lookup(self, key if type(key) is Tensor else _key(key))
-        return value
+        return value if self._leaves is None else self._original(value)
 
     def erase(self, key: Any) -> None:
         """Removes `key`. A missing key raises `KeyError`."""
@@ -90,6 +105,7 @@ class TensorMap(Object, MutableMapping[Any, Tensor]):
     def copy(self) -> "TensorMap":
         """Another map of the same tensors. It costs nothing until either map is changed."""
         copy: TensorMap = _MAP["copy"](self)
+        copy._leaves = self._leaves
         return copy
 
     __copy__ = copy
@@ -118,6 +134,10 @@ class TensorMap(Object, MutableMapping[Any, Tensor]):
     def items(self) -> ItemsView[Tensor, Tensor]:
         return _Items(self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        attributes = {name: value for name, value in vars(self).items() if name != "_leaves"}
+        return rebuild_object, (type(self), "TensorMap", []), attributes, None, iter(self.items())
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorMap):
             return NotImplemented
@@ -134,7 +154,7 @@ class _Values(ValuesView[Tensor]):
 
     def __iter__(self) -> Iterator[Tensor]:
         values: tuple[Tensor, ...] = _MAP["values"](self._mapping)
-        return iter(values)
+        return map(self._mapping._original, values)
 
     def __contains__(self, value: object) -> bool:
         return TensorKey(value) in map(TensorKey, self)

@@ -12,7 +12,7 @@ from ._native import Tensor, from_numpy
 def read(data: Any, is_wanted: bool) -> Tensor | None:
     """`data` as a tensor of strings, or None if it holds something else and `is_wanted` is not."""
     library = type(data).__module__.partition(".")[0]
-    if library == "pandas" and getattr(getattr(data, "dtype", None), "kind", "O") in "biuf":
+    if library == "pandas" and _kind(data) in "biuf":
         if not is_wanted:
             return None
     elif (found := _from_arrow(data, library)) is not None:
@@ -29,10 +29,17 @@ def read(data: Any, is_wanted: bool) -> Tensor | None:
     return _native.strings_from_list(array.ravel().tolist(), array.shape)
 
 
+def _kind(data: Any) -> str:
+    return str(getattr(data.dtype, "kind", "O")) if hasattr(type(data), "dtype") else "O"
+
+
 def _from_arrow(data: Any, library: str) -> Tensor | None:
     """Strings that are held in Arrow's layout, without copying them if they are in one piece."""
     if library == "pandas":
-        data = getattr(data, "array", data)
+        # A frame's attributes may be its columns.
+        if getattr(data, "ndim", 0) != 1:
+            return None
+        data = data.array if hasattr(type(data), "array") else data
         if hasattr(data, "categories"):
             words = read(data.categories, False)
             return None if words is None else _decode(words, data.codes, (data.codes < 0).sum())

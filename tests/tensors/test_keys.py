@@ -189,3 +189,27 @@ def test_readers_see_whole_batches_while_a_table_changes():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(len(seen) == 1 and seen[0] % 4 == 0 for seen in pool.map(work, range(24)))
+
+
+def test_a_table_neither_rounds_nor_wraps():
+    assert Table([20240101.0], [1], -1)[[20240100.0, 20240101.0]].tolist() == [-1, 1]
+    assert Table(["a"], np.ones((1, 2)), [0.1, 0.2])["b"].tolist() == [0.1, 0.2]
+    assert Vocabulary(np.array([2**63 + 1, 5], np.uint64))[[5, 2**63 + 1]].tolist() == [1, 0]
+    counts = Table([], [], 0)
+    counts.insert(["a"], [2**24 + 1])
+    assert counts["a"].item() == 2**24 + 1 and "a" in counts and "b" not in Vocabulary(["a"], 9)
+    assert counts[np.array([], object)].shape == (0,)
+    with pytest.raises(tw.Error, match="does not fit"):
+        Table(["a"], np.ones(1, np.int8), -1).insert(["b"], [200])
+
+
+class Labels(Vocabulary):
+    pass
+
+
+def test_copies_keep_classes_attributes_and_ties():
+    labels, weight = Labels(["a"]), tw.nn.Parameter(tw.ones(1))
+    labels.column = "kind"
+    original = [labels, weight, TensorMap({"a": weight})]
+    for labels, weight, held in (copy.deepcopy(original), pickle.loads(pickle.dumps(original))):
+        assert (type(labels), labels.column) == (Labels, "kind") and held["a"] is weight

@@ -195,3 +195,12 @@ def test_buckets_are_tensorflows():
     words = tw.tensor([("abcdefghij" * 30)[:length] for length in expected])
     assert bucket(words, 2**63 - 1).tolist() == list(expected.values())
     assert bucket(words.repeat(9), 2**63 - 1).tolist() == list(expected.values()) * 9
+
+
+def test_frames_columns_and_plain_strings_as_operands():
+    frame = pd.DataFrame({"array": ["x"], "categories": ["y"], "dtype": ["हिन्दी"]})
+    assert repr(tw.tensor(frame)).count('"') == 6 and "हिन्दी" in repr(tw.tensor(frame))
+    x = tw.tensor(["a", "b"])
+    for column in (pl.Series, pd.Series, pa.array):
+        assert (x == column(["a", "c"])).tolist() == [True, False]
+    assert tw.strings.join([x, "!"]).tolist() == ["a!", "b!"]

@@ -112,7 +112,10 @@ fn cells(tensor: &Tensor, offsets: &[usize], options: &PrintOptions) -> (Vec<Str
         let quote = |&offset| {
             let element = tensor.restride(&[], &[], offset);
             let strings = element.strings().expect("one string can be read without a copy");
-            strings.iter().map(|string| format!("{:?}", String::from_utf8_lossy(string))).collect()
+            strings
+                .iter()
+                .map(|string| serde_json::json!(String::from_utf8_lossy(string)).to_string())
+                .collect()
         };
         let cells: Vec<String> = offsets.iter().map(quote).collect();
         let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(1);

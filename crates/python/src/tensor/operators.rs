@@ -67,14 +67,17 @@ fn other_or_text<'a, 'py>(
     this: &Bound<'py, PyTensor>,
     object: &'a Bound<'py, PyAny>,
 ) -> PyResult<Other<'a, 'py>> {
-    if is_text(object) && this.get().peek(Tensor::dtype) == DType::String {
+    if this.get().peek(Tensor::dtype) == DType::String && is_text(object) {
         return Ok(Other(object.as_borrowed()));
     }
     object.extract()
 }
 
+/// Whether it is a string, or a column that could hold some.
 fn is_text(object: &Bound<'_, PyAny>) -> bool {
-    object.is_instance_of::<PyString>() || object.is_instance_of::<PyBytes>()
+    let is_column =
+        || ["__array__", "__len__"].iter().all(|name| object.hasattr(*name).unwrap_or(false));
+    object.is_instance_of::<PyString>() || object.is_instance_of::<PyBytes>() || is_column()
 }
 
 type Object<'py> = PyResult<Bound<'py, PyAny>>;

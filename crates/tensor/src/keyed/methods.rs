@@ -4,7 +4,7 @@ use tensorwood_base::{Result, error};
 
 use super::{Table, TensorKey, TensorMap, Vocabulary};
 use crate::registry::Argument;
-use crate::{Tensor, Value, op};
+use crate::{DType, Tensor, Value, op};
 
 /// A tensor, a number or a string, as a tensor.
 fn tensor_of(value: &Value) -> Result<Tensor> {
@@ -89,6 +89,7 @@ methods! {
     table_remove "Table.remove" [mutates] (table: &Table, keys: &Tensor) -> () = table.remove(keys);
     table_export "Table.export" (table: &Table) -> (Tensor, Tensor) = table.export();
     table_size "Table.size" | "Table.__len__" (table: &Table) -> i64 = Ok(table.len() as i64);
+    table_key_dtype "Table.key_dtype" (table: &Table) -> DType = Ok(table.key_dtype());
     table_capacity "Table.capacity" (table: &Table) -> i64 = Ok(table.capacity() as i64);
 
     new_vocabulary "Vocabulary.__new__" (words: &Tensor, #[or(0)] buckets: i64) -> Vocabulary =
@@ -96,6 +97,10 @@ methods! {
     vocabulary_lookup "Vocabulary.lookup" | "Vocabulary.__getitem__" | "Vocabulary.__call__"
         (vocabulary: &Vocabulary, words: &Tensor) -> Tensor = vocabulary.lookup(words);
     vocabulary_words "Vocabulary.words" (vocabulary: &Vocabulary) -> Tensor = vocabulary.words();
+    vocabulary_key_dtype "Vocabulary.key_dtype" (vocabulary: &Vocabulary) -> DType =
+        Ok(vocabulary.key_dtype());
+    vocabulary_buckets "Vocabulary.buckets" (vocabulary: &Vocabulary) -> i64 =
+        Ok(vocabulary.buckets());
     vocabulary_size "Vocabulary.size" | "Vocabulary.__len__" (vocabulary: &Vocabulary) -> i64 =
         Ok(vocabulary.size());
 }

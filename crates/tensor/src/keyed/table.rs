@@ -52,9 +52,7 @@ impl Table {
         );
         refuse_tracked(default)?;
         let own = values.shape().get(keys.ndim()..).unwrap_or_default();
-        let rows = default
-            .detach()
-            .to(dtype)?
+        let rows = stored_as(default, dtype)?
             .expand_to(own)
             .map_err(|error| error.context("the default"))?;
         let (index, rows) = (Index::new(keys.dtype()), rows.unsqueeze(0)?.duplicate()?);
@@ -111,7 +109,7 @@ impl Table {
             return Ok(());
         }
 
-        let values = values.detach().to(rows.dtype())?.reshape_to(&flat)?;
+        let values = stored_as(values, rows.dtype())?.reshape_to(&flat)?;
         // Room comes first, so that a failure leaves no key without its value.
         let absent = keys.detach().masked_select(&index.find(keys, |_| 0)?.eq(0)?)?;
         let mut distinct = Index::new(index.dtype());
@@ -152,6 +150,11 @@ impl Table {
         Ok((keys, contents.rows.index_select(0, &places)?))
     }
 
+    /// The dtype of its keys, which is `I64` for any signed or narrow integers.
+    pub fn key_dtype(&self) -> DType {
+        self.read().index.dtype()
+    }
+
     /// The number of keys.
     pub fn len(&self) -> usize {
         self.read().index.len()
@@ -180,6 +183,18 @@ impl Contents {
     fn shape_for(&self, keys: &[usize]) -> Dims {
         keys.iter().chain(&self.rows.shape()[1..]).copied().collect()
     }
+}
+
+/// `values` in a table's dtype, unless an integer would wrap.
+fn stored_as(values: &Tensor, dtype: DType) -> Result<Tensor> {
+    let stored = values.detach().to(dtype)?;
+    ensure!(
+        !dtype.is_integer()
+            || dtype == values.dtype()
+            || stored.double()?.equal(&values.double()?)?,
+        "a value does not fit in this table's {dtype}; make the table with wider values"
+    );
+    Ok(stored)
 }
 
 fn refuse_tracked(values: &Tensor) -> Result<()> {

@@ -69,6 +69,11 @@ impl Vocabulary {
         Ok(self.index.entries()?.0)
     }
 
+    /// The dtype of its words, which is `I64` for any signed or narrow integers.
+    pub fn key_dtype(&self) -> DType {
+        self.index.dtype()
+    }
+
     /// The ids for unknown words.
     pub fn buckets(&self) -> i64 {
         self.buckets

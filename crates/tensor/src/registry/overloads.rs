@@ -217,8 +217,10 @@ fn list(items: &[Value], kind: Kind) -> Option<Value> {
         let item = converted(item, kind)?;
         <Scalar as super::Argument>::from_value(&item).ok()
     };
-    let tensor =
-        |item: &Value| if let Value::Tensor(tensor) = item { Some(tensor.clone()) } else { None };
+    let tensor = |item| match converted(item, Kind::Operand)? {
+        Value::Tensor(tensor) => Some(tensor),
+        _ => None,
+    };
     let items = items.iter();
     match kind {
         Kind::Tensors => items.map(tensor).collect::<Option<_>>().map(Value::Tensors),

@@ -28,15 +28,16 @@ fn strings_to_number(input: &Tensor, out_type: Option<DType>) -> Result<Tensor> 
 fn parse<T: Element + FromStr>(input: &Tensor) -> Result<Tensor> {
     let mut out = Buffer::<T>::new(input.numel())?;
     for (at, (out, string)) in out.iter_mut().zip(input.strings()?.iter()).enumerate() {
-        *out = str::from_utf8(string).ok().and_then(|text| text.trim().parse().ok()).ok_or_else(
-            || {
+        *out = str::from_utf8(string)
+            .ok()
+            .and_then(|text| text.trim_ascii().parse().ok())
+            .ok_or_else(|| {
                 let text = String::from_utf8_lossy(&string[..string.len().min(60)]);
                 error!(
                     "string {at}, {text:?}, is not a number that {} holds; replace it first",
                     T::DTYPE
                 )
-            },
-        )?;
+            })?;
     }
     Ok(out.into_tensor(input.shape()))
 }

@@ -228,7 +228,8 @@ class TransformerEncoderLayer(Module):
         else:
             src = self.norm1(src + self._sa_block(src, src_mask, src_key_padding_mask, is_causal))
             src = self.norm2(src + self._ff_block(src))
-        return src
+        encoded: Tensor = src
+        return encoded
 
 
 class TransformerEncoder(Module):
