@@ -27,7 +27,7 @@ test: develop test-c
 	TENSORWOOD_LIB=$(TARGET)/debug/$(LIBRARY) $(VENV)/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 test-c:
-	cargo build
+	cargo build --lib --bins --example run_program
 	$(COMPILE) examples/train.c $(LINK) -o $(TARGET)/debug/train-c
 	$(TARGET)/debug/train-c
 	$(COMPILE) tests/c/threads.c $(LINK) -pthread -o $(TARGET)/debug/threads-c

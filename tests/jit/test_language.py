@@ -75,6 +75,11 @@ def floats(a: float, n: int):
     return a**n, a // 2, a % 2, round(a), int(a), math.floor(a), min(a, 1.0, 2.0), math.exp(a)
 
 
+@case((1 + 2j, X))
+def oddities(z: complex, x):
+    return z * 1j + z.real, max(x.sum(), x.min()), x.detach().requires_grad_().requires_grad
+
+
 @case(-1, 0, 5, 20)
 def early_returns(n: int):
     if n < 0:

@@ -27,17 +27,17 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run_program():
-    if built := os.environ.get("TENSORWOOD_RUN_PROGRAM"):
-        return [built]
-    manifest = Path(__file__).parents[2] / "Cargo.toml"
-    return ["cargo", "run", "-q", "--manifest-path", manifest, "--example", "run_program", "--"]
+    """$TENSORWOOD_RUN_PROGRAM, or else the example that cargo built last."""
+    built = Path(__file__).parents[2].glob("target/*/examples/run_program")
+    found = os.environ.get("TENSORWOOD_RUN_PROGRAM") or max(built, key=os.path.getmtime, default="")
+    return found or pytest.skip("needs `cargo build --example run_program`")
 
 
 @pytest.mark.parametrize("way", ["script", "trace"])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_rust_gives_the_eager_output(folder, run_program, name, way):
     files = [folder / file for file in (f"{name}.{way}.tw", f"{name}.inputs", "found")]
-    run = subprocess.run([*run_program, *files], capture_output=True, text=True, check=False)
+    run = subprocess.run([run_program, *files], capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr
     expected = safetensors.load_file(folder / f"{name}.outputs")
     tw.testing.assert_close(safetensors.load_file(folder / "found"), expected)

@@ -137,6 +137,12 @@ def test_the_mode_is_guarded():
         loaded.train()(X)
 
 
+def test_grad_mode_is_guarded_if_it_is_read():
+    traced = jit.trace(lambda x: x + tw.is_grad_enabled(), X)
+    with tw.no_grad():
+        assert traced(X).equal(X)
+
+
 def test_python_state_that_it_changes_keeps_working():
     class Stepper:
         step = 0

@@ -17,7 +17,7 @@ from typing import Any
 
 from .. import _native, _typed
 from .._errors import ScriptError
-from ..nn import Module, ModuleDict, ParameterDict
+from ..nn import Module, ModuleDict, ParameterDict, ParameterList
 from . import _callees, types
 from ._annotations import Annotations, is_named_tuple
 from ._callees import describe, is_container_code, is_ours
@@ -232,8 +232,12 @@ class Scope:
 
     def assume_members(self, module: Module, is_deep: bool = False) -> None:
         for each in module.modules() if is_deep else [module]:
-            for names in (each._child_names, each._parameter_names):
-                self.state.assume_contents(names)
+            self.state.assume_contents(each._child_names)
+            if is_deep or isinstance(each, ParameterList | ParameterDict):
+                self.state.assume_contents(each._parameter_names)
+                self.state.assume_contents(each._buffer_names)
+                for name in each._parameter_names | each._buffer_names:
+                    self.state.note_home(vars(each), name, vars(each)[name])
             for name in each._child_names:
                 self.state.assume(vars(each), name)
 

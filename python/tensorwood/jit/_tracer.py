@@ -182,6 +182,10 @@ class Tracer(Scope):
             shown = now.item() if now.numel() == 1 else "what it was"
             self.guard(self.record(Operation("equal"), tensor, now), f"a tensor is {shown}")
 
+    def pin_grad_mode(self) -> None:
+        with self.aside():
+            self.pin(self.record("is_grad_enabled"), tw.is_grad_enabled(), "grad mode")
+
     def guard(self, test: Node, assumption: str) -> None:
         with self.aside():
             self.recorder.guard(self._traced(test), assumption)

@@ -201,6 +201,8 @@ impl Checker {
         if self.is_tensor(&owner) {
             let index = self.index(key)?;
             self.tensor_operation("__setitem__", Arguments::of([owner, index, value]))?;
+        } else if let Term::Slice(_) = key {
+            refuse!("a script cannot assign to a slice of a list; join slices with `+`");
         } else if let operands = vec![owner, key, value]
             && self.special("setitem", &operands)?.is_none()
         {

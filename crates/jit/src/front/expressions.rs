@@ -21,6 +21,7 @@ impl Checker {
             ExprKind::Bool(flag) => Ok(Term::of(*flag)),
             ExprKind::Int(number) => Ok(Term::of(*number)),
             ExprKind::Float(number) => Ok(Term::of(*number)),
+            ExprKind::Imaginary(number) => Ok(Term::of(crate::Datum::Complex(0.0, *number))),
             ExprKind::Str(text) => Ok(Term::of(&**text)),
             ExprKind::Name(name) => self.name(name),
             ExprKind::Attribute(owner, name) => {

@@ -2,6 +2,7 @@
 
 use tensorwood_tensor::DType;
 
+use super::branches::Test;
 use super::sequences::count_from;
 use super::syntax::Operator as Symbol;
 use super::{Arguments, Callee, Checked, Checker, Term, refuse};
@@ -155,11 +156,8 @@ impl Checker {
                 let items = self.as_list(items.clone(), None)?;
                 self.apply(name, [items].into_iter().chain(keyword).collect())
             }
-            ("min" | "max", [_, _, _, ..]) => {
-                let first = operands.remove(0);
-                operands
-                    .into_iter()
-                    .try_fold(first, |best, other| self.apply(name, vec![best, other]))
+            ("min" | "max", [first, others @ ..]) => {
+                others.iter().try_fold(first.clone(), |best, other| self.extreme(name, best, other))
             }
             _ if let Some(function) = name.strip_prefix("numpy.") => self.numpy(function, operands),
             _ if let ("int" | "float" | "abs", [_]) = (name, &operands[..])
@@ -169,6 +167,17 @@ impl Checker {
             }
             _ => self.apply(name, operands),
         }
+    }
+
+    /// `min` or `max` of two. As in Python, that of tensors is one of them, and not element-wise.
+    fn extreme(&mut self, name: &str, best: Term, other: &Term) -> Checked {
+        if !self.is_tensor(&best) {
+            return self.apply(name, vec![best, other.clone()]);
+        }
+        let beats = Symbol::named(if name == "min" { "lt" } else { "gt" }).expect("it is listed");
+        let beats = self.operate(beats, vec![other.clone(), best.clone()])?;
+        let beats = Test::of(self.truth(beats)?);
+        self.fork(&beats, &mut |_, holds| Ok(if holds { other.clone() } else { best.clone() }))
     }
 
     fn annotate(&mut self, value: Term, ty: Option<Type>) -> Checked {

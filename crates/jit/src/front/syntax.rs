@@ -87,6 +87,7 @@ pub enum ExprKind {
     Bool(bool),
     Int(i64),
     Float(f64),
+    Imaginary(f64),
     Str(String),
     Name(String),
     Attribute(Box<Expr>, String),

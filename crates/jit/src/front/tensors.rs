@@ -53,7 +53,9 @@ impl Checker {
             "is_cuda" | "is_mps" | "is_meta" | "is_sparse" | "is_nested" | "is_quantized" => {
                 Term::of(false)
             }
-            "to" | "cpu" | "type" | "new_tensor" => Term::Builtin(name.into(), owner.into()),
+            "to" | "cpu" | "type" | "new_tensor" | "requires_grad_" => {
+                Term::Builtin(name.into(), owner.into())
+            }
             _ if registry::method(name).is_some()
                 || QUERIES.iter().any(|(query, _)| *query == name) =>
             {
@@ -72,6 +74,10 @@ impl Checker {
         match name {
             "cpu" => arguments.bind(name, &[]).map(|_| owner),
             "to" | "type" => self.converted(owner, arguments),
+            "requires_grad_" => {
+                let flag = arguments.bind(name, &["requires_grad"])?.remove(0);
+                self.emit_builtin(name, vec![owner, flag.unwrap_or(Term::of(true))])
+            }
             "new_tensor" => {
                 let dtype = match arguments.take("dtype") {
                     Some(dtype) if !dtype.is_none() => dtype,

@@ -5,8 +5,11 @@ use tensorwood::tensor::autograd::{self, Anomaly};
 
 /// Whether this thread records operations.
 #[pyfunction]
-fn is_grad_enabled() -> bool {
-    autograd::is_grad_enabled()
+fn is_grad_enabled(py: Python<'_>) -> PyResult<bool> {
+    if let Some(tracer) = crate::jit::tracing::recording(py) {
+        tracer.call_method0("pin_grad_mode")?;
+    }
+    Ok(autograd::is_grad_enabled())
 }
 
 /// Whether this thread is in `inference_mode`.

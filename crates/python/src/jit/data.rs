@@ -34,7 +34,10 @@ impl<'a, 'py> Converter<'a, 'py> {
     #[inline]
     pub fn datum(&mut self, object: &Object<'py>, ty: &Type) -> PyResult<Option<Datum>> {
         if let Type::Tensor(ty) = ty {
-            let tensor = object.cast::<PyTensor>().ok().map(|tensor| tensor.get().tensor());
+            let tensor = object
+                .cast::<PyTensor>()
+                .ok()
+                .map(|tensor| tensor.get().tensor_attached(object.py()));
             return Ok(tensor.filter(|tensor| ty.admits(tensor)).map(Datum::Tensor));
         }
         self.other_datum(object, ty)

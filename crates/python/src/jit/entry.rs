@@ -23,6 +23,11 @@ use crate::tensor::{MANY, PyTensor, TensorTypeError, exception};
 
 type Object<'py> = Bound<'py, PyAny>;
 
+type State = SmallVec<[Datum; 16]>;
+
+/// Work on fewer elements takes microseconds, and keeps the GIL.
+const LONG: usize = 4 * MANY;
+
 thread_local! {
     static LAST_GRAPH: RefCell<Option<Arc<Graph>>> = const { RefCell::new(None) };
 }
@@ -78,7 +83,8 @@ impl Entry {
 #[pyclass(frozen, subclass)]
 pub struct Variant {
     method: Method,
-    state: Vec<(Place, Type)>,
+    /// A slot that the method neither reads nor writes has no place.
+    state: Vec<(Option<Place>, Type)>,
     watch: Py<Watch>,
     classes: Py<PyAny>,
     /// Whether it suits only some calls, so that other arguments or a failed guard are no error.
@@ -101,7 +107,15 @@ impl Variant {
         is_special: bool,
     ) -> PyResult<Self> {
         let method = program.0.method(method).map_err(exception)?;
-        let places = places.into_iter().map(|(owner, key)| Place { owner, key });
+        let is_used = |slot| {
+            [method.slots_read(), method.slots_written()]
+                .iter()
+                .any(|slots| slots.binary_search(&slot).is_ok())
+        };
+        let places = places
+            .into_iter()
+            .enumerate()
+            .map(|(slot, (owner, key))| is_used(slot).then_some(Place { owner, key }));
         let state =
             places.zip(program.0.state().into_iter().map(|attribute| attribute.ty)).collect();
         let graph = method.graph();
@@ -110,7 +124,7 @@ impl Variant {
         };
         Ok(Self {
             may_be_long: any(|operator| match operator {
-                Operator::Constant(sizes) => weight(sizes) >= MANY,
+                Operator::Constant(sizes) => weight(sizes) >= LONG,
                 other => matches!(other, Operator::Loop | Operator::Call(_)),
             }),
             changes_containers: any(|operator| match operator {
@@ -141,7 +155,11 @@ impl Variant {
 
     /// Whether what it was made from is still as it was.
     fn is_current(&self, py: Python<'_>) -> PyResult<bool> {
-        Ok(self.current_state(py, &mut Converter::new(self.classes.bind(py), true))?.is_some())
+        self.read_state(
+            py,
+            &mut Converter::new(self.classes.bind(py), self.is_special),
+            &mut State::new(),
+        )
     }
 
     /// The graph as it was made, or as it runs.
@@ -172,32 +190,44 @@ impl Variant {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.state.iter().try_for_each(|(place, _)| visit.call(&place.owner))?;
+        self.state
+            .iter()
+            .flat_map(|(place, _)| place)
+            .try_for_each(|place| visit.call(&place.owner))?;
         visit.call(&self.watch)?;
         visit.call(&self.classes)
     }
 }
 
 impl Variant {
+    /// Fills `state` from Python, and tells whether the graph still suits what is there.
     #[inline]
-    fn current_state<'py>(
+    fn read_state<'py>(
         &self,
         py: Python<'py>,
         converter: &mut Converter<'_, 'py>,
-    ) -> PyResult<Option<SmallVec<[Datum; 16]>>> {
+        state: &mut State,
+    ) -> PyResult<bool> {
         if !self.watch.bind(py).borrow().holds(py) {
-            return Ok(None);
+            return Ok(false);
         }
-        let mut state = SmallVec::<[Datum; 16]>::new();
-        state.resize(self.state.len(), Datum::None);
-        for &slot in self.method.slots_read() {
-            let (place, ty) = &self.state[slot];
-            match place.get(py).map(|object| converter.datum(&object, ty)).transpose()?.flatten() {
-                Some(datum) => state[slot] = datum,
-                None => return Ok(None),
+        for (place, ty) in &self.state {
+            // A tensor is built in place: moving a value costs as much as making it.
+            match &place.as_ref().map(|place| place.get(py)) {
+                None => state.push(Datum::None),
+                Some(Some(object))
+                    if *ty == Type::TENSOR
+                        && let Ok(tensor) = object.cast::<PyTensor>() =>
+                {
+                    state.push(Datum::Tensor(tensor.get().tensor_attached(py)));
+                }
+                Some(Some(object)) if let Some(datum) = converter.datum(object, ty)? => {
+                    state.push(datum)
+                }
+                Some(_) => return Ok(false),
             }
         }
-        Ok(Some(state))
+        Ok(true)
     }
 
     fn try_call<'py>(
@@ -208,7 +238,10 @@ impl Variant {
         let (py, parameters) = (args.py(), self.method.graph().parameters());
         let classes = self.classes.bind(py);
         let mut converter = Converter::new(classes, self.is_special);
-        let Some(mut state) = self.current_state(py, &mut converter)? else { return Ok(None) };
+        let mut state = State::new();
+        if !self.read_state(py, &mut converter, &mut state)? {
+            return Ok(None);
+        }
         let count = args.len() + keywords.map_or(0, |keywords| keywords.len());
         let refuse =
             |error: &dyn Fn() -> PyErr| if self.is_special { Ok(None) } else { Err(error()) };
@@ -259,7 +292,7 @@ impl Variant {
         }
 
         let given = positional.iter().chain(named.iter().map(|(_, datum)| datum)).chain(&state);
-        let is_long = self.may_be_long || given.map(weight).fold(0, usize::saturating_add) >= MANY;
+        let is_long = self.may_be_long || given.map(weight).fold(0, usize::saturating_add) >= LONG;
         let outcome = call::guarded(py, exception, || {
             LAST_GRAPH.set(Some(self.method.optimized_graph()?));
             let mut work = || self.method.call_over(&Interpreter, &mut state, &positional, &named);
@@ -277,7 +310,7 @@ impl Variant {
             converter.write_back()?;
         }
         for &slot in self.method.slots_written() {
-            let (place, ty) = &self.state[slot];
+            let (Some(place), ty) = &self.state[slot] else { continue };
             let datum = std::mem::take(&mut state[slot]);
             let is_unchanged = |old: Object<'py>| {
                 converter.datum(&old, ty).is_ok_and(|old| old.is_some_and(|old| old.is(&datum)))
@@ -308,7 +341,7 @@ fn weight(datum: &Datum) -> usize {
         Datum::Tensor(tensor) => tensor.numel(),
         Datum::Int(size) => (*size).max(1) as usize,
         Datum::Tuple(items) => items.iter().map(weight).fold(1, usize::saturating_mul),
-        Datum::List(_) | Datum::Dict(_) | Datum::Instance(_) => MANY,
+        Datum::List(_) | Datum::Dict(_) | Datum::Instance(_) => LONG,
         _ => 1,
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyEllipsis, PyFloat, PyString};
+use pyo3::types::{PyBool, PyComplex, PyEllipsis, PyFloat, PyString};
 use tensorwood::jit::front::syntax::{
     Clause, Comparison, Expr, ExprKind, Function, Operator, Param, ParamKind, Span, Stmt, StmtKind,
 };
@@ -254,6 +254,8 @@ fn constant(value: &Node<'_>) -> PyResult<ExprKind> {
         ExprKind::Bool(value.extract()?)
     } else if value.is_instance_of::<PyFloat>() {
         ExprKind::Float(value.extract()?)
+    } else if let Ok(number) = value.cast::<PyComplex>() {
+        ExprKind::Imaginary(number.imag())
     } else if value.is_instance_of::<PyString>() {
         ExprKind::Str(value.extract()?)
     } else {

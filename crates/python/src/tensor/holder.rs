@@ -61,7 +61,7 @@ impl PyTensor {
 
     /// [`tensor`](Self::tensor), without its lock.
     #[inline]
-    pub(super) fn tensor_attached(&self, _py: Python<'_>) -> Tensor {
+    pub fn tensor_attached(&self, _py: Python<'_>) -> Tensor {
         // SAFETY: the GIL is held, and cloning does not release it.
         noted(unsafe { &*self.tensor.get() }.clone())
     }
