@@ -23,11 +23,12 @@ LINK := -L$(TARGET)/debug -Wl,-rpath,$(TARGET)/debug -ltensorwood -lm
 test: develop test-c
 	$(RUST_TESTS)
 	cargo run --example network
+	cargo build --example run_program
 	cargo test --doc -- --test-threads=1
 	TENSORWOOD_LIB=$(TARGET)/debug/$(LIBRARY) $(VENV)/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 test-c:
-	cargo build --lib --bins --example run_program
+	cargo build
 	$(COMPILE) examples/train.c $(LINK) -o $(TARGET)/debug/train-c
 	$(TARGET)/debug/train-c
 	$(COMPILE) tests/c/threads.c $(LINK) -pthread -o $(TARGET)/debug/threads-c
