@@ -32,6 +32,7 @@ ADAPTERS = {
     "topk": lambda lib, x, *a, **k: lib.topk(x, *a, **k)[: 1 + x.is_floating_point()],
     "kthvalue": lambda lib, x, *a, **k: lib.kthvalue(x, *a, **k)[: 1 + x.is_floating_point()],
     "nn.functional.scaled_dot_product_attention": lambda lib, *a, **k: attend(lib, *a, **k),
+    "slice": lambda lib, *a, **k: (tw.Tensor if lib is tw else torch.ops.aten).slice(*a, **k),
     "T": lambda lib, x: x.T,
     "mT": lambda lib, x: x.mT,
     "where": lambda lib, x, condition, other: lib.where(condition, x, other),
@@ -64,9 +65,7 @@ REFUSALS = {
     "addmv": ["cannot scale integers"],  # PyTorch truncates the scale
     "baddbmm": ["cannot scale integers"],
     "arange": ["cannot count in steps"],  # PyTorch truncates the step, so 0.5 gives only zeros
-    "*": [
-        "memory_format",  # channels-last layouts
-    ],
+    "*": ["memory_format", "channels_last"],
 }
 
 

@@ -84,6 +84,13 @@ pub(crate) fn for_each_tile<T: Send>(
     })
 }
 
+/// `x` without its last three bits, so that its product with a whole weight up to 8 is exact. Such
+/// a weight then breaks ties between splits as repeating the row would.
+#[inline(always)]
+fn shorten(x: f32) -> f32 {
+    f32::from_bits(x.to_bits() & !7)
+}
+
 pub(super) fn gradients(
     cpu: Cpu,
     margins: &[f32],
@@ -98,8 +105,8 @@ pub(super) fn gradients(
             for (class, out) in classes.enumerate() {
                 let rows = zip(softmax.of_class(class), zip(labels, weights));
                 for (pair, (p, (&label, weight))) in zip(out, rows) {
-                    pair.gradient = (p - f32::from(label == class as f32)) * weight;
-                    pair.hessian = math::max(2.0 * p * (1.0 - p), LEAST_HESSIAN) * weight;
+                    pair.gradient = shorten(p - f32::from(label == class as f32)) * weight;
+                    pair.hessian = shorten(math::max(2.0 * p * (1.0 - p), LEAST_HESSIAN)) * weight;
                 }
             }
         });

@@ -127,6 +127,7 @@ fn result_shape(op: &str, a: Side, b: Side, start: Option<&Tensor>) -> Result<Di
     let mut shape = layout::broadcast(a.batch(), b.batch())
         .map_err(|error| error.context(format_args!("{op}, in the batch dimensions")))?;
     shape.extend([m, n]);
+    layout::count(&shape)?;
     if let Some(added) = start.map(Tensor::shape) {
         let fits = added.iter().rev().zip(shape.iter().rev()).all(|(&x, &y)| x == y || x == 1);
         ensure!(

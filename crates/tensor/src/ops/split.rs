@@ -106,6 +106,19 @@ fn split_at(input: &Tensor, indices: &[i64], #[or(0)] dim: i64) -> Result<Vec<Te
     starts.zip(ends).map(|(start, end)| input.slice(dim, start, end, 1)).collect()
 }
 
+/// As for a list of positions, which a vector holds.
+#[op("tensor_split", view)]
+fn split_at_tensor(input: &Tensor, indices: &Tensor, #[or(0)] dim: i64) -> Result<Vec<Tensor>> {
+    ensure!(
+        indices.dtype().is_integer() && indices.ndim() <= 1,
+        "tensor_split needs a number or a vector of integers, not {indices:?}"
+    );
+    match indices.to_vec()?[..] {
+        [sections] if indices.ndim() == 0 => input.tensor_split(sections, dim),
+        ref positions => input.split_at(positions, dim),
+    }
+}
+
 /// A view of each position along `dim`, without that dimension.
 #[op(view)]
 fn unbind(input: &Tensor, #[or(0)] dim: i64) -> Result<Vec<Tensor>> {

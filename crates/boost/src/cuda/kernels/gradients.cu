@@ -32,7 +32,11 @@ GRADIENTS(softmax_gradients) {
     for (u64 k = 0; k < outputs; k++) {
         float p = softmax.of(k);
         float hessian = math::max(2.0f * p * (1.0f - p), constants.x);
-        pairs[k * rows + row] = make_float2((p - (labels[row] == (float)k ? 1.0f : 0.0f)) * weight, hessian * weight);
+        float gradient = p - (labels[row] == (float)k ? 1.0f : 0.0f);
+        // As `shorten` in objective/softmax.rs.
+        gradient = __uint_as_float(__float_as_uint(gradient) & ~7u);
+        hessian = __uint_as_float(__float_as_uint(hessian) & ~7u);
+        pairs[k * rows + row] = make_float2(gradient * weight, hessian * weight);
     }
 }
 
