@@ -425,8 +425,8 @@ def test_assigning_the_same_data_keeps_views_linked(t):
     assert x.grad.tolist() == [6, 2]
 
 
-def test_callbacks_may_write_to_the_gradient_of_a_mean(t):
-    x = leaf(t, 1, 1)
-    y = with_backward(t, lambda ctx, grad: grad.index_fill_(0, t.tensor([0]), 7))(x)
+def test_callbacks_may_write_to_the_gradient_of_a_mean():
+    x = leaf(tw, 1, 1)
+    y = with_backward(tw, lambda ctx, grad: grad.index_fill_(0, tw.tensor([0]), 7))(x)
     y.mean().backward()
     assert x.grad.tolist() == [7, 0.5]

@@ -21,11 +21,11 @@ pub struct PyRule {
 
 impl Rule for PyRule {
     fn backward(&self, pass: &mut Pass<'_>) -> Result<()> {
-        let grads = pass.grads().iter().map(|grad| grad.as_ref().map(super::writable).transpose());
-        let mut grads = grads.collect::<Result<Vec<_>>>()?;
-        for (output, grad) in grads.iter_mut().enumerate().filter(|_| self.materializes) {
-            *grad = Some(pass.grad_or_zeros(output)?);
-        }
+        let incoming = |(output, grad): (usize, &Option<_>)| match grad {
+            Some(grad) => super::writable(grad).map(Some),
+            None => self.materializes.then(|| pass.grad_or_zeros(output)).transpose(),
+        };
+        let grads = pass.grads().iter().enumerate().map(incoming).collect::<Result<Vec<_>>>()?;
         let given = callback(|py| {
             let grads: Vec<_> = grads.into_iter().map(|grad| grad.map(PyTensor::from)).collect();
             let given = self.context.bind(py).call_method1(intern!(py, "_backward"), (grads,))?;
