@@ -86,6 +86,9 @@ impl Checker {
 
     /// The built-in operation `name`, which changes its first operand.
     pub(super) fn change(&mut self, name: &str, mut operands: Vec<Term>) -> Checked {
+        if self.reversed.iter().any(|list| list.is_same(&operands[0])) {
+            refuse!("a loop over `reversed` cannot change that list; loop over its positions");
+        }
         if name == "extend" && operands.len() == 2 {
             let more = operands.remove(1);
             operands.push(self.as_list(more, None)?);

@@ -34,6 +34,12 @@ impl Checker {
             ExprKind::Slice(parts) => self.boxed(parts).map(Term::Slice),
             ExprKind::Starred(_) => refuse!("`*` belongs in a call, a tuple or a list"),
             ExprKind::Call(callee, positional, keywords) => {
+                if let (ExprKind::Name(name), [items]) = (&callee.kind, &positional[..])
+                    && matches!(&**name, "any" | "all")
+                {
+                    let is_comprehension = matches!(items.kind, ExprKind::ListOf(..));
+                    self.require_exact(!is_comprehension, "where `any` or `all` stops")?;
+                }
                 let callee = self.expression(callee)?;
                 let arguments = self.arguments(positional, keywords)?;
                 self.call(callee, arguments)

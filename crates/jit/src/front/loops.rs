@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use super::branches::Test;
 use super::statements::{RESULT, RETURNED, SKIPS, STOPS};
-use super::syntax::{Clause, Expr, Stmt, assigned, breaks};
+use super::syntax::{Clause, Expr, ExprKind, Stmt, assigned, breaks};
+use super::term::Container;
 use super::{Checked, Checker, Halt, Site, Term};
 use crate::Type;
 use crate::ir::{BlockId, Operator, ValueId};
@@ -65,6 +66,23 @@ impl Checker {
         })
     }
 
+    pub(super) fn for_loop(&mut self, target: &Expr, items: &Expr, body: &[Stmt]) -> Checked<()> {
+        let (outer, names) = (self.reversed.len(), items.reversed_names());
+        let items = self.expression(items)?;
+        for name in names {
+            let list = self.get(name);
+            self.reversed.push(list);
+        }
+        let mut changed = assigned(body);
+        target.bind_names(&mut changed);
+        let outcome = self.each(items, &changed, &mut |this, item| {
+            this.assign(target, item)?;
+            this.body(body)
+        });
+        self.reversed.truncate(outer);
+        outcome
+    }
+
     fn mentions_list(&self, items: &Term) -> bool {
         match items {
             Term::Zip(parts) => parts.iter().any(|part| self.mentions_list(part)),
@@ -73,13 +91,22 @@ impl Checker {
     }
 
     fn unroll(&mut self, source: &Term, items: Vec<Term>, body: Body<'_>) -> Checked<()> {
-        let length = source.parts().len();
-        for item in items {
-            self.unless(STOPS, &mut |this| body(this, item.clone()))?;
+        let lists = known_lists(source);
+        for (at, item) in items.into_iter().enumerate() {
+            self.unless(STOPS, &mut |this| {
+                // An earlier trip may have replaced the item.
+                let item = match source {
+                    Term::Container(list) => list.items.borrow()[at].clone(),
+                    _ if this.mentions_list(source) || !lists.is_empty() => {
+                        this.nth(source, Term::of(at))?
+                    }
+                    _ => item.clone(),
+                };
+                body(this, item)
+            })?;
             let stops = self.get(STOPS);
             self.set(SKIPS, stops);
-            if let Term::Container(list) = source
-                && list.items.borrow().len() != length
+            if let Some((list, _)) = lists.iter().find(|(list, n)| list.items.borrow().len() != *n)
             {
                 return Err(self.needs_to_exist(list, None));
             }
@@ -342,8 +369,43 @@ impl Checker {
     }
 }
 
+/// The lists of known length that `items` reads, each with that length.
+fn known_lists(items: &Term) -> Vec<(&Container, usize)> {
+    match items {
+        Term::Container(list) => vec![(list, list.items.borrow().len())],
+        Term::Zip(parts) => parts.iter().flat_map(known_lists).collect(),
+        _ => Vec::new(),
+    }
+}
+
 impl Expr {
+    /// The variables that a loop over it reads through `reversed`.
+    fn reversed_names(&self) -> Vec<&str> {
+        let ExprKind::Call(callee, arguments, _) = &self.kind else { return Vec::new() };
+        match (&callee.kind, &arguments[..]) {
+            (ExprKind::Name(name), [Self { kind: ExprKind::Name(list), .. }])
+                if name == "reversed" =>
+            {
+                vec![list]
+            }
+            (ExprKind::Name(name), _) if name == "enumerate" || name == "zip" => {
+                arguments.iter().flat_map(Self::reversed_names).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether Python makes an iterator or a view of it, where a script makes a copy.
+    pub(super) fn is_lazy(&self) -> bool {
+        let ExprKind::Call(callee, ..) = &self.kind else { return false };
+        match &callee.kind {
+            ExprKind::Name(name) => matches!(&**name, "enumerate" | "map" | "reversed" | "zip"),
+            ExprKind::Attribute(_, name) => matches!(&**name, "items" | "keys" | "values"),
+            _ => false,
+        }
+    }
+
     fn is_constant(&self) -> bool {
-        matches!(self.kind, super::syntax::ExprKind::Bool(_) | super::syntax::ExprKind::Int(_))
+        matches!(self.kind, ExprKind::Bool(_) | ExprKind::Int(_))
     }
 }

@@ -162,6 +162,8 @@ struct Checker {
     is_exact: bool,
     /// The loops that run-time control is in, each with its site if it could be unrolled.
     loops: Vec<Option<Site>>,
+    /// The lists that those loops, or unrolled ones, read through a reversed copy.
+    reversed: Vec<Term>,
     /// The tensor that each `shape` came from.
     shapes: HashMap<ValueId, ValueId>,
     /// Where each run-time list or dict whose type is a guess was made, and whether it was empty.
@@ -179,6 +181,7 @@ impl Checker {
             lessons,
             is_exact,
             loops: Vec::new(),
+            reversed: Vec::new(),
             shapes: HashMap::new(),
             guesses: HashMap::new(),
             steps: 0,

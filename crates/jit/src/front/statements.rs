@@ -1,7 +1,7 @@
 //! Statements, and the variables that stand for `break`, `continue` and `return`.
 
 use super::branches::Test;
-use super::syntax::{Expr, ExprKind, Stmt, StmtKind, always_leaves, assigned};
+use super::syntax::{Expr, ExprKind, Stmt, StmtKind, always_leaves};
 use super::{Checked, Checker, Halt, Term, refuse};
 use crate::Type;
 use crate::ir::Operator;
@@ -100,6 +100,13 @@ impl Checker {
     }
 
     fn statement(&mut self, statement: &StmtKind) -> Checked<()> {
+        if let StmtKind::Assign(targets, value) = statement {
+            let is_kept = targets.iter().any(|it| matches!(it.kind, ExprKind::Name(_)));
+            self.require_exact(
+                !(is_kept && value.is_lazy()),
+                "an iterator or a view in a variable",
+            )?;
+        }
         match statement {
             StmtKind::Pass | StmtKind::Declare(_, _, None) => {}
             StmtKind::Expr(expr) => drop(self.expression(expr)?),
@@ -122,15 +129,7 @@ impl Checker {
             }
             StmtKind::If(test, then, otherwise) => self.branch(test, then, otherwise, &[])?,
             StmtKind::While(test, body) => self.while_loop(test, body)?,
-            StmtKind::For(target, items, body) => {
-                let items = self.expression(items)?;
-                let mut changed = assigned(body);
-                target.bind_names(&mut changed);
-                self.each(items, &changed, &mut |this, item| {
-                    this.assign(target, item)?;
-                    this.body(body)
-                })?;
-            }
+            StmtKind::For(target, items, body) => self.for_loop(target, items, body)?,
             StmtKind::With(context, body) => match self.expression(context)? {
                 Term::GradMode(mode) => {
                     self.in_grad_mode(mode, &mut |this| this.body(body).map(|()| Term::NONE))?;
