@@ -68,7 +68,10 @@ impl<'a, 'py> Converter<'a, 'py> {
                 let items = self.all(&items()?, ty)?.filter(|_| is_as_given);
                 return Ok(items.map(|items| Datum::Tuple(Tuple::new(items, Some(tuple)))));
             }
-            Type::Dict(dict) if let Ok(entries) = object.cast::<PyDict>() => {
+            Type::Dict(dict)
+                if let Ok(entries) = object.cast::<PyDict>()
+                    && !(self.is_exact && has_defaults(entries)) =>
+            {
                 let flat =
                     self.all(&entries.iter().flat_map(<[_; 2]>::from).collect::<Vec<_>>(), ty)?;
                 let entry = |pair: &[Datum]| (pair[0].clone(), pair[1].clone());
@@ -251,6 +254,11 @@ pub fn simple(object: &Object<'_>) -> Option<Datum> {
     (!matches!(value, Value::Index(_))).then(|| Datum::from_value(value, &Type::Any))
 }
 
+/// Whether it answers for keys that it lacks, as a `Counter` does and a script's dict cannot.
+fn has_defaults(dict: &Bound<'_, PyDict>) -> bool {
+    !dict.is_exact_instance_of::<PyDict>() && dict.hasattr("__missing__").unwrap_or(true)
+}
+
 /// The type of `object`, if it has one that can be told from its contents.
 pub fn type_of(object: &Object<'_>, depth: usize) -> Option<Type> {
     let types = |all: &Object<'_>| {
@@ -267,7 +275,9 @@ pub fn type_of(object: &Object<'_>, depth: usize) -> Option<Type> {
         Type::tuple(types(object)?).ok()
     } else if object.is_instance_of::<PyList>() {
         Type::list(shared(object, Type::TENSOR)?).ok()
-    } else if let Ok(dict) = object.cast::<PyDict>() {
+    } else if let Ok(dict) = object.cast::<PyDict>()
+        && !has_defaults(dict)
+    {
         Type::dict(shared(&dict.keys(), Type::Str)?, shared(&dict.values(), Type::TENSOR)?).ok()
     } else {
         simple(object).map(|datum| datum.ty())
