@@ -142,6 +142,17 @@ def test_changes_to_the_module_are_followed(make):
     assert_close(fast.double()(X.double()), model(X.double()))
 
 
+@pytest.mark.parametrize("make", [jit.script, lambda model: jit.trace(model, X), tw.compile])
+def test_replacing_the_forward_of_a_child_is_followed(make, monkeypatch):
+    model = nn.Sequential(nn.ReLU())
+    fast = make(model)
+    assert_close(fast(X), X.relu())
+    monkeypatch.setattr(nn.ReLU, "forward", lambda self, x: x.tanh())
+    assert_close(fast(X), X.tanh())
+    model[0].forward = lambda x: x * 3
+    assert_close(fast(X), X * 3)
+
+
 WAYS = {
     "script": jit.script,
     "trace": lambda model: jit.trace(model, X),

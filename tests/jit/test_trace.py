@@ -1,5 +1,8 @@
 """A trace generalises where it can, guards what it assumed, and is never wrong in silence."""
 
+import array
+import collections
+import copy
 import io
 import math
 import random
@@ -14,6 +17,7 @@ from tensorwood.testing import assert_close
 
 X = tw.arange(1.0, 13.0).reshape(3, 4)
 TALLER = tw.linspace(-9, 1, 20).reshape(5, 4)
+STATE = tw.get_rng_state()
 
 
 def reloaded(traced):
@@ -209,6 +213,8 @@ def catches(x):
         lambda x: object(),
         lambda x: x.numpy().fill(0),
         lambda x: tw.TensorMap([(1, x)])[1],
+        lambda x: tw.manual_seed(1) and x + tw.rand(4),
+        lambda x: tw.set_rng_state(STATE) or x + tw.rand(4),
         catches,
     ],
 )
@@ -228,3 +234,78 @@ def test_other_threads_are_not_traced_and_tensors_are_left_as_they_were():
 
     assert jit.trace(function, X)(X).equal(X + 1)
     assert seen == [(False, int)] and members == dict(vars(tw.Tensor))
+
+
+@pytest.mark.parametrize(("given", "key"), [([X], 0), ({"x": X}, "x")])
+def test_a_write_to_an_argument_is_refused(given, key):
+    def doubles(items):
+        items[key] = items[key] * 2
+        return items[key]
+
+    def doubles_in_place(items):
+        items[key] *= 2
+        return items[key]
+
+    with pytest.raises(jit.ScriptError, match="a list or a dict that it is given"):
+        jit.trace(doubles, (given,))
+    jit.trace(doubles_in_place, (copy.deepcopy(given),))(mine := copy.deepcopy(given))
+    assert mine[key].equal(X * 2)
+
+
+def test_untying_a_parameter_is_followed():
+    model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+    model[1].weight = model[0].weight
+    traced = jit.trace(model, X)
+    model[1].weight = nn.Parameter(tw.eye(4))
+    assert_close(traced(X), model(X))
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        collections.deque([1]),
+        collections.UserDict({0: 1}),
+        collections.UserList([1]),
+        collections.ChainMap({0: 1}),
+        array.array("i", [1]),
+        bytearray([1]),
+    ],
+)
+def test_captured_containers_of_any_kind_are_followed(items):
+    traced = jit.trace(lambda x: x * items[0], X)
+    items[0] = 5
+    assert traced(X).equal(X * 5)
+
+
+@pytest.mark.parametrize("example", [(X, X), (X, -X)])
+def test_which_arguments_are_one_tensor_is_guarded(example):
+    def function(x, y):
+        return x * 2 if x is y else x + y * 5
+
+    traced = jit.trace(function, example)
+    for args in [(X, X), (X, X.clone())] * 2:
+        assert traced(*args).equal(function(*args))
+    assert reloaded(jit.trace(lambda x, y: x - y, example))(X, -X).equal(X * 2)
+
+
+def test_the_sign_of_a_zero_is_guarded():
+    assert jit.trace(lambda x, k: x / k, (X, 0.0))(X, -0.0).equal(X / -0.0)
+    traced = jit.trace(lambda x: X * math.copysign(1, x.item()), tw.tensor(0.0))
+    assert traced(tw.tensor(-0.0)).equal(-X)
+
+
+def test_formatting_a_tensor_guards_it():
+    traced = jit.trace(lambda x: x * len(f"{x[0, 0]:.0f}"), X)
+    assert traced(X * 100).equal(X * 300)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x.to(tw.get_default_dtype()), lambda x: tw.tensor([0.1])]
+)
+def test_the_default_dtype_is_followed(function):
+    traced = jit.trace(function, X)
+    tw.set_default_dtype(tw.float64)
+    try:
+        assert traced(X).dtype == tw.float64
+    finally:
+        tw.set_default_dtype(tw.float32)

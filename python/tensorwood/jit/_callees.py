@@ -123,6 +123,7 @@ def _unsupported(thing: object) -> ScriptError:
 
 def _module(scope: "Scope", module: Module) -> Callee:
     scope.state.assume(vars(module), "_hooks")
+    scope.state.assume_forward(module)
     scope.assume_no_hooks(module)
     if isinstance(forward := inspect.getattr_static(module, "forward"), FunctionType):
         call = inspect.getattr_static(type(module), "__call__")

@@ -6,6 +6,8 @@ import functools
 import inspect
 import itertools
 import sys
+from array import array
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -49,6 +51,16 @@ def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(variables), frozenset(attributes)
 
 
+@functools.lru_cache(maxsize=4096)
+def _tests_identity(code: CodeType) -> bool:
+    """Whether it has an `is` before a local variable or an item, which may be an argument."""
+    return any(
+        after.opname == "IS_OP" and step.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "BINARY_"))
+        for each in _codes(code)
+        for step, after in itertools.pairwise(dis.get_instructions(each))
+    )
+
+
 def reads_mode(cls: type) -> bool:
     """Whether the methods of a module's class name `training`."""
     own = [base for base in cls.__mro__ if base not in Module.__mro__]
@@ -63,6 +75,7 @@ class Captures:
     def __init__(self, state: State, root: Any) -> None:
         self.modules: list[Module] = []
         self.attributes: set[str] = set()
+        self.tests_identity = False
         self.users_of_len: dict[int, dict[str, Any]] = {}
         self._state, self._waiting = state, [root]
         self._namespaces: list[Any] = []
@@ -108,13 +121,20 @@ class Captures:
             self._waiting += thing.values() if isinstance(thing, dict) else thing
         elif isinstance(thing, set):
             self._state.watch.test(functools.partial(thing.__eq__, frozenset(thing)))
+        elif isinstance(thing, deque):
+            items = list(thing)
+            self._waiting += items
+            self._state.watch.test(lambda: list(map(id, thing)) == list(map(id, items)))
+        elif isinstance(thing, array | bytearray):
+            data = bytes(thing)
+            self._state.watch.test(lambda: bytes(thing) == data)
         elif type(thing).__name__ == "ndarray" and not thing.dtype.hasobject:
             then = thing.shape, thing.tobytes()
             self._state.watch.test(lambda: (thing.shape, thing.tobytes()) == then)
         elif isinstance(thing, ScriptFunction):
             self._waiting.append(thing._function if thing._is_like_python else None)
         elif (
-            isinstance(thing, Module)
+            isinstance(thing, Module | ChainMap | UserDict | UserList)
             or type(thing).__name__.endswith("Namespace")
             or not _is_library(type(thing))
         ):
@@ -134,6 +154,7 @@ class Captures:
                     self._place(cell, "cell_contents", cell.cell_contents)
         if not is_fixed:
             self.attributes |= attributes
+            self.tests_identity |= _tests_identity(code)
             self._waiting += [function.__defaults__, function.__kwdefaults__]
             for name in variables & function.__globals__.keys():
                 if function.__globals__[name] is not symbolic_len:
@@ -152,6 +173,7 @@ class Captures:
                 self._place(thing, key, getattr(thing, key))
         if isinstance(thing, Module):
             self.modules.append(thing)
+            self._state.assume_forward(thing)
             if thing._hooks is not None:
                 hooks = call_hooks(thing)
                 self._waiting += hooks

@@ -1,6 +1,6 @@
-"""The members of `Tensor` that are no registered operations, as a tracer sees them.
+"""The members of `Tensor` and `Generator` that are no registered operations, as a tracer sees them.
 
-They stand in the class only while some thread traces, so they cost nothing at other times.
+They stand in the classes only while some thread traces, so they cost nothing at other times.
 """
 
 import contextlib
@@ -89,6 +89,12 @@ def _refused(tracer: Tracer, member: Any, *args: Any) -> Any:
         return member(*args)
 
 
+def _seeding(tracer: Tracer, member: Any, *args: Any, **kwargs: Any) -> Any:
+    with tracer.aside():
+        tracer.refuse("a trace cannot seed a generator or set its state; do that before the call")
+        return member(*args, **kwargs)
+
+
 def _new_tensor(tracer: Tracer, member: Any, tensor: Tensor, data: Any, **options: Any) -> Any:
     options["dtype"] = options.get("dtype") or tensor.dtype
     return _native.tensor(data, **options)
@@ -101,6 +107,7 @@ def _handlers() -> dict[str, Handler]:
         "__getitem__": _recorded("getitem"),
         "__iter__": lambda tracer, member, tensor: iter(tensor.unbind()),
         "__len__": _len,
+        "__repr__": _unrecorded,
         "__setitem__": _recorded("setitem"),
         "dtype": _pinned(".dtype", "a dtype"),
         "is_contiguous": _pinned("is_contiguous()", "`is_contiguous()`"),
@@ -126,8 +133,7 @@ def _handlers() -> dict[str, Handler]:
         ("itemsize element_size", lambda _: _pinned(".dtype", "a dtype")),
         ("numel nelement", lambda _: _numel),
     ]
-    handlers |= dict.fromkeys(f"{_READERS} nbytes".split(), _reader)
-    handlers |= dict.fromkeys(("__repr__", "__format__"), _unrecorded)
+    handlers |= dict.fromkeys(f"{_READERS} __format__ nbytes".split(), _reader)
     handlers |= dict.fromkeys(("data_ptr", "storage_offset", "is_inference"), _refused)
     for names, handler in groups:
         handlers |= {name: handler(name) for name in names.split()}
@@ -154,16 +160,20 @@ def _swap_grad_mode(mode: bool) -> Any:
     return _native.swap_grad_mode(bool(mode)) if tracer is None else tracer.swap_grad_mode(mode)
 
 
-_ORIGINALS = {name: vars(Tensor)[name] for name in _handlers()}
-_STAND_INS = {name: _stand_in(_ORIGINALS[name], handler) for name, handler in _handlers().items()}
+_HANDLERS: dict[tuple[type, str], Handler] = {
+    **{(Tensor, name): handler for name, handler in _handlers().items()},
+    **{(_native.Generator, name): _seeding for name in ("manual_seed", "seed", "set_state")},
+}
+_ORIGINALS = {(cls, name): vars(cls)[name] for cls, name in _HANDLERS}
+_STAND_INS = {key: _stand_in(_ORIGINALS[key], handler) for key, handler in _HANDLERS.items()}
 
 _lock = threading.Lock()
 _traces: list[Collection[dict[str, Any]]] = []
 
 
 def _update(ended: Collection[dict[str, Any]] = ()) -> None:
-    for name, member in (_STAND_INS if _traces else _ORIGINALS).items():
-        setattr(Tensor, name, member)
+    for (cls, name), member in (_STAND_INS if _traces else _ORIGINALS).items():
+        setattr(cls, name, member)
     vars(grad_mode)["swap_grad_mode"] = _swap_grad_mode if _traces else _native.swap_grad_mode
     needed = {id(names): names for trace in _traces for names in trace}
     for names in ended:

@@ -1,7 +1,9 @@
 """The Python values that a program reads when it runs, and those that it has assumed."""
 
 import functools
+import inspect
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 from .. import _native
@@ -15,6 +17,14 @@ CAPTURED = "_captured."
 """The start of the name of any state that is no attribute of the module or its children."""
 
 _LIVE = (Tensor, _native.Object, _native.Generator)
+
+
+def _get(owner: Any, key: Any) -> Any:
+    return owner[key] if type(owner) is dict else getattr(owner, key)
+
+
+def _are_tied(first: tuple[Any, Any], second: tuple[Any, Any]) -> bool:
+    return _get(*first) is _get(*second)
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,7 @@ class Slot:
         return _native.jit.State(self.name, self.type)
 
     def get(self) -> Any:
-        return self.owner[self.key] if type(self.owner) is dict else getattr(self.owner, self.key)
+        return _get(self.owner, self.key)
 
     def row(self) -> tuple[str, Type, str, Any]:
         return self.name, self.type, self.role, self.get()
@@ -73,7 +83,7 @@ class State:
         self._names = names
         self._watched: dict[Any, Any] = {}
         self._modules: dict[int, tuple[str, Module]] = {}
-        self._homes: dict[int, tuple[Any, Any]] = {}
+        self._homes: dict[int, list[tuple[Any, Any]]] = {}
         for path, module in root.named_modules() if root is not None else ():
             self._modules[id(vars(module))] = path and path + ".", module
             for key, value in vars(module).items():
@@ -82,12 +92,14 @@ class State:
     def note_home(self, owner: Any, key: Any, value: Any) -> None:
         """Remembers where a tensor is kept, for when it is met without its place."""
         if isinstance(value, _LIVE):
-            self._homes.setdefault(id(value), (owner, key))
+            homes = self._homes.setdefault(id(value), [])
+            if not any(owner is known and key == name for known, name in homes):
+                homes.append((owner, key))
             self._watched[id(value)] = value
 
     def homes(self) -> dict[int, tuple[Any, Any]]:
         """By the `id` of each tensor whose place is known, that place."""
-        return dict(self._homes)
+        return {known: homes[0] for known, homes in self._homes.items()}
 
     def expect_homes(self, homes: dict[int, tuple[Any, Any]]) -> None:
         """Makes the graph out of date at once if the code has put another tensor in any of them."""
@@ -99,7 +111,7 @@ class State:
     def slot(self, owner: Any, key: Any, ty: Type | None = None) -> Slot:
         place = id(owner), key
         if place not in self.slots:
-            ty = ty or Type._of(owner[key] if type(owner) is dict else getattr(owner, key))
+            ty = ty or Type._of(_get(owner, key))
             if ty is None:
                 raise ScriptError(f"the type of `{key}` cannot be told; annotate it in its class")
             role = "plain"
@@ -115,8 +127,14 @@ class State:
 
     def slot_of(self, value: Any) -> Slot:
         """The slot of a tensor, or of another object that may change."""
-        self.note_home({"value": value}, "value", value)
-        return self.slot(*self._homes[id(value)])
+        if id(value) not in self._homes:
+            self.note_home({"value": value}, "value", value)
+        first, *others = self._homes[id(value)]
+        # The code may have read it from any of them, so they must stay the same.
+        for owner, key in others:
+            if self._is_new((id(owner), key, "tied"), owner):
+                self.watch.test(functools.partial(_are_tied, first, (owner, key)))
+        return self.slot(*first)
 
     def read(self, owner: Any, key: Any, value: Any) -> Any:
         """What stands for `value`, which is at this place now."""
@@ -129,6 +147,12 @@ class State:
     def assume(self, owner: Any, key: Any) -> None:
         if self._is_new((id(owner), key), owner):
             self.watch.place(owner, key)
+
+    def assume_forward(self, module: Module) -> None:
+        """Assumes that neither the module nor its class gets another `forward`."""
+        self.assume(vars(module), "forward")
+        if isinstance(inspect.getattr_static(type(module), "forward"), FunctionType):
+            self.assume(type(module), "forward")
 
     def assume_contents(self, value: Any) -> None:
         if isinstance(value, list | tuple | dict) and self._is_new(id(value), value):

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import itertools
 import random
 import sys
 from collections.abc import Callable
@@ -151,10 +152,19 @@ class Traced(ScriptFunction):
         names = self._parameter_names(len(args))
         inputs = [_enter(tracer, name, arg, False) for name, arg in zip(names, args, strict=True)]
         named = {name: _enter(tracer, name, arg, True) for name, arg in kwargs.items()}
-        homes = tracer.state.homes()
+        if captures.tests_identity:
+            inputs, named = _with_identities(tracer, (inputs, named), _tensors((args, kwargs)))
+        if "get_default_dtype" in captures.attributes:
+            tracer.assume_default_dtype()
+        homes, before = tracer.state.homes(), replace((inputs, named), lambda leaf: leaf)
         with intercepting(captures.users_of_len.values()), tracer.running():
             result = self._function(*inputs, **named)
         tracer.check_lent()
+        if replace((inputs, named), id) != replace(before, id):
+            tracer.refuse(
+                "a trace cannot change a list or a dict that it is given; change a copy and return "
+                "that, or use `jit.script`"
+            )
         if _chance() != chance:
             tracer.refuse("a trace cannot repeat Python's or NumPy's random numbers; use `rand`")
         given, changed = _tensors((inputs, named)), tracer.changed()
@@ -200,6 +210,17 @@ def _enter(tracer: Tracer, name: str, value: Any, is_keyword: bool) -> Any:
     for tensor in _tensors(own):
         tracer.note_input(tensor)
     return own
+
+
+def _with_identities(tracer: Tracer, entered: Any, originals: list[Tensor]) -> Any:
+    """`entered`, with one tensor wherever the caller gave the same one, which it guards."""
+    same: dict[int, Tensor] = {}
+    pairs = zip(originals, _tensors(entered), strict=True)
+    for (a, own_a), (b, own_b) in itertools.combinations(pairs, 2):
+        tracer.pin(tracer.record("is", own_a, own_b), a is b, "that two arguments are one tensor")
+        if a is b and id(own_b) not in same:
+            same[id(own_b)] = own_a
+    return replace(entered, lambda it: same.get(id(it), it))
 
 
 def _own(value: Any) -> Any:

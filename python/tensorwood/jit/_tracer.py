@@ -2,6 +2,7 @@
 
 import contextlib
 import linecache
+import math
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -172,6 +173,9 @@ class Tracer(Scope):
             self._facts[node] = True
             test = node if value is True else self.record("eq", node, value)
             self.guard(test, f"{what} is {value}")
+            if isinstance(value, float) and value == 0:
+                sign = self.record(math.copysign, 1.0, node)
+                self.pin(sign, math.copysign(1.0, value), "the sign of a zero")
         return value
 
     def pin_values(self, tensor: Tensor) -> None:
@@ -181,6 +185,15 @@ class Tracer(Scope):
             self._lent.append((tensor, tensor._version, now))
             shown = now.item() if now.numel() == 1 else "what it was"
             self.guard(self.record(Operation("equal"), tensor, now), f"a tensor is {shown}")
+            if now.is_floating_point() and (now == 0).any():
+                signs = self.record(Operation("signbit"), tensor)
+                is_same = self.record(Operation("equal"), signs, now.signbit())
+                self.guard(is_same, "a tensor's zeros have the signs that they had")
+
+    def assume_default_dtype(self) -> None:
+        if "default dtype" not in self._facts:
+            dtype = self._facts["default dtype"] = tw.get_default_dtype()
+            self.state.watch.test(lambda: tw.get_default_dtype() == dtype)
 
     def pin_grad_mode(self) -> None:
         with self.aside():
@@ -253,6 +266,8 @@ class Tracer(Scope):
     def construct(self, name: str, data: Any, dtype: Any) -> Any:
         """`tensor(data)`, `as_tensor(data)`, or `Tensor(*data)`, which is "legacy"."""
         with self.aside():
+            if dtype is None:
+                self.assume_default_dtype()
             if name == "legacy":
                 dtype = dtype or tw.get_default_dtype()
                 if all(isinstance(size, int) for size in data) or isinstance(data[0], tw.Size):
