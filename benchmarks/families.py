@@ -17,7 +17,7 @@ def race(family: Path, words: list[str]) -> None:
     leads = []
     for title, make in runpy.run_path(str(family))["CASES"].items():
         if not words or any(word in title for word in words):
-            times = {name: seconds(make(t), budget=0.1) for name, t in LIBRARIES.items()}
+            times = {name: seconds(make(t), budget=0.04) for name, t in LIBRARIES.items()}
             leads.append(report(title, times) or 0.0)
     low, *_, high = ordered = sorted(leads * 2)
     print(f"== {family.stem}: leads {low:.2f}x to {high:.2f}x, median {ordered[len(leads)]:.2f}x")

@@ -18,7 +18,7 @@ pub enum Key<'a> {
 }
 
 /// A number for each of some keys of one dtype.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Index {
     dtype: DType,
     numbers: Slots<()>,
@@ -70,17 +70,9 @@ impl Index {
         let (numbers, mut out) = (numbers(keys)?, Buffer::<i64>::new(keys.numel())?);
         let pieces = zip(numbers.chunks(PIECE), out.chunks_mut(PIECE));
         kernel::cpu(numbers.len() * 5)?.for_each(pieces, |(numbers, out)| {
-            for (numbers, out) in zip(numbers.chunks(BATCH), out.chunks_mut(BATCH)) {
-                zip(numbers, &mut *out)
-                    .for_each(|(&key, home)| *home = self.numbers.home(key as u64) as i64);
-                for (&key, at) in zip(numbers, &mut *out) {
-                    *at = self.numbers.skip(*at as usize, key as u64) as i64;
-                }
-                for (&key, out) in zip(numbers, out) {
-                    let found = self.numbers.search(*out as usize, key as u64, |()| true).1;
-                    *out = found
-                        .map_or_else(|| unknown(Key::Number(key)), |slot| slot.number().into());
-                }
+            self.numbers.find_all(numbers, out);
+            for (&key, out) in zip(numbers, out) {
+                *out = if *out < 0 { unknown(Key::Number(key)) } else { *out };
             }
         })?;
         Ok(out.into_tensor(keys.shape()))

@@ -5,52 +5,60 @@
 
 use std::hash::BuildHasher;
 use std::hint::select_unpredictable;
-use std::num::NonZeroU32;
 
 use foldhash::fast::RandomState;
 use tensorwood_base::simd::prefetch;
 
 /// A key and its number. A key is a `tag`, and whatever `rest` it needs to be told from others.
-#[derive(Clone, Debug)]
+#[derive(Debug, Default)]
 pub struct Slot<R> {
     pub tag: u64,
     pub rest: R,
-    /// One more than the number, so that an empty place needs no room and no key is reserved.
-    successor: NonZeroU32,
+    /// One more than the number, or 0 in an empty place, so that no key is reserved.
+    successor: u32,
 }
 
 impl<R> Slot<R> {
     #[inline]
     pub fn number(&self) -> u32 {
-        self.successor.get() - 1
+        self.successor - 1
+    }
+
+    #[inline]
+    fn is_taken(&self) -> bool {
+        self.successor != 0
     }
 }
 
 /// Linear probing, at most half full. Removal closes its gap, so nothing marks where keys were.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Slots<R> {
     /// A power of two of them.
-    places: Vec<Option<Slot<R>>>,
+    places: Vec<Slot<R>>,
     len: usize,
     hasher: RandomState,
 }
 
-impl<R> Default for Slots<R> {
+impl<R: Default> Default for Slots<R> {
     fn default() -> Self {
-        Self { places: vec![None, None, None, None], len: 0, hasher: RandomState::default() }
+        Self { places: Self::empty(Self::GROUP), len: 0, hasher: RandomState::default() }
     }
 }
 
-impl<R> Slots<R> {
+impl<R: Default> Slots<R> {
     /// The places in a cache line. Searches start at multiples of it.
-    const GROUP: usize = 64 / size_of::<Option<Slot<R>>>();
+    const GROUP: usize = 64 / size_of::<Slot<R>>();
+
+    fn empty(count: usize) -> Vec<Slot<R>> {
+        (0..count).map(|_| Slot::default()).collect()
+    }
 
     pub fn len(&self) -> usize {
         self.len
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Slot<R>> {
-        self.places.iter().flatten()
+        self.places.iter().filter(|slot| slot.is_taken())
     }
 
     /// A tag for `bytes`.
@@ -74,7 +82,7 @@ impl<R> Slots<R> {
     /// Passes the other keys in the group at `home`, without a branch to mispredict.
     #[inline]
     pub fn skip(&self, home: usize, tag: u64) -> usize {
-        let is_other = |place: &Option<Slot<R>>| place.as_ref().map_or(tag, |slot| slot.tag) != tag;
+        let is_other = |slot: &Slot<R>| slot.is_taken() & (slot.tag != tag);
         let group = self.places[home..][..Self::GROUP].iter().rev();
         let others =
             group.fold(0, |others, place| select_unpredictable(is_other(place), others + 1, 0));
@@ -90,10 +98,11 @@ impl<R> Slots<R> {
         is_it: impl Fn(&R) -> bool,
     ) -> (usize, Option<&Slot<R>>) {
         loop {
-            match &self.places[at] {
-                Some(slot) if slot.tag != tag || !is_it(&slot.rest) => at = self.after(at),
-                found => return (at, found.as_ref()),
+            let slot = &self.places[at];
+            if !slot.is_taken() || slot.tag == tag && is_it(&slot.rest) {
+                return (at, slot.is_taken().then_some(slot));
             }
+            at = self.after(at);
         }
     }
 
@@ -109,14 +118,15 @@ impl<R> Slots<R> {
             return slot.number();
         }
         let (rest, number) = make();
-        self.places[at] =
-            Some(Slot { tag, rest, successor: NonZeroU32::MIN.saturating_add(number) });
+        self.places[at] = Slot { tag, rest, successor: number + 1 };
         self.len += 1;
         if 2 * self.len > self.places.len() {
-            let larger = (0..2 * self.places.len()).map(|_| None).collect();
-            for slot in std::mem::replace(&mut self.places, larger).into_iter().flatten() {
+            let larger = Self::empty(2 * self.places.len());
+            for slot in
+                std::mem::replace(&mut self.places, larger).into_iter().filter(Slot::is_taken)
+            {
                 let at = self.search(self.home(slot.tag), slot.tag, |_| false).0;
-                self.places[at] = Some(slot);
+                self.places[at] = slot;
             }
         }
         number
@@ -125,10 +135,11 @@ impl<R> Slots<R> {
     /// Removes a key, and gives its number.
     pub fn remove(&mut self, tag: u64, is_it: impl Fn(&R) -> bool) -> Option<u32> {
         let mut gap = self.search(self.home(tag), tag, is_it).0;
-        let removed = self.places[gap].take()?;
+        let removed = Some(std::mem::take(&mut self.places[gap])).filter(Slot::is_taken)?;
         self.len -= 1;
         let (mut at, mask) = (self.after(gap), self.places.len() - 1);
-        while let Some(slot) = &self.places[at] {
+        while self.places[at].is_taken() {
+            let slot = &self.places[at];
             let passes_gap =
                 at.wrapping_sub(self.home(slot.tag)) & mask >= at.wrapping_sub(gap) & mask;
             if passes_gap {
@@ -143,5 +154,30 @@ impl<R> Slots<R> {
     #[inline]
     fn after(&self, at: usize) -> usize {
         (at + 1) & (self.places.len() - 1)
+    }
+}
+
+impl Slots<()> {
+    /// The number of each of `tags`, or -1. Only a key that has overflowed its group costs a branch.
+    pub fn find_all(&self, tags: &[i64], out: &mut [i64]) {
+        /// How many keys ahead a group is asked for.
+        const AHEAD: usize = 16;
+
+        let mut homes = [0; AHEAD];
+        homes.iter_mut().zip(tags).for_each(|(home, &tag)| *home = self.home(tag as u64));
+        for (at, (&tag, out)) in tags.iter().zip(out).enumerate() {
+            let (home, tag) = (homes[at % AHEAD], tag as u64);
+            if let Some(&coming) = tags.get(at + AHEAD) {
+                homes[at % AHEAD] = self.home(coming as u64);
+            }
+            let group = &self.places[home..][..Self::GROUP];
+            let own = |slot: &Slot<()>| select_unpredictable(slot.tag == tag, slot.successor, 0);
+            let mut found = group.iter().fold(0, |found, slot| found | own(slot));
+            // One test, as whether a key is known cannot be predicted.
+            if std::hint::black_box((found == 0) & group[Self::GROUP - 1].is_taken()) {
+                found = self.search(home, tag, |()| true).1.map_or(0, |slot| slot.successor);
+            }
+            *out = i64::from(found) - 1;
+        }
     }
 }
