@@ -213,3 +213,11 @@ def test_copies_keep_classes_attributes_and_ties():
     original = [labels, weight, TensorMap({"a": weight})]
     for labels, weight, held in (copy.deepcopy(original), pickle.loads(pickle.dumps(original))):
         assert (type(labels), labels.column) == (Labels, "kind") and held["a"] is weight
+
+
+def test_words_of_any_length_differ_by_any_byte():
+    words = [b"\0" * n for n in range(20)]
+    words += [b"\0" * at + b"a" + b"\0" * (n - at - 1) for n in range(20) for at in range(n)]
+    vocabulary = Vocabulary(words)
+    assert vocabulary[words].tolist() == list(range(len(words)))
+    assert vocabulary.words().tolist() == [word.decode() for word in words]

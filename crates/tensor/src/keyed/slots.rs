@@ -3,7 +3,7 @@
 //! A large table's lookups wait on memory. General hash maps cannot prefetch, and take two to
 //! four times as long over a batch.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::hint::select_unpredictable;
 
 use foldhash::fast::RandomState;
@@ -61,10 +61,10 @@ impl<R: Default> Slots<R> {
         self.places.iter().filter(|slot| slot.is_taken())
     }
 
-    /// A tag for `bytes`.
+    /// A tag for `value`.
     #[inline]
-    pub fn tag_of(&self, bytes: &[u8]) -> u64 {
-        self.hasher.hash_one(bytes)
+    pub fn tag_of(&self, value: impl Hash) -> u64 {
+        self.hasher.hash_one(value)
     }
 
     /// Where the search for `tag` starts. That place is on its way into the cache.
