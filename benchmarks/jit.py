@@ -1,8 +1,9 @@
 """Scripted code against torch.compile, onnxruntime and eager PyTorch: `python jit.py [WORD...]`."""
 
+import subprocess
 import sys
-import time
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -40,8 +41,22 @@ def focal_loss(margin, label):
     return (-((1 - hit) ** 2) * hit.log()).mean()
 
 
+def adam_step(weight, grad, mean, square):
+    mean, square = 0.9 * mean + 0.1 * grad, 0.999 * square.abs() + 0.001 * grad * grad
+    return weight - 0.01 * mean / (square.sqrt() + 1e-8)
+
+
+def gaussian_loss(mean, log_scale, label):
+    return (0.5 * ((label - mean) * (-log_scale).exp()) ** 2 + log_scale).sum(1)
+
+
+def periodic_gate(x, gate, frequency):
+    return (x * frequency).sin() * gate * gate.sigmoid()
+
+
 # Each chain, with how many of its arguments are matrices and how many are rows.
 CHAINS = [(lstm_gates, 5, 0), (bias_gelu, 1, 1), (scale_shift, 2, 2), (focal_loss, 2, 0)]
+CHAINS += [(adam_step, 4, 0), (gaussian_loss, 3, 0), (periodic_gate, 2, 1)]
 
 
 def fused(t: ModuleType, chain: Callable[..., Any], inputs: list[Any], has_backward: bool) -> Work:
@@ -105,6 +120,12 @@ def race_chains() -> None:
             report(title, {name: seconds(work, 0.25) for name, work in works.items()})
 
 
+def time_memory() -> None:
+    """The least that a chain of two large matrices can take: one pass that only adds them."""
+    a, b, total = (tw.tensor(normal(16384, 256)) for _ in range(3))
+    print("adding two of 16384 x 256:", readable(seconds(lambda: tw.add(a, b, out=total))))
+
+
 def race_rows() -> None:
     for widths in ([20, 64, 64, 1], [100, 256, 256, 10]):
         network, row = mlp(widths).eval().requires_grad_(False), normal(1, widths[0])
@@ -121,18 +142,31 @@ def race_loop() -> None:
     report("a loop of 1000 small steps", {name: seconds(loop(t)) for name, t in LIBRARIES.items()})
 
 
+FIRST_CALL = """
+import sys, time, tensorwood as tw
+from networks import networks
+
+name, way = sys.argv[1:]
+model, inputs = next((model, batch(20)) for each, model, batch in networks() if each == name)
+assert "tensorwood.jit" not in sys.modules
+start = time.perf_counter()
+(tw.jit.script(model) if way == "script" else tw.jit.trace(model, inputs))(*inputs)
+print(time.perf_counter() - start)
+"""
+
+
 def time_first_calls() -> None:
-    gates = [tw.randn(16, 256) for _ in range(5)]
-    for title, subject, inputs in [
-        ("LSTM gates", lstm_gates, gates),
-        ("an MLP of 20 layers", mlp([64] * 21), [tw.randn(1, 64)]),
-    ]:
-        start = time.perf_counter()
-        jit.script(subject)(*inputs)
-        print(f"scripting and first call of {title}: {readable(time.perf_counter() - start)}")
+    """Each is the median of three new processes, which have not imported `tensorwood.jit`."""
+    folder = Path(__file__).parents[1] / "tests" / "jit"
+    for name in ("mlp", "resnet", "ft-transformer", "tabm", "tabnet"):
+        for way in ("script", "trace"):
+            command = [sys.executable, "-c", FIRST_CALL, name, way]
+            times = sorted(float(subprocess.check_output(command, cwd=folder)) for _ in range(3))
+            print(f"{way} and first call of {name}: {readable(times[1])}", flush=True)
 
 
 if __name__ == "__main__":
     parts = {"first": time_first_calls, "loop": race_loop, "rows": race_rows, "chains": race_chains}
+    parts["memory"] = time_memory
     for word in sys.argv[1:] or parts:
         parts[word]()

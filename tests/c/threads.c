@@ -1,5 +1,6 @@
 // Eight threads predict on a shared booster and on their own, and check who owns each result.
-// `make test` runs this, and `make tsan` runs it under ThreadSanitizer.
+// They also share one saved program. From the repository's root, `make test` runs this,
+// and `make tsan` runs it under ThreadSanitizer.
 #undef NDEBUG
 #include <assert.h>
 #include <inttypes.h>
@@ -18,6 +19,7 @@ enum { THREADS = 8, WAVES = 3, ROWS = 4000, COLUMNS = 6 };
 static float values[ROWS][COLUMNS], labels[ROWS], expected[ROWS];
 static DMatrixHandle matrix;
 static BoosterHandle shared;
+static TwProgramHandle program;
 static const char *model;
 static bst_ulong model_length;
 
@@ -64,6 +66,38 @@ static BoosterHandle load(void) {
   return booster;
 }
 
+// `scorer.tw` is `jit.save(jit.script(lambda x: (x * scale + 1).relu().sum(1)), ...)`, where `scale` is
+// `tensorwood.arange(6.0)`.
+static const TwTensor *score_rows(int first, int count) {
+  size_t shape[] = {count, COLUMNS}, length;
+  TwTensor input = {"x", "float32", 2, shape, values[first]};
+  const TwTensor *output;
+  CHECK(TwProgramRun(program, NULL, &input, 1, &length, &output));
+  assert(length == 1 && output->ndim == 1 && output->shape[0] == (size_t)count);
+  return output;
+}
+
+static void check_scores(const TwTensor *scores, int first) {
+  for (size_t row = 0; row < scores->shape[0]; row++) {
+    float total = COLUMNS;
+    for (int column = 0; column < COLUMNS; column++) total += values[first + row][column] * column;
+    assert(fabsf(((const float *)scores->data)[row] - total) < 1e-4f);
+  }
+}
+
+static void run_program(int first) {
+  const TwTensor *kept = score_rows(first, 1 + first % 3);
+  meet();
+  size_t length;
+  const char **names, **types;
+  CHECK(TwProgramGetMethods(program, &length, &names));
+  assert(length == 1 && strcmp(names[0], "forward") == 0);
+  CHECK(TwProgramGetArguments(program, NULL, &length, &names, &types));
+  assert(length == 1 && strcmp(types[0], "Tensor") == 0);
+  check_scores(kept, first);
+  check_scores(score_rows(0, ROWS), 0);
+}
+
 static void *work(void *argument) {
   int id = (int)(intptr_t)argument, first = 100 * id;
   BoosterHandle own = load();
@@ -96,6 +130,8 @@ static void *work(void *argument) {
   assert(fabsf(margin - expected[first]) < 1e-4f);
   CHECK(XGDMatrixFree(row));
 
+  run_program(first);
+
   char name[32];
   snprintf(name, sizeof name, "field_%d", id);
   assert(XGDMatrixSetFloatInfo(matrix, name, labels, ROWS) == -1);
@@ -124,12 +160,14 @@ int main(void) {
   CHECK(XGBoosterSaveModelToBuffer(trained, "{\"format\":\"ubj\"}", &model_length, &model));
 
   for (int wave = 0; wave < WAVES; wave++) {
-    // A new booster each time, so that threads also race to prepare it.
+    // A new booster and program each time, so that threads also race to prepare them.
     if (shared) CHECK(XGBoosterFree(shared));
     shared = load();
+    CHECK(TwProgramLoad("tests/c/scorer.tw", &program));
     pthread_t threads[THREADS];
     for (intptr_t id = 0; id < THREADS; id++) assert(pthread_create(&threads[id], NULL, work, (void *)id) == 0);
     for (int id = 0; id < THREADS; id++) pthread_join(threads[id], NULL);
+    CHECK(TwProgramFree(program));
   }
   CHECK(XGBoosterFree(trained));
   CHECK(XGDMatrixFree(matrix));

@@ -75,10 +75,14 @@ def test_an_expression_gives_python_s_value_or_error(case, tmp_path):
         assert attempt(scripted, arguments) == attempt(plain, arguments), arguments
 
 
-def extremes(i: int, k: int):
-    return i + k, i * k, i // k, i % k, abs(i), i**3, i << 70
-
-
-def test_integers_wrap():
-    least = -(2**63)
-    assert tw.jit.script(extremes)(least, -1) == (2**63 - 1, least, least, 0, least, 0, 0)
+@pytest.mark.parametrize(
+    "expression",
+    ["i + k", "i - k", "i * k", "i // k", "-i", "abs(i)", "i ** (k % 70)", "i << k % 70"],
+)
+def test_integers_are_exact_or_an_error(expression, tmp_path):
+    source = f"def case(i: int, k: int):\n    return {expression}\n"
+    plain = imported(tmp_path, "extremes", source).case
+    scripted, ends = tw.jit.script(plain), [-(2**63), -(2**32), -1, 1, 2, 62, 63, 65, 2**63 - 1]
+    for pair in itertools.product(ends, ends):
+        fits = -(2**63) <= plain(*pair) < 2**63
+        assert attempt(scripted, pair) == (repr(plain(*pair)) if fits else OverflowError), pair

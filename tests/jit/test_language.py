@@ -464,6 +464,7 @@ def test_compile_runs_python_where_a_script_would_differ():
 
     assert logged(X).equal(X + 1) and len(calls) == 1
     assert tw.compile(lambda n: n**40)(10) == tw.compile(lambda n: n * n * n * n)(10**10) == 10**40
+    assert type(tw.compile(lambda n: max(n, 0.5))(1)) is int
     assert tw.compile(lambda x: x.shape)(X) == (3, 4)
     assert tw.compile(lambda x: x.chunk(2))(X).__class__ is tuple
     with pytest.raises(jit.ScriptError, match="outside"):

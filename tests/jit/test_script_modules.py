@@ -153,6 +153,32 @@ def test_replacing_the_forward_of_a_child_is_followed(make, monkeypatch):
     assert_close(fast(X), X * 3)
 
 
+@pytest.mark.parametrize("make", [jit.script, lambda model: jit.trace(model, X), tw.compile])
+def test_replacing_the_outermost_forward_or_another_method_is_followed(make, monkeypatch):
+    class Shifted(nn.Module):
+        def forward(self, x):
+            return self.shift(x)
+
+        def shift(self, x):
+            return x + 1
+
+    model = Shifted()
+    fast = make(model)
+    assert_close(fast(X), X + 1)
+    monkeypatch.setattr(Shifted, "shift", lambda self, x: x + 2)
+    assert_close(fast(X), X + 2)
+    model.shift = lambda x: x + 3
+    assert_close(fast(X), X + 3)
+    monkeypatch.setattr(Shifted, "forward", lambda self, x: x.tanh())
+    assert_close(fast(X), X.tanh())
+    earlier = fast.forward
+    fast.forward = lambda x: earlier(x) * 3
+    assert_close(fast(X), X.tanh() * 3)
+    del fast.forward
+    fast.register_forward_hook(lambda module, args, output: -output)
+    assert_close(fast(X), -X.tanh())
+
+
 WAYS = {
     "script": jit.script,
     "trace": lambda model: jit.trace(model, X),

@@ -49,6 +49,9 @@ GENERAL = {
     "casts": lambda x: (x.float() + x, x.to(tw.int64), x.type(tw.DoubleTensor), x.new_tensor([1])),
     "numpy": lambda x: x + np.ones(4, "float32"),
     "len": lambda x: x.reshape(len(x), 2, -1) / len(x),
+    "type": lambda x: x * (type(x.size(0)) is int) * (type(x.shape) is tw.Size),
+    "classes": lambda x: x * isinstance(int, type) * (type(int) is type) * (float is not tw.bool),
+    "reversed": lambda x: reversed(x),
     "in place": in_place,
     "modes": modes,
 }
@@ -64,6 +67,7 @@ SPECIAL = {
     "rows": lambda x: tw.stack([row * 2 for row in x]),
     "chunks": lambda x: x.split(2)[-1],
     "math": lambda x: x / math.sqrt(x.shape[0]),
+    "str": lambda x: x * len(str(x)),
     "list": lambda x: tw.tensor([x[0, 0], x[1, 1]]),
 }
 
@@ -210,6 +214,8 @@ def catches(x):
         lambda x: tw.autograd.grad(x.requires_grad_().sum(), x),
         lambda x: x * random.random(),
         lambda x: x * x.data_ptr(),
+        lambda x: x * (id(x) == id(X)),
+        lambda x: x * (x in {X}),
         lambda x: object(),
         lambda x: x.numpy().fill(0),
         lambda x: tw.TensorMap([(1, x)])[1],
@@ -286,6 +292,20 @@ def test_which_arguments_are_one_tensor_is_guarded(example):
     for args in [(X, X), (X, X.clone())] * 2:
         assert traced(*args).equal(function(*args))
     assert reloaded(jit.trace(lambda x, y: x - y, example))(X, -X).equal(X * 2)
+
+
+@pytest.mark.parametrize("example", [X, -X])
+def test_whether_an_argument_is_a_captured_tensor_is_guarded(example):
+    traced = jit.trace(lambda x: x * 2 if x is X else -x, example)
+    for _ in range(2):
+        assert traced(X).equal(X * 2) and traced(X.clone()).equal(-X)
+
+
+@pytest.mark.parametrize("example", [X, X.t()])
+def test_whether_a_result_is_its_operand_is_guarded(example):
+    traced = jit.trace(lambda x: x * 2 if x.contiguous() is x else -x, example)
+    for _ in range(2):
+        assert traced(X).equal(X * 2) and traced(X.t()).equal(-X.t())
 
 
 def test_the_sign_of_a_zero_is_guarded():

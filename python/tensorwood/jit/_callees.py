@@ -21,7 +21,8 @@ from ..nn import Module
 from . import _marks
 from ._annotations import field_defaults, has_plain_fields, is_named_tuple
 from ._source import definition
-from ._symbols import symbolic_len
+from ._state import class_member
+from ._symbols import BUILTINS
 
 if TYPE_CHECKING:
     from ._scope import Scope
@@ -58,7 +59,7 @@ def _intrinsics() -> dict[int, str]:
         (warnings, "warn"),
     ]
     found = {id(getattr(home, name)): name for home, names in sources for name in names.split()}
-    return found | {id(symbolic_len): "len"}
+    return found | {id(stand_in): name for name, stand_in in BUILTINS.items()}
 
 
 def is_ours(thing: object) -> bool:
@@ -109,7 +110,7 @@ def callee(scope: "Scope", thing: Any) -> Callee:
             return "intrinsic", full
     if name in _NUMPY and thing is getattr(sys.modules.get("numpy"), name, None):
         return "intrinsic", f"numpy.{name}"
-    if isinstance(call := inspect.getattr_static(type(thing), "__call__", None), FunctionType):
+    if isinstance(call := class_member(type(thing), "__call__"), FunctionType):
         return "method", call, thing
     raise _unsupported(thing)
 
@@ -123,10 +124,11 @@ def _unsupported(thing: object) -> ScriptError:
 
 def _module(scope: "Scope", module: Module) -> Callee:
     scope.state.assume(vars(module), "_hooks")
-    scope.state.assume_forward(module)
+    scope.state.assume_method(module._original if isinstance(module, _native.jit.Shortcut) else module, "forward")
     scope.assume_no_hooks(module)
-    if isinstance(forward := inspect.getattr_static(module, "forward"), FunctionType):
-        call = inspect.getattr_static(type(module), "__call__")
+    forward = vars(module).get("forward") or class_member(type(module), "forward")
+    if isinstance(forward, FunctionType):
+        call = class_member(type(module), "__call__")
         if call is not Module.__call__:
             return "method", call, module
         if "forward" not in vars(module):
@@ -184,7 +186,7 @@ def _method(scope: "Scope", method: MethodType) -> Callee:
         *_MODULE_QUERIES,
     ):
         scope.assume_members(owner, is_deep=method.__name__ in _MODULE_QUERIES)
-        return ("pure",)
+        return "pure", method.__name__ != "get"
     if isinstance(owner, Module) and method.__module__ == Module.__module__:
         raise _unsupported(method)
     return "method", method.__func__, owner
@@ -198,7 +200,7 @@ def _class(scope: "Scope", cls: Any) -> Callee:
     if issubclass(cls, _native.Object):
         return "operation", f"{cls.__name__}.__new__"
     if issubclass(cls, enum.Enum) or (issubclass(cls, Module) and is_ours(cls)):
-        return ("pure",)
+        return "pure", False
     if has_plain_fields(cls):
         types, defaults = scope.annotations.fields(cls), field_defaults(cls)
         fields = [(name, types[name], default) for name, default in defaults.items()]

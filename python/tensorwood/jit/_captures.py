@@ -1,23 +1,24 @@
 """Finding the Python values that a traced function can reach, so as to notice when they change."""
 
 import contextlib
-import dis
 import functools
 import inspect
-import itertools
 import sys
 from array import array
 from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ..nn import Module
+from . import _bytecode
 from ._callees import is_ours
 from ._entry import ScriptFunction
 from ._scope import call_hooks
 from ._state import _LIVE, State
-from ._symbols import symbolic_len
+from ._symbols import BUILTINS
+
+Uses = dict[tuple[int, str], dict[str, Any]]
+"""The globals of modules, by their `id` and the name of a built-in that their code reads."""
 
 _LIBRARIES = (sys.stdlib_module_names - {"__main__"}) | {"numpy", "pandas", "pytest", "_pytest"}
 
@@ -27,46 +28,12 @@ def _is_library(thing: Any) -> bool:
     return is_ours(thing) or str(name).partition(".")[0] in _LIBRARIES
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
-
-
-@functools.lru_cache(maxsize=4096)
-def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
-    """The outer variables whose values the code may depend on, and the attributes that it names.
-
-    It does not depend on a list that it only appends to, such as a log.
-    """
-    variables: set[str] = set()
-    attributes: set[str] = set()
-    for each in _codes(code):
-        attributes.update(each.co_names)
-        steps = list(dis.get_instructions(each))
-        for step, after in itertools.pairwise(steps):
-            if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and after.argval != "append":
-                variables.add(step.argval)
-    return frozenset(variables), frozenset(attributes)
-
-
-@functools.lru_cache(maxsize=4096)
-def _tests_identity(code: CodeType) -> bool:
-    """Whether it has an `is` before a local variable or an item, which may be an argument."""
-    return any(
-        after.opname == "IS_OP" and step.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "BINARY_"))
-        for each in _codes(code)
-        for step, after in itertools.pairwise(dis.get_instructions(each))
-    )
-
-
 def reads_mode(cls: type) -> bool:
     """Whether the methods of a module's class name `training`."""
     own = [base for base in cls.__mro__ if base not in Module.__mro__]
     members = (getattr(member, "fget", member) for base in own for member in vars(base).values())
     functions = (inspect.unwrap(member) for member in members if isinstance(member, FunctionType))
-    return any("training" in _names(function.__code__)[1] for function in functions)
+    return any("training" in _bytecode.attributes(function.__code__) for function in functions)
 
 
 class Captures:
@@ -76,9 +43,10 @@ class Captures:
         self.modules: list[Module] = []
         self.attributes: set[str] = set()
         self.tests_identity = False
-        self.users_of_len: dict[int, dict[str, Any]] = {}
+        self.builtins: Uses = {}
         self._state, self._waiting = state, [root]
         self._namespaces: list[Any] = []
+        self._instances: list[Any] = []
         seen: dict[int, Any] = {}
         while self._waiting:
             while self._waiting:
@@ -90,6 +58,12 @@ class Captures:
                 for name in self.attributes & vars(namespace).keys():
                     self._member(namespace, name)
             self._waiting = [thing for thing in self._waiting if id(thing) not in seen]
+        # An instance may be given an attribute that hides its class's.
+        for thing in self._instances:
+            for base in (base for base in type(thing).__mro__ if not _is_library(base)):
+                for name in self.attributes & vars(base).keys() - vars(thing).keys():
+                    if not name.startswith("__"):
+                        state.assume(vars(thing), name)
 
     def _place(self, owner: Any, key: Any, value: Any) -> None:
         if isinstance(value, _LIVE):
@@ -101,6 +75,8 @@ class Captures:
     def _member(self, namespace: Any, name: str) -> None:
         value = vars(namespace)[name]
         if isinstance(namespace, type) and hasattr(value, "__get__"):
+            if isinstance(value, FunctionType):
+                self._state.assume(namespace, name)
             self._waiting.append(getattr(value, "fget", None) or getattr(value, "__func__", value))
         elif not name.startswith("__"):
             self._place(namespace, name, value)
@@ -142,7 +118,7 @@ class Captures:
 
     def _function(self, function: FunctionType) -> None:
         code = function.__code__
-        variables, attributes = _names(code)
+        variables = _bytecode.variables(code)
         is_fixed = str(function.__globals__.get("__name__")).partition(".")[0] in {
             *_LIBRARIES,
             "tensorwood",
@@ -153,18 +129,20 @@ class Captures:
                 if name in variables and name != "__class__":
                     self._place(cell, "cell_contents", cell.cell_contents)
         if not is_fixed:
-            self.attributes |= attributes
-            self.tests_identity |= _tests_identity(code)
+            self.attributes |= _bytecode.attributes(code)
+            self.tests_identity |= _bytecode.may_compare_tensors(function)
             self._waiting += [function.__defaults__, function.__kwdefaults__]
             for name in variables & function.__globals__.keys():
-                if function.__globals__[name] is not symbolic_len:
+                if function.__globals__[name] is not BUILTINS.get(name, self):
                     self._place(function.__globals__, name, function.__globals__[name])
-            if "len" in variables:
-                self.users_of_len[id(function.__globals__)] = function.__globals__
+            for name in variables & BUILTINS.keys():
+                self.builtins[id(function.__globals__), name] = function.__globals__
 
     def _instance(self, thing: Any) -> None:
         self._waiting.append(type(thing))
         own = getattr(thing, "__dict__", {})
+        if hasattr(thing, "__dict__"):
+            self._instances.append(thing)
         for key, value in own.items():
             if not isinstance(thing, Module) or key not in ("_parameter_names", "_buffer_names"):
                 self._place(own, key, value)
@@ -173,7 +151,7 @@ class Captures:
                 self._place(thing, key, getattr(thing, key))
         if isinstance(thing, Module):
             self.modules.append(thing)
-            self._state.assume_forward(thing)
+            self._state.assume_method(thing, "forward")
             if thing._hooks is not None:
                 hooks = call_hooks(thing)
                 self._waiting += hooks

@@ -160,7 +160,8 @@ def _methods(root: Restored, code: _Code) -> dict[str, ScriptFunction]:
     for name, ty, role, _ in code.program.state(classes):
         module, key = (None, name) if name.startswith(CAPTURED) else root._place(name, {})
         slots.append(Slot(name, ty, role, root._captured if module is None else vars(module), key))
-    for name in code.program.method_names():
+    # A method that has been replaced since it was loaded runs as Python.
+    for name in (it for it in code.program.method_names() if not callable(vars(root).get(it))):
         methods[name] = ScriptFunction(None, name, root)
         watch = _native.jit.Watch()
         methods[name]._variants.append(Variant.of(code.program, name, slots, watch, classes, False))

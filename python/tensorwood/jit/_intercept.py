@@ -5,13 +5,14 @@ They stand in the classes only while some thread traces, so they cost nothing at
 
 import contextlib
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _native
 from .._native import Tensor
 from ..autograd import grad_mode
-from ._symbols import Symbol, SymbolicSize, plain, symbolic_len
+from ._captures import Uses
+from ._symbols import BUILTINS, Symbol, SymbolicSize, plain
 from ._tracer import Tracer
 
 Handler = Callable[..., Any]
@@ -78,14 +79,14 @@ def _reader(tracer: Tracer, member: Any, tensor: Tensor, *args: Any, **kwargs: A
         return member(tensor, *args, **kwargs)
 
 
-def _unrecorded(tracer: Tracer, member: Any, *args: Any) -> Any:
-    with tracer.aside():
-        return member(*args)
+def _shown(tracer: Tracer, member: Any, tensor: Tensor) -> Any:
+    _pinned(".requires_grad", "`requires_grad`")(tracer, lambda it: it.requires_grad, tensor)
+    return _reader(tracer, member, tensor)
 
 
 def _refused(tracer: Tracer, member: Any, *args: Any) -> Any:
     with tracer.aside():
-        tracer.refuse("a trace cannot depend on where a tensor lies in memory, or on its history")
+        tracer.refuse_address()
         return member(*args)
 
 
@@ -107,7 +108,8 @@ def _handlers() -> dict[str, Handler]:
         "__getitem__": _recorded("getitem"),
         "__iter__": lambda tracer, member, tensor: iter(tensor.unbind()),
         "__len__": _len,
-        "__repr__": _unrecorded,
+        "__repr__": _shown,
+        "__reversed__": lambda tracer, member, tensor: tensor.flip(0),
         "__setitem__": _recorded("setitem"),
         "dtype": _pinned(".dtype", "a dtype"),
         "is_contiguous": _pinned("is_contiguous()", "`is_contiguous()`"),
@@ -134,7 +136,7 @@ def _handlers() -> dict[str, Handler]:
         ("numel nelement", lambda _: _numel),
     ]
     handlers |= dict.fromkeys(f"{_READERS} __format__ nbytes".split(), _reader)
-    handlers |= dict.fromkeys(("data_ptr", "storage_offset", "is_inference"), _refused)
+    handlers |= dict.fromkeys(("__hash__", "data_ptr", "storage_offset", "is_inference"), _refused)
     for names, handler in groups:
         handlers |= {name: handler(name) for name in names.split()}
     return {name: handler for name, handler in handlers.items() if name in vars(Tensor)}
@@ -168,30 +170,30 @@ _ORIGINALS = {(cls, name): vars(cls)[name] for cls, name in _HANDLERS}
 _STAND_INS = {key: _stand_in(_ORIGINALS[key], handler) for key, handler in _HANDLERS.items()}
 
 _lock = threading.Lock()
-_traces: list[Collection[dict[str, Any]]] = []
+_traces: list[Uses] = []
 
 
-def _update(ended: Collection[dict[str, Any]] = ()) -> None:
+def _update(ended: Uses) -> None:
     for (cls, name), member in (_STAND_INS if _traces else _ORIGINALS).items():
         setattr(cls, name, member)
     vars(grad_mode)["swap_grad_mode"] = _swap_grad_mode if _traces else _native.swap_grad_mode
-    needed = {id(names): names for trace in _traces for names in trace}
-    for names in ended:
-        if id(names) not in needed and names.get("len") is symbolic_len:
-            del names["len"]
-    for names in needed.values():
-        names.setdefault("len", symbolic_len)
+    needed = {key: names for trace in _traces for key, names in trace.items()}
+    for (owner, name), names in ended.items():
+        if (owner, name) not in needed and names.get(name) is BUILTINS[name]:
+            del names[name]
+    for (_, name), names in needed.items():
+        names.setdefault(name, BUILTINS[name])
 
 
 @contextlib.contextmanager
-def intercepting(users_of_len: Collection[dict[str, Any]]) -> Iterator[None]:
-    """Puts the stand-ins in place, with one for `len` in each of these modules' globals."""
+def intercepting(uses: Uses) -> Iterator[None]:
+    """Puts the stand-ins in place, with those for the built-ins that the code `uses`."""
     with _lock:
-        _traces.append(users_of_len)
-        _update()
+        _traces.append(uses)
+        _update({})
     try:
         yield
     finally:
         with _lock:
-            _traces[:] = [trace for trace in _traces if trace is not users_of_len]
-            _update(users_of_len)
+            _traces[:] = [trace for trace in _traces if trace is not uses]
+            _update(uses)

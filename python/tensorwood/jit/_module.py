@@ -3,46 +3,77 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+from .. import _native
 from ..nn import Module
 from ._entry import ScriptFunction
+from ._state import State
 
 Recipe = tuple[Callable[..., dict[str, ScriptFunction]], tuple[Any, ...]]
 """A function that gives a module's compiled methods, and its arguments after the module."""
 
 
-class ScriptModule(Module):
+class ScriptModule(_native.jit.Shortcut, Module):
     """Another face of a module, with which it shares parameters, children, mode and all attributes.
 
     Methods that were not compiled are the module's own.
     """
 
-    __slots__ = ("_methods", "_original", "_recipe", "forward")
+    __slots__ = ("_compiled", "_original", "_recipe", "_sources")
 
-    _methods: dict[str, ScriptFunction]
+    _compiled: dict[str, Any]
     _original: Module
     _recipe: Recipe
+    _sources: Any
+    """Whether the module still has the methods that were compiled."""
 
     def __init__(self, original: Module, recipe: Recipe) -> None:
         self.__setstate__((original, recipe))
 
     def __setstate__(self, state: Any) -> None:
-        original, (make, args) = state
-        methods = make(original, *args)
-        forward = methods.get("forward", original.forward)
-        own = {"__dict__": vars(original), "_methods": methods, "forward": forward}
-        for name, value in (own | {"_original": original, "_recipe": state[1]}).items():
+        original, recipe = state
+        self._keep(__dict__=vars(original), _original=original, _recipe=recipe)
+        self._make()
+
+    def _keep(self, **values: Any) -> None:
+        for name, value in values.items():
             object.__setattr__(self, name, value)
+
+    def _make(self) -> None:
+        (make, args), sources = self._recipe, State(None, {})
+        methods = make(self._original, *args)
+        for name in ("forward", *methods):
+            sources.assume_method(self._original, name)
+        self._keep(_compiled=methods, _sources=sources.watch)
+        direct = State(None, {})
+        direct.assume_method(self._original, "forward")
+        direct.assume(vars(self), "_hooks")
+        self._lead_to(methods.get("forward") if self._hooks is None else None, direct.watch)
+
+    _call_in_python = Module.__call__
+
+    @property
+    def _methods(self) -> dict[str, ScriptFunction]:
+        if not self._sources.holds():
+            self._make()
+        return self._compiled
+
+    @property
+    def forward(self) -> Any:  # type: ignore[override]
+        return self._methods.get("forward") or self._original.forward
 
     def __getstate__(self) -> tuple[Module, Recipe]:
         return self._original, self._recipe
 
     def __getattr__(self, name: str) -> Any:
-        if name in ScriptModule.__slots__ or name.startswith("__"):
+        if name in (*ScriptModule.__slots__, "_methods") or name.startswith("__"):
             raise AttributeError(name)
         return self._methods[name] if name in self._methods else getattr(self._original, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._original, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._original, name)
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *dir(self._original), *self._methods})
@@ -84,18 +115,18 @@ class ScriptModule(Module):
 
     @property
     def graph(self) -> Any:
-        return self.forward.graph  # type: ignore[attr-defined]
+        return self.forward.graph
 
     @property
     def inlined_graph(self) -> Any:
-        return self.forward.inlined_graph  # type: ignore[attr-defined]
+        return self.forward.inlined_graph
 
     @property
     def code(self) -> Any:
-        return self.forward.code  # type: ignore[attr-defined]
+        return self.forward.code
 
     def graph_for(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward.graph_for(*args, **kwargs)  # type: ignore[attr-defined]
+        return self.forward.graph_for(*args, **kwargs)
 
     @property
     def original_name(self) -> str:

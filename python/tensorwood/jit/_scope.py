@@ -22,7 +22,7 @@ from . import _callees, types
 from ._annotations import Annotations, is_named_tuple
 from ._callees import describe, is_container_code, is_ours
 from ._source import definition
-from ._state import State, Variant
+from ._state import State, Variant, class_member
 from .types import Type
 
 Member = tuple[str, Any] | None
@@ -145,7 +145,7 @@ class Scope:
         cls, own = type(owner), getattr(owner, "__dict__", {})
         if isinstance(owner, Module) and name in getattr(owner, "_methods", ()):
             return "plain", getattr(owner, name)
-        inherited = inspect.getattr_static(cls, name, _MISSING)
+        inherited = class_member(cls, name, _MISSING)
         if isinstance(inherited, property) and not is_ours(inherited.fget):
             return self.inherited(cls, name, None)
         if name in own and not isinstance(inherited, property):
@@ -159,6 +159,7 @@ class Scope:
         if isinstance(inherited, FunctionType):
             if is_container_code(inherited) or inherited.__module__ == Module.__module__:
                 return "plain", getattr(owner, name)
+            self.state.assume_method(owner, name)
         elif type(own) is dict:
             self.state.assume(own, name)
         if inherited is _MISSING and isinstance(
@@ -171,7 +172,9 @@ class Scope:
         value = getattr(owner, name, _MISSING)
         home = getattr(owner, "__name__", "").partition(".")[0]
         is_fixed = is_ours(owner) or home in sys.stdlib_module_names - {"__main__"}
-        if is_fixed or isinstance(owner, tuple | enum.Enum) or inspect.isroutine(value):
+        # A bound method is another object each time that it is read.
+        is_bound = inspect.isroutine(value) and not isinstance(value, FunctionType)
+        if is_fixed or is_bound or isinstance(owner, tuple | enum.Enum):
             self.state.assume_contents(value)
         else:
             value = self.state.read(owner, name, value)
@@ -188,7 +191,11 @@ class Scope:
                 "__main__"
             }
             is_display = name == "__repr__" and is_ours(found)
-            return ("method", found) if is_source and not is_library and not is_display else None
+            if not is_source or is_library or is_display:
+                return None
+            if not is_ours(found):
+                self.state.assume(next(it for it in bases if name in vars(it)), name)
+            return "method", found
         if isinstance(found, property):
             return "property", found.fget
         if isinstance(found, staticmethod | classmethod):

@@ -22,7 +22,7 @@ from ._marks import mark_of
 from ._module import ScriptModule
 from ._scope import Scope
 from ._source import definition
-from ._state import Variant
+from ._state import Variant, class_member
 
 
 class Scripted(ScriptFunction):
@@ -83,16 +83,18 @@ def script(obj: Any) -> Any:
 def _methods(module: Module) -> dict[str, ScriptFunction]:
     cls = type(module)
     names: dict[Any, str] = {}
-    chosen = [name for name in dir(cls) if mark_of(inspect.getattr_static(cls, name)) == "export"]
+    chosen = [name for name in dir(cls) if mark_of(class_member(cls, name)) == "export"]
     if cls.__call__ is not Module.__call__:
         raise ScriptError(f"{cls.__name__} overrides `__call__`; put that code in `forward`")
     has_forward = getattr(module.forward, "__func__", None) is not Module.forward
     if has_forward and mark_of(module.forward) not in ("ignore", "unused"):
         chosen.insert(0, "forward")
-    methods = {name: Scripted(getattr(module, name), name, module, names) for name in chosen}
-    for method in methods.values():
-        method._compile()
-    return dict(methods)
+    methods = {name: getattr(module, name) for name in chosen}
+    for name, method in methods.items():
+        if not isinstance(method, ScriptFunction):
+            methods[name] = Scripted(method, name, module, names)
+            methods[name]._compile()
+    return methods
 
 
 class CompilationUnit:

@@ -1,7 +1,6 @@
 """The Python values that a program reads when it runs, and those that it has assumed."""
 
 import functools
-import inspect
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -21,6 +20,14 @@ _LIVE = (Tensor, _native.Object, _native.Generator)
 
 def _get(owner: Any, key: Any) -> Any:
     return owner[key] if type(owner) is dict else getattr(owner, key)
+
+
+def class_member(cls: type, name: str, default: Any = None) -> Any:
+    """What the class or one of its bases holds under `name`, before any descriptor runs."""
+    for base in cls.__mro__:
+        if name in (members := vars(base)):
+            return members[name]
+    return default
 
 
 def _are_tied(first: tuple[Any, Any], second: tuple[Any, Any]) -> bool:
@@ -101,6 +108,10 @@ class State:
         """By the `id` of each tensor whose place is known, that place."""
         return {known: homes[0] for known, homes in self._homes.items()}
 
+    def tensors(self) -> list[Tensor]:
+        """The tensors whose places are known."""
+        return [it for known in self._homes if isinstance(it := self._watched[known], Tensor)]
+
     def expect_homes(self, homes: dict[int, tuple[Any, Any]]) -> None:
         """Makes the graph out of date at once if the code has put another tensor in any of them."""
         for known, (owner, key) in homes.items():
@@ -148,11 +159,12 @@ class State:
         if self._is_new((id(owner), key), owner):
             self.watch.place(owner, key)
 
-    def assume_forward(self, module: Module) -> None:
-        """Assumes that neither the module nor its class gets another `forward`."""
-        self.assume(vars(module), "forward")
-        if isinstance(inspect.getattr_static(type(module), "forward"), FunctionType):
-            self.assume(type(module), "forward")
+    def assume_method(self, owner: Any, name: str) -> None:
+        """Assumes that neither `owner` nor its class gets another method of this name."""
+        if type(own := getattr(owner, "__dict__", None)) is dict:
+            self.assume(own, name)
+        if isinstance(class_member(type(owner), name), FunctionType):
+            self.assume(type(owner), name)
 
     def assume_contents(self, value: Any) -> None:
         if isinstance(value, list | tuple | dict) and self._is_new(id(value), value):

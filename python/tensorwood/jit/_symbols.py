@@ -142,10 +142,36 @@ class SymbolicSize(Size):
         return SymbolicSize((*other, *self)) if isinstance(other, tuple) else NotImplemented
 
 
-def symbolic_len(sized: Any) -> int:
-    """Stands for `len` in traced code, since Python's own can only give an int."""
+def _len(sized: Any) -> int:
+    """Python's own can only give an int."""
     is_traced = isinstance(sized, _native.Tensor) and _native.jit.recording() is not None
     return sized.size(0) if is_traced else len(sized)
+
+
+def _id(thing: Any) -> int:
+    if isinstance(thing, _native.Tensor) and (tracer := _native.jit.recording()) is not None:
+        tracer.refuse_address()
+    return id(thing.pinned() if type(thing) is Symbol else thing)
+
+
+class _LikeType(type):
+    def __call__(cls, *args: Any, **options: Any) -> Any:
+        if cls is not BUILTINS["type"]:
+            return super().__call__(*args, **options)
+        found = type(*args, **options)
+        if found is Symbol:
+            return args[0].__class__
+        return Size if found is SymbolicSize else cls if found is type else found
+
+    def __instancecheck__(cls, thing: Any) -> bool:
+        return isinstance(thing, type)
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return issubclass(other, type)
+
+
+BUILTINS: dict[str, Any] = {"len": _len, "id": _id, "type": _LikeType("type", (type,), {})}
+"""What traced code gets in the place of the built-ins that no special method can answer."""
 
 
 def replace(value: Any, change: Callable[[Any], Any]) -> Any:

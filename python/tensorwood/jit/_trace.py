@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import itertools
 import random
 import sys
 from collections.abc import Callable
@@ -157,7 +156,7 @@ class Traced(ScriptFunction):
         if "get_default_dtype" in captures.attributes:
             tracer.assume_default_dtype()
         homes, before = tracer.state.homes(), replace((inputs, named), lambda leaf: leaf)
-        with intercepting(captures.users_of_len.values()), tracer.running():
+        with intercepting(captures.builtins), tracer.running():
             result = self._function(*inputs, **named)
         tracer.check_lent()
         if replace((inputs, named), id) != replace(before, id):
@@ -213,13 +212,17 @@ def _enter(tracer: Tracer, name: str, value: Any, is_keyword: bool) -> Any:
 
 
 def _with_identities(tracer: Tracer, entered: Any, originals: list[Tensor]) -> Any:
-    """`entered`, with one tensor wherever the caller gave the same one, which it guards."""
+    """`entered`, in which `is` tells tensors apart as it did before, with guards on that."""
+    tracer.keeps_identity = True
     same: dict[int, Tensor] = {}
-    pairs = zip(originals, _tensors(entered), strict=True)
-    for (a, own_a), (b, own_b) in itertools.combinations(pairs, 2):
-        tracer.pin(tracer.record("is", own_a, own_b), a is b, "that two arguments are one tensor")
-        if a is b and id(own_b) not in same:
-            same[id(own_b)] = own_a
+    known = [(captured, captured) for captured in tracer.state.tensors()]
+    for given, own in zip(originals, _tensors(entered), strict=True):
+        for other, its_own in known:
+            if tracer.pin_identity(own, its_own, given is other):
+                same[id(own)] = its_own
+                break
+        else:
+            known.append((given, own))
     return replace(entered, lambda it: same.get(id(it), it))
 
 

@@ -47,7 +47,7 @@ class Tracer(Scope):
         self.fault: str | None = None
         self._changes_objects = self._uses_generator = False
         self._lent: list[tuple[Tensor, int, Tensor]] = []
-        self.guards_after_effects = False
+        self.guards_after_effects = self.keeps_identity = False
         self._versions: dict[int, tuple[Tensor, int]] = {}
         self._nodes: dict[int, tuple[Any, Node]] = {}
         self._facts: dict[Any, Any] = {}
@@ -92,6 +92,13 @@ class Tracer(Scope):
     def refuse(self, why: str) -> None:
         """Makes the trace fail once the function has returned, so that it cannot catch that."""
         self.fault = self.fault or why + self._place
+
+    def refuse_address(self) -> None:
+        self._locate()
+        self.refuse(
+            "a trace cannot depend on a tensor's `id`, `hash`, place in memory or history; "
+            "compare tensors with `is`"
+        )
 
     def _locate(self) -> None:
         frame: Any = sys._getframe()
@@ -178,6 +185,9 @@ class Tracer(Scope):
                 self.pin(sign, math.copysign(1.0, value), "the sign of a zero")
         return value
 
+    def pin_identity(self, a: Tensor | Node, b: Tensor, is_same: bool) -> bool:
+        return bool(self.pin(self.record("is", a, b), is_same, "that two tensors are one"))
+
     def pin_values(self, tensor: Tensor) -> None:
         with self.aside():
             self.pin(self.fact(tensor, ".dtype"), tensor.dtype, "a dtype")
@@ -248,6 +258,11 @@ class Tracer(Scope):
             node = self.record(callee, *args, **kwargs)
             if changes or result is None:
                 return result
+            if self.keeps_identity and isinstance(result, Tensor):
+                operands = [it for it in (*args, *kwargs.values()) if isinstance(it, Tensor)]
+                for operand in () if self.recorder.is_new(node.traced) else operands:
+                    if self.pin_identity(node, operand, _key(result) == _key(operand)):
+                        return operand
             return self.bind(result, node)
 
     def operation(self, name: str, objects: tuple[Any, ...], names: tuple[str, ...] | None) -> Any:

@@ -2,7 +2,7 @@
 
 use tensorwood_base::Error;
 
-use super::Builtin;
+use super::{Builtin, position};
 use crate::Type::{self, Bool, Int};
 use crate::datum::{Dict, Key, List};
 use crate::types::DictType;
@@ -27,6 +27,11 @@ pub(super) static TABLE: &[Builtin] = builtins! {
         |dict: &Dict; ty| List::new(ty.expect()?, each(dict, |_, value| value));
     "items" Total [dict @ Type::Dict(_)] => Type::tuple(dict.contained().to_vec()).and_then(Type::list).ok()?,
         |dict: &Dict; ty| List::new(ty.expect()?, each(dict, |key, value| Datum::tuple([key, value])));
+    "entry" Partial [dict @ Type::Dict(_), Int] => Type::tuple(dict.contained().to_vec()).ok()?, |dict: &Dict, at: i64| {
+        let entries = dict.lock();
+        let (key, value) = entries.get_index(position(at, entries.len(), "dict")?).expect("it is in range");
+        Datum::tuple([key.0.clone(), value.clone()])
+    };
 
     "setitem" Writes [Type::Dict(dict), key, value] if is_entry(dict, key, value) => Type::None,
         |dict: &Dict, key: &Datum, value: &Datum| drop(dict.lock().insert(Key(key.clone()), value.clone()));

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use tensorwood_base::Result;
 
 use super::general::have_order;
-use super::numbers::{add, pick, promoted};
+use super::numbers::{add, fitting, pick, promoted};
 use super::{Builtin, is_bound, is_index, position, repeated, sliced, value_error};
 use crate::Datum;
 use crate::Type::{self, Bool, Float, Int};
@@ -52,7 +52,7 @@ pub(super) static TABLE: &[Builtin] = builtins! {
         items.items()?.iter().try_fold(zero, |sum, item| add(&sum, item))?
     };
     "math.prod" Total [items] if item(items)? == Int => Int, |items: &Datum| {
-        items.items()?.iter().try_fold(1_i64, |product, item| item.get().map(|x| product.wrapping_mul(x)))?
+        items.items()?.iter().try_fold(1_i64, |product, item| fitting(product.checked_mul(item.get()?)))?
     };
 
     "append" Writes [Type::List(list), x] if x.is_subtype_of(list.element()) => Type::None,

@@ -1,4 +1,6 @@
-//! Arithmetic as Python has it, except that integers wrap at 64 bits.
+//! Arithmetic as Python has it, except that an integer beyond 64 bits is an error.
+//!
+//! That does not make an operation `Partial`: where nothing reads it, Python would not have failed.
 
 use std::cmp::Ordering;
 
@@ -11,12 +13,12 @@ use crate::{Datum, Stop};
 pub(super) static TABLE: &[Builtin] = builtins! {
     "add" Total [a, b] => promoted(a, b)?, |a: &Datum, b: &Datum| add(a, b)?;
     "sub" Total [a, b] => promoted(a, b)?, |a: &Datum, b: &Datum| match pair(a, b)? {
-        Pair::Ints(a, b) => Datum::Int(a.wrapping_sub(b)),
+        Pair::Ints(a, b) => Datum::Int(fitting(a.checked_sub(b))?),
         Pair::Floats(a, b) => Datum::Float(a - b),
         Pair::Complexes([a, b], [c, d]) => Datum::Complex(a - c, b - d),
     };
     "mul" Total [a, b] => promoted(a, b)?, |a: &Datum, b: &Datum| match pair(a, b)? {
-        Pair::Ints(a, b) => Datum::Int(a.wrapping_mul(b)),
+        Pair::Ints(a, b) => Datum::Int(fitting(a.checked_mul(b))?),
         Pair::Floats(a, b) => Datum::Float(a * b),
         Pair::Complexes([a, b], [c, d]) => Datum::Complex(a * c - b * d, a * d + b * c),
     };
@@ -28,12 +30,12 @@ pub(super) static TABLE: &[Builtin] = builtins! {
     "pow" Partial [a, b] => real(a, b)?, |a: &Datum, b: &Datum| power(a, b)?;
     "pos" Total [a] => promoted(a, a)?, |a: &Datum| if let Datum::Bool(_) = a { a.get::<i64>()?.into() } else { a.clone() };
     "neg" Total [a] => promoted(a, a)?, |a: &Datum| match pair(a, a)? {
-        Pair::Ints(a, _) => Datum::Int(a.wrapping_neg()),
+        Pair::Ints(a, _) => Datum::Int(fitting(a.checked_neg())?),
         Pair::Floats(a, _) => Datum::Float(-a),
         Pair::Complexes([a, b], _) => Datum::Complex(-a, -b),
     };
     "abs" Total [a] => if *a == Complex { Float } else { promoted(a, a)? }, |a: &Datum| match pair(a, a)? {
-        Pair::Ints(a, _) => Datum::Int(a.wrapping_abs()),
+        Pair::Ints(a, _) => Datum::Int(fitting(a.checked_abs())?),
         Pair::Floats(a, _) => Datum::Float(a.abs()),
         Pair::Complexes([a, b], _) => Datum::Float(a.hypot(b)),
     };
@@ -49,7 +51,8 @@ pub(super) static TABLE: &[Builtin] = builtins! {
     "or" Partial [a, b] if is_index(a) && is_index(b) => Int, |a: i64, b: i64| a | b;
     "xor" Partial [a, b] if is_index(a) && is_index(b) => Int, |a: i64, b: i64| a ^ b;
     "invert" Partial [a] if is_index(a) => Int, |a: i64| !a;
-    "lshift" Partial [a, b] if is_index(a) && is_index(b) => Int, |a: i64, b: i64| a.unbounded_shl(shift(b)?);
+    "lshift" Partial [a, b] if is_index(a) && is_index(b) => Int,
+        |a: i64, b: i64| fitting((i128::from(a) << shift(b)?).try_into().ok())?;
     "rshift" Partial [a, b] if is_index(a) && is_index(b) => Int, |a: i64, b: i64| a.unbounded_shr(shift(b)?);
     "range_len" Partial [a, b, c] if [a, b, c].into_iter().all(is_index) => Int,
         |start: i64, end: i64, step: i64| range_len(start, end, step)?;
@@ -101,7 +104,7 @@ pub(super) static TABLE: &[Builtin] = builtins! {
     "math.atan2" Total [a, b] if is_real(a) && is_real(b) => Float, |a: f64, b: f64| a.atan2(b);
     "math.hypot" Total [a, b] if is_real(a) && is_real(b) => Float, |a: f64, b: f64| a.hypot(b);
     "math.copysign" Total [a, b] if is_real(a) && is_real(b) => Float, |a: f64, b: f64| a.copysign(b);
-    "math.gcd" Total [Int, Int] => Int, |a: i64, b: i64| gcd(a.unsigned_abs(), b.unsigned_abs()) as i64;
+    "math.gcd" Total [Int, Int] => Int, |a: i64, b: i64| fitting(gcd(a.unsigned_abs(), b.unsigned_abs()).try_into().ok())?;
 };
 
 /// The type of a sum of such numbers.
@@ -149,9 +152,19 @@ fn complex(number: &Datum) -> Result<[f64; 2]> {
 #[inline]
 pub(super) fn add(a: &Datum, b: &Datum) -> Result<Datum> {
     Ok(match pair(a, b)? {
-        Pair::Ints(a, b) => Datum::Int(a.wrapping_add(b)),
+        Pair::Ints(a, b) => Datum::Int(fitting(a.checked_add(b))?),
         Pair::Floats(a, b) => Datum::Float(a + b),
         Pair::Complexes([a, b], [c, d]) => Datum::Complex(a + c, b + d),
+    })
+}
+
+#[inline]
+pub(super) fn fitting(result: Option<i64>) -> Result<i64> {
+    result.ok_or_else(|| {
+        Stop::raise(
+            "OverflowError",
+            "a script's ints have 64 bits; use a float, or reduce with `%`",
+        )
     })
 }
 
@@ -180,7 +193,7 @@ fn floor_divide(a: &Datum, b: &Datum) -> Result<(Datum, Datum)> {
     match pair(a, b)? {
         Pair::Ints(_, 0) | Pair::Floats(_, 0.0) => Err(by_zero()),
         Pair::Ints(a, b) => {
-            let (quotient, rest) = (a.wrapping_div(b), a.wrapping_rem(b));
+            let (quotient, rest) = (fitting(a.checked_div(b))?, a % b);
             let overshoot = i64::from(rest != 0 && (rest < 0) != (b < 0));
             Ok(((quotient - overshoot).into(), (rest + overshoot * b).into()))
         }
@@ -198,16 +211,12 @@ fn floor_divide(a: &Datum, b: &Datum) -> Result<(Datum, Datum)> {
 }
 
 fn power(base: &Datum, exponent: &Datum) -> Result<Datum> {
-    if let Pair::Ints(mut square, exponent) = pair(base, exponent)? {
+    if let Pair::Ints(base, exponent) = pair(base, exponent)? {
         if exponent < 0 {
             return Err(value_error("an int to a negative power is no int; make the base a float"));
         }
-        let mut product = 1_i64;
-        for bit in 0..64 - exponent.leading_zeros() {
-            product = product.wrapping_mul(if exponent >> bit & 1 == 1 { square } else { 1 });
-            square = square.wrapping_mul(square);
-        }
-        return Ok(product.into());
+        // Beyond 64, only 0, 1 and -1 have a power that fits, and only the parity matters.
+        return fitting(base.checked_pow(exponent.min(64 + exponent % 2) as u32)).map(Datum::Int);
     }
     let (base, exponent): (f64, f64) = (base.get()?, exponent.get()?);
     if base == 0.0 && exponent < 0.0 && exponent.is_finite() {

@@ -410,7 +410,7 @@ impl Term {
 
     fn visit(&mut self, visit: &mut dyn FnMut(&mut Self)) {
         match self {
-            Self::Tuple(parts) | Self::Zip(parts) | Self::Choice(_, parts) => {
+            Self::Tuple(parts) | Self::Choice(_, parts) => {
                 parts.iter_mut().for_each(visit);
             }
             Self::Range(parts) | Self::Slice(parts) => parts.iter_mut().for_each(visit),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tensorwood_base::suggestion;
 
 use super::branches::Test;
+use super::lazy::Lazy;
 use super::statements::RESULT;
 use super::syntax::{Expr, Function, Param, ParamKind};
 use super::{Callee, Checked, Checker, Field, Frame, Halt, Handle, Term, Variables, refuse};
@@ -143,7 +144,7 @@ impl Checker {
             Callee::InMode(callee, mode) => {
                 self.in_grad_mode(mode, &mut |this| this.call(callee.clone(), arguments.clone()))
             }
-            Callee::Pure => {
+            Callee::Pure(is_lazy) => {
                 let entry = |(name, value): (String, _)| Term::Tuple(vec![Term::of(name), value]);
                 let keywords =
                     Term::captured(arguments.keywords.into_iter().map(entry).collect(), true);
@@ -151,7 +152,8 @@ impl Checker {
                 if arguments.rest.is_some() || !call.iter().all(Term::is_known) {
                     refuse!("in a script, {} takes only constants", self.describe(&call[0]));
                 }
-                Ok(self.host.evaluate("call", &call)?)
+                let result = self.host.evaluate("call", &call)?;
+                Ok(if is_lazy { Lazy::Members(result).into() } else { result })
             }
             Callee::Class(name, init) => self.construct(object, &name, init, arguments),
             Callee::Fields(name, is_tuple, fields) => self.fill(&name, is_tuple, fields, arguments),

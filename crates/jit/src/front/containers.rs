@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use super::lazy::Part;
 use super::term::Container;
 use super::values::container_of;
 use super::{Arguments, Checked, Checker, Halt, Term, refuse};
@@ -43,17 +44,30 @@ impl Checker {
         matches!(term, Term::Value(value) if self.shapes.contains_key(value))
     }
 
+    /// Whether it is a list, with a length that is known or not.
+    pub(super) fn is_list(&self, term: &Term) -> bool {
+        matches!(term, Term::Container(list) if !list.is_dict)
+            || matches!(self.type_of(term), Some(Type::List(_)))
+    }
+
+    /// Whether it is a dict, with keys that are known or not.
+    pub(super) fn is_any_dict(&self, term: &Term) -> bool {
+        term.is_dict() || matches!(self.type_of(term), Some(Type::Dict(_)))
+    }
+
     /// A method of a list, a dict, a tuple or a string, which is the first argument.
     pub(super) fn container_method(&mut self, name: &str, mut arguments: Arguments) -> Checked {
         let reverse = if name == "sort" { arguments.take("reverse") } else { None };
         let mut operands = arguments.plain(name)?;
         operands.extend(reverse);
         let (owner, entries) = (&operands[0], operands[0].parts());
-        let column = |at| entries.iter().map(|entry| entry.parts().remove(at)).collect();
+        let is_dict = self.is_any_dict(owner);
         match (name, &operands[1..]) {
-            ("keys", []) if owner.is_dict() => return Ok(Term::Tuple(column(0))),
-            ("values", []) if owner.is_dict() => return Ok(Term::Tuple(column(1))),
-            ("items", []) if owner.is_dict() => return Ok(Term::Tuple(entries)),
+            (_, [])
+                if is_dict && let Some(part) = Part::ALL.iter().find(|it| it.name() == name) =>
+            {
+                return self.view(*part, owner.clone());
+            }
             ("get", [key @ Term::Constant(_), default @ ..])
                 if owner.is_dict() && default.len() < 2 =>
             {
@@ -74,7 +88,7 @@ impl Checker {
 
     /// The items of `term` as a list that is only read. If it has none, they are of type `element`.
     pub(super) fn as_list(&mut self, term: Term, element: Option<Type>) -> Checked {
-        let items = self.iterable(term)?;
+        let items = self.drained(term)?;
         match element {
             Some(ty) if items.is_sequence() && items.parts().is_empty() => {
                 self.copy(&items, Some(&Type::list(ty)?)).map(Term::Value)
@@ -86,16 +100,19 @@ impl Checker {
 
     /// The built-in operation `name`, which changes its first operand.
     pub(super) fn change(&mut self, name: &str, mut operands: Vec<Term>) -> Checked {
-        if self.reversed.iter().any(|list| list.is_same(&operands[0])) {
-            refuse!("a loop over `reversed` cannot change that list; loop over its positions");
-        }
         if name == "extend" && operands.len() == 2 {
             let more = operands.remove(1);
+            // An iterator may read the list as it grows.
+            if more.as_lazy().is_some() {
+                self.each(more, &Default::default(), &mut |this, item| {
+                    this.change("append", vec![operands[0].clone(), item]).map(drop)
+                })?;
+                return Ok(Term::NONE);
+            }
             operands.push(self.as_list(more, None)?);
         }
         // What it adds, in the form of `Container::items`.
-        let is_dict =
-            operands[0].is_dict() || matches!(self.type_of(&operands[0]), Some(Type::Dict(_)));
+        let is_dict = self.is_any_dict(&operands[0]);
         let added = match (name, &operands[1..]) {
             ("setitem" | "setdefault", [_, _]) if is_dict => {
                 vec![Term::Tuple(operands[1..].to_vec())]

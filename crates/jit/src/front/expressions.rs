@@ -1,11 +1,17 @@
 //! Expressions.
 
 use super::branches::Test;
-use super::syntax::{Comparison, Expr, ExprKind, assigned};
+use super::lazy::Lazy;
+use super::syntax::{Clause, Comparison, Expr, ExprKind, assigned};
 use super::{Checked, Checker, Term, refuse};
 
 impl Checker {
     pub(super) fn expression(&mut self, expr: &Expr) -> Checked {
+        self.at(expr.span, |this| this.evaluate(expr)?.kept())
+    }
+
+    /// As [`expression`](Self::expression), where an iterator or a view is consumed at once.
+    pub(super) fn source(&mut self, expr: &Expr) -> Checked {
         self.at(expr.span, |this| this.evaluate(expr))
     }
 
@@ -34,14 +40,9 @@ impl Checker {
             ExprKind::Slice(parts) => self.boxed(parts).map(Term::Slice),
             ExprKind::Starred(_) => refuse!("`*` belongs in a call, a tuple or a list"),
             ExprKind::Call(callee, positional, keywords) => {
-                if let (ExprKind::Name(name), [items]) = (&callee.kind, &positional[..])
-                    && matches!(&**name, "any" | "all")
-                {
-                    let is_comprehension = matches!(items.kind, ExprKind::ListOf(..));
-                    self.require_exact(!is_comprehension, "where `any` or `all` stops")?;
-                }
                 let callee = self.expression(callee)?;
                 let arguments = self.arguments(positional, keywords)?;
+                self.check_consumer(&callee, &arguments)?;
                 self.call(callee, arguments)
             }
             ExprKind::Unary(operator, operand) => {
@@ -61,23 +62,31 @@ impl Checker {
                 let [test, then, otherwise] = &**parts;
                 let test = self.test(test)?;
                 self.fork(&test, &mut |this, holds| {
-                    this.expression(if holds { then } else { otherwise })
+                    let side = if holds { then } else { otherwise };
+                    let is_certain = test.value.as_bool().is_some();
+                    if is_certain { this.source(side) } else { this.expression(side) }
                 })
             }
             ExprKind::Tuple(items) => self.display(items, true),
             ExprKind::List(items) => self.display(items, false),
             ExprKind::Dict(entries) => self.dict_display(entries),
-            ExprKind::ListOf(item, clauses) => {
+            ExprKind::Generator(written) => {
+                let Some(Clause::For(_, items)) = written.clauses.first() else {
+                    refuse!("a generator starts with `for`");
+                };
+                Ok(Lazy::Generator(written.clone(), self.source(items)?).into())
+            }
+            ExprKind::ListOf(written) => {
                 let list = self.container(Vec::new(), false)?;
-                self.comprehend(clauses, &mut |this| {
-                    let item = this.expression(item)?;
+                self.comprehend(&written.clauses, None, &Default::default(), &mut |this| {
+                    let item = this.expression(&written.item)?;
                     this.change("append", vec![list.clone(), item]).map(drop)
                 })?;
                 Ok(list)
             }
             ExprKind::DictOf(entry, clauses) => {
                 let dict = self.container(Vec::new(), true)?;
-                self.comprehend(clauses, &mut |this| {
+                self.comprehend(clauses, None, &Default::default(), &mut |this| {
                     let [key, value] = *this.boxed(entry)?;
                     this.set_item(dict.clone(), key, value)
                 })?;
@@ -144,7 +153,10 @@ impl Checker {
     /// `left < a <= b`
     fn chain(&mut self, left: Term, rest: &[(Comparison, Expr)]) -> Checked {
         let ((comparison, right), rest) = rest.split_first().expect("there is a comparison");
-        let right = self.expression(right)?;
+        let right = match comparison {
+            Comparison::In { .. } if rest.is_empty() => self.source(right)?,
+            _ => self.expression(right)?,
+        };
         let first = self.compare(*comparison, left, right.clone())?;
         if rest.is_empty() {
             return Ok(first);
@@ -157,10 +169,12 @@ impl Checker {
 
     /// A tuple or a list. One that spreads a run-time list is a run-time list.
     fn display(&mut self, exprs: &[Expr], is_tuple: bool) -> Checked {
-        match self.spread(exprs)? {
-            (items, None) if is_tuple => Ok(Term::Tuple(items)),
-            (items, None) => self.container(items, false),
-            (items, Some(rest)) => self.joined(Term::Tuple(items), rest),
+        let (items, rest) = self.spread(exprs)?;
+        let items = items.into_iter().map(Term::kept).collect::<Checked<_>>()?;
+        match rest {
+            None if is_tuple => Ok(Term::Tuple(items)),
+            None => self.container(items, false),
+            Some(rest) => self.joined(Term::Tuple(items), rest),
         }
     }
 
@@ -171,13 +185,14 @@ impl Checker {
         for expr in exprs {
             let part = match &expr.kind {
                 ExprKind::Starred(inner) => {
-                    let items = self.expression(inner).and_then(|items| self.iterable(items))?;
+                    let items = self.source(inner)?;
+                    let items = self.at(inner.span, |this| this.drained(items))?;
                     match self.known_items(&items)? {
                         Some(items) => Term::Tuple(items),
                         None => self.at(inner.span, |this| this.collect(items))?,
                     }
                 }
-                _ => Term::Tuple(vec![self.expression(expr)?]),
+                _ => Term::Tuple(vec![self.source(expr)?]),
             };
             match (rest, part) {
                 (None, Term::Tuple(items)) => (_, rest) = (known.extend(items), None),

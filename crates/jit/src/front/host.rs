@@ -56,8 +56,9 @@ pub enum Callee {
     Delegate(Term),
     /// Calling something else, in a grad mode.
     InMode(Term, bool),
-    /// The host can make the call now, if it knows the arguments.
-    Pure,
+    /// The host can make the call now, if it knows the arguments. The result is an iterator or a
+    /// view, which it gives as a tuple, or is not.
+    Pure(bool),
     /// Making an instance of the class of this name, with this `__init__`.
     Class(String, Handle),
     /// Making a value of the class of this name, which is a tuple or not, from its fields.

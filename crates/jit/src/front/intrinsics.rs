@@ -3,6 +3,7 @@
 use tensorwood_tensor::DType;
 
 use super::branches::Test;
+use super::lazy::{Lazy, Part};
 use super::sequences::count_from;
 use super::syntax::Operator as Symbol;
 use super::{Arguments, Callee, Checked, Checker, Term, refuse};
@@ -106,7 +107,7 @@ impl Checker {
             )),
             ("enumerate", [items, start @ ..]) => {
                 let start = start.first().cloned().or(keyword).unwrap_or(Term::of(0));
-                Ok(Term::Zip(vec![count_from(start), self.iterable(items.clone())?]))
+                Ok(Lazy::Zip(vec![count_from(start), self.iterable(items.clone())?]).into())
             }
             ("zip", _) => {
                 let parts = operands
@@ -122,21 +123,28 @@ impl Checker {
                         "the arguments of zip() have different lengths",
                     )?;
                 }
-                Ok(Term::Zip(parts))
+                Ok(Lazy::Zip(parts).into())
             }
-            ("map", [function, items]) => self.mapped(items.clone(), &mut |this, item| {
-                this.call(function.clone(), Arguments::of([item]))
-            }),
+            ("map", [function, items]) => Ok(Lazy::Map(function.clone(), items.clone()).into()),
             ("list" | "tuple" | "Size", []) => {
                 self.intrinsic(name, Arguments::of([Term::Tuple(Vec::new())]))
             }
-            ("list" | "tuple" | "Size" | "reversed", [items]) => self.sequence(name, items.clone()),
+            ("list" | "tuple" | "Size", [items]) => self.sequence(name, items.clone()),
+            ("reversed", [items]) => self.reversed(items.clone()),
             ("len", [items]) => self.len(items.clone()),
             ("bool", [value]) => self.truth(value.clone()),
             ("str" | "repr", [value]) => self.text(name, value.clone()),
             ("pow", [_, _]) => self.operate(symbol("pow"), operands),
             ("abs", [value]) if self.is_tensor(value) => {
                 self.tensor_operation(name, Arguments::of(operands))
+            }
+            ("sum" | "math.prod" | "any" | "all", [items @ Term::Value(_)])
+                if keyword.is_none()
+                    && matches!(self.type_of(items), Some(Type::List(list))
+                        if matches!(list.element(), Type::Int)) =>
+            {
+                self.require_exact(name != "math.prod" || self.is_shape(items), "an int")?;
+                self.apply(name, operands)
             }
             ("sum" | "math.prod", [items, start @ ..]) => {
                 let (operator, neutral) =
@@ -147,11 +155,7 @@ impl Checker {
                     start.first().cloned().or(keyword).unwrap_or(Term::of(neutral)),
                 )
             }
-            ("any" | "all", [items]) => {
-                let truths = self.mapped(items.clone(), &mut |this, item| this.truth(item))?;
-                let truths = self.as_list(truths, Some(Type::Bool))?;
-                self.apply(name, vec![truths])
-            }
+            ("any" | "all", [items]) => self.search(name == "any", items.clone()),
             ("min" | "max" | "sorted", [items]) => {
                 let items = self.as_list(items.clone(), None)?;
                 self.apply(name, [items].into_iter().chain(keyword).collect())
@@ -172,6 +176,8 @@ impl Checker {
     /// `min` or `max` of two. As in Python, that of tensors is one of them, and not element-wise.
     fn extreme(&mut self, name: &str, best: Term, other: &Term) -> Checked {
         if !self.is_tensor(&best) {
+            let is_alike = self.type_of(&best) == self.type_of(other);
+            self.require_exact(is_alike, "which type of number is chosen")?;
             return self.apply(name, vec![best, other.clone()]);
         }
         let beats = Symbol::named(if name == "min" { "lt" } else { "gt" }).expect("it is listed");
@@ -229,32 +235,31 @@ impl Checker {
             (_, items) if let Some(Type::Tuple(tuple)) = self.type_of(items) => {
                 Ok(Term::of(tuple.items().len()))
             }
+            (_, Term::Lazy(lazy)) if let Lazy::Members(items) = &**lazy => self.length(items),
+            (_, Term::Lazy(lazy)) if !matches!(**lazy, Lazy::View(..)) => {
+                refuse!("an iterator has no length; wrap it in `list(...)`")
+            }
             (_, items) => self.length(items),
         }
     }
 
     /// `list(items)` and its kin. A tuple whose length is not known is a list.
     fn sequence(&mut self, name: &str, items: Term) -> Checked {
-        let items = self.iterable(items)?;
+        if name == "list" && items.is_stream() {
+            return self.drained(items);
+        }
+        let items = self.drained(items)?;
         match (name, self.known_items(&items)?) {
             ("list", Some(known)) => self.container(known, false),
-            ("reversed", Some(known)) => Ok(Term::Tuple(known.into_iter().rev().collect())),
             (_, Some(known)) => Ok(Term::Tuple(known)),
-            (_, None) => {
-                let list = self.collect(items)?;
-                self.apply(if name == "reversed" { name } else { "list" }, vec![list])
-            }
+            (_, None) => self.collect(items).and_then(|list| self.apply("list", vec![list])),
         }
     }
 
     fn new_dict(&mut self, source: Option<Term>, named: Vec<Term>) -> Checked {
         let dict = self.container(Vec::new(), true)?;
         let source = match source {
-            Some(other)
-                if other.is_dict() || matches!(self.type_of(&other), Some(Type::Dict(_))) =>
-            {
-                Some(self.call_method(other, "items", Arguments::default())?)
-            }
+            Some(other) if self.is_any_dict(&other) => Some(self.view(Part::Items, other)?),
             other => other,
         };
         for entries in source.into_iter().chain([Term::Tuple(named)]) {
@@ -264,36 +269,6 @@ impl Checker {
             })?;
         }
         Ok(dict)
-    }
-
-    /// Combines `start` and each of `items` by `operator`.
-    fn reduce(&mut self, operator: Symbol, items: Term, mut start: Term) -> Checked {
-        const TOTAL: &str = "$total";
-
-        let mut items = self.iterable(items)?;
-        // Python's total changes its type at the first item, which a loop's cannot.
-        let element =
-            self.type_of(&items).filter(|ty| !items.is_sequence() && matches!(ty, Type::List(_)));
-        match element.as_ref().map(|list| &list.contained()[0]) {
-            Some(Type::Float) => start = self.promote(start, &Type::Float)?,
-            Some(Type::Tensor(_)) if !self.is_tensor(&start) => {
-                let first = self.item(items.clone(), Term::of(0))?;
-                start = self.operate(operator, vec![start, first])?;
-                items =
-                    self.item(items, Term::Slice([Term::of(1), Term::NONE, Term::NONE].into()))?;
-            }
-            _ => {}
-        }
-        self.set(TOTAL, start);
-        self.each(items, &[TOTAL].into(), &mut |this, item| {
-            let total = this.get(TOTAL);
-            let total =
-                this.valid(total).and_then(|total| this.operate(operator, vec![total, item]))?;
-            this.set(TOTAL, total);
-            Ok(())
-        })?;
-        let total = self.frame().variables.remove(TOTAL).unwrap_or(Term::Unset);
-        self.valid(total)
     }
 
     /// One of NumPy's functions of a number, all of which give floats.

@@ -15,8 +15,11 @@ use crate::ir::{BlockId, Operator, ValueId};
 /// The longest range that may be unrolled.
 pub(super) const MAX_UNROLLED: i64 = 4096;
 
+/// How the name of a variable starts if the loops that change it end once it is true.
+pub(super) const FOUND: &str = "$found";
+
 /// What a loop does with one item.
-type Body<'a> = &'a mut dyn FnMut(&mut Checker, Term) -> Checked<()>;
+pub(super) type Body<'a> = &'a mut dyn FnMut(&mut Checker, Term) -> Checked<()>;
 
 /// How a run-time loop is controlled.
 struct Control<'a> {
@@ -40,24 +43,29 @@ impl Checker {
         changed: &BTreeSet<&str>,
         body: Body<'_>,
     ) -> Checked<()> {
+        if let Some(lazy) = items.as_lazy().filter(|_| items.is_stream()) {
+            return self.stream(lazy, changed, body);
+        }
+        let body = &mut |this: &mut Self, item| {
+            body(this, item)?;
+            if let Some(found) = changed.iter().find(|name| name.starts_with(FOUND)) {
+                let found = this.get(found);
+                this.set(STOPS, found);
+            }
+            Ok(())
+        };
         let (items, site) = (self.iterable(items)?, self.site());
         if (items.has_known_items() || self.lessons.unrolled.contains(&site))
-            && let Some(known) = self.known_items(&items)?
+            && let Some(count) = self.known_count(&items)?
         {
-            return self.unroll(&items, known, body);
+            return self.unroll(&items, count, body);
         }
-        let length = self.length(&items)?;
-        // As in Python, a list may grow or shrink while it is looped over.
-        let may_change = self.mentions_list(&items);
+        let (length, may_change) = (self.length(&items)?, self.may_change(&items));
         let control = Control {
             can_unroll: length.as_int().is_some_and(|length| length <= MAX_UNROLLED),
             most_trips: if may_change { Term::of(i64::MAX) } else { length },
             goes_on: &mut |this, trip| {
-                if !may_change {
-                    return Ok(Term::of(true));
-                }
-                let length = this.length(&items)?;
-                this.apply("lt", vec![trip, length])
+                if may_change { this.reaches(&items, trip) } else { Ok(Term::of(true)) }
             },
         };
         self.repeat(control, changed, &mut |this, trip| {
@@ -67,41 +75,27 @@ impl Checker {
     }
 
     pub(super) fn for_loop(&mut self, target: &Expr, items: &Expr, body: &[Stmt]) -> Checked<()> {
-        let (outer, names) = (self.reversed.len(), items.reversed_names());
-        let items = self.expression(items)?;
-        for name in names {
-            let list = self.get(name);
-            self.reversed.push(list);
-        }
-        let mut changed = assigned(body);
+        let (items, mut changed) = (self.source(items)?.looped()?, assigned(body));
         target.bind_names(&mut changed);
-        let outcome = self.each(items, &changed, &mut |this, item| {
+        self.each(items, &changed, &mut |this, item| {
             this.assign(target, item)?;
             this.body(body)
-        });
-        self.reversed.truncate(outer);
-        outcome
+        })
     }
 
-    fn mentions_list(&self, items: &Term) -> bool {
-        match items {
-            Term::Zip(parts) => parts.iter().any(|part| self.mentions_list(part)),
-            _ => matches!(self.type_of(items), Some(Type::List(_))),
+    /// Whether a list or a dict that `items` reads may grow or shrink during a loop.
+    fn may_change(&self, items: &Term) -> bool {
+        match items.as_lazy() {
+            Some(lazy) => lazy.sources().iter().any(|source| self.may_change(source)),
+            None => matches!(self.type_of(items), Some(Type::List(_) | Type::Dict(_))),
         }
     }
 
-    fn unroll(&mut self, source: &Term, items: Vec<Term>, body: Body<'_>) -> Checked<()> {
+    fn unroll(&mut self, source: &Term, count: usize, body: Body<'_>) -> Checked<()> {
         let lists = known_lists(source);
-        for (at, item) in items.into_iter().enumerate() {
+        for at in 0..count {
             self.unless(STOPS, &mut |this| {
-                // An earlier trip may have replaced the item.
-                let item = match source {
-                    Term::Container(list) => list.items.borrow()[at].clone(),
-                    _ if this.mentions_list(source) || !lists.is_empty() => {
-                        this.nth(source, Term::of(at))?
-                    }
-                    _ => item.clone(),
-                };
+                let item = this.nth(source, Term::of(at))?;
                 body(this, item)
             })?;
             let stops = self.get(STOPS);
@@ -159,10 +153,13 @@ impl Checker {
         Ok(facts)
     }
 
-    /// Runs `body` for each combination that a comprehension's `clauses` give.
+    /// Runs `body` for each combination that a comprehension's `clauses` give. The items of the
+    /// `first` may have been evaluated, and `body` may assign the checker's own variables `changed`.
     pub(super) fn comprehend(
         &mut self,
         clauses: &[Clause],
+        first: Option<Term>,
+        changed: &BTreeSet<&str>,
         body: &mut dyn FnMut(&mut Self) -> Checked<()>,
     ) -> Checked<()> {
         match clauses {
@@ -170,20 +167,24 @@ impl Checker {
             [Clause::If(test), rest @ ..] => {
                 let test = self.test(test)?;
                 let outcome = self.fork(&test, &mut |this, holds| {
-                    if holds { this.comprehend(rest, body) } else { Ok(()) }.map(|()| Term::NONE)
+                    if holds {
+                        this.comprehend(rest, None, changed, body)?;
+                    }
+                    Ok(Term::NONE)
                 });
                 outcome.map(drop)
             }
             [Clause::For(target, items), rest @ ..] => self.at(items.span, |this| {
-                let (items, mut own) = (this.expression(items)?, BTreeSet::new());
+                let items = first.map_or_else(|| this.source(items), Ok)?.looped()?;
+                let mut own = BTreeSet::new();
                 target.bind_names(&mut own);
                 let frame = this.frame();
                 let hide =
                     |&name| (name, frame.variables.remove(name), frame.declared.remove(name));
                 let hidden: Vec<(&str, _, _)> = own.iter().map(hide).collect();
-                this.each(items, &BTreeSet::new(), &mut |this, item| {
+                this.each(items, changed, &mut |this, item| {
                     this.assign(target, item)?;
-                    this.comprehend(rest, body)?;
+                    this.comprehend(rest, None, changed, body)?;
                     this.frame().variables.retain(|name, _| !own.contains(&**name));
                     Ok(())
                 })?;
@@ -369,42 +370,16 @@ impl Checker {
     }
 }
 
-/// The lists of known length that `items` reads, each with that length.
+/// The lists and dicts of known length that `items` reads, each with that length.
 fn known_lists(items: &Term) -> Vec<(&Container, usize)> {
     match items {
         Term::Container(list) => vec![(list, list.items.borrow().len())],
-        Term::Zip(parts) => parts.iter().flat_map(known_lists).collect(),
+        Term::Lazy(lazy) => lazy.sources().iter().flat_map(known_lists).collect(),
         _ => Vec::new(),
     }
 }
 
 impl Expr {
-    /// The variables that a loop over it reads through `reversed`.
-    fn reversed_names(&self) -> Vec<&str> {
-        let ExprKind::Call(callee, arguments, _) = &self.kind else { return Vec::new() };
-        match (&callee.kind, &arguments[..]) {
-            (ExprKind::Name(name), [Self { kind: ExprKind::Name(list), .. }])
-                if name == "reversed" =>
-            {
-                vec![list]
-            }
-            (ExprKind::Name(name), _) if name == "enumerate" || name == "zip" => {
-                arguments.iter().flat_map(Self::reversed_names).collect()
-            }
-            _ => Vec::new(),
-        }
-    }
-
-    /// Whether Python makes an iterator or a view of it, where a script makes a copy.
-    pub(super) fn is_lazy(&self) -> bool {
-        let ExprKind::Call(callee, ..) = &self.kind else { return false };
-        match &callee.kind {
-            ExprKind::Name(name) => matches!(&**name, "enumerate" | "map" | "reversed" | "zip"),
-            ExprKind::Attribute(_, name) => matches!(&**name, "items" | "keys" | "values"),
-            _ => false,
-        }
-    }
-
     fn is_constant(&self) -> bool {
         matches!(self.kind, ExprKind::Bool(_) | ExprKind::Int(_))
     }

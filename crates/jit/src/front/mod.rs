@@ -13,6 +13,7 @@ mod expressions;
 mod foreign;
 mod host;
 mod intrinsics;
+mod lazy;
 mod loops;
 mod operators;
 mod recorder;
@@ -48,7 +49,7 @@ pub struct Request {
     /// The type of its result, if that is declared.
     pub result: Option<Type>,
     /// Whether to refuse what a script does otherwise than Python, such as a power of ints, which
-    /// may wrap.
+    /// may overflow.
     pub is_exact: bool,
 }
 
@@ -162,8 +163,6 @@ struct Checker {
     is_exact: bool,
     /// The loops that run-time control is in, each with its site if it could be unrolled.
     loops: Vec<Option<Site>>,
-    /// The lists that those loops, or unrolled ones, read through a reversed copy.
-    reversed: Vec<Term>,
     /// The tensor that each `shape` came from.
     shapes: HashMap<ValueId, ValueId>,
     /// Where each run-time list or dict whose type is a guess was made, and whether it was empty.
@@ -181,7 +180,6 @@ impl Checker {
             lessons,
             is_exact,
             loops: Vec::new(),
-            reversed: Vec::new(),
             shapes: HashMap::new(),
             guesses: HashMap::new(),
             steps: 0,

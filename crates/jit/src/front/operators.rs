@@ -1,5 +1,6 @@
 //! Operators, and the operations of the language.
 
+use super::lazy::{Lazy, Part};
 use super::syntax::{self, Comparison};
 use super::{Arguments, Checked, Checker, Term, refuse};
 use crate::builtins::{Builtin, Effect};
@@ -9,7 +10,12 @@ use crate::{Datum, Type};
 impl Checker {
     /// The built-in operation `name`, which is computed now if its operands are known.
     pub(super) fn apply(&mut self, name: &str, operands: Vec<Term>) -> Checked {
-        self.require_exact(!self.is_exact || !self.may_wrap(name, &operands), "an int")?;
+        self.require_exact(!self.is_exact || !self.may_overflow(name, &operands), "an int")?;
+        self.computed(name, operands)
+    }
+
+    /// As [`apply`](Self::apply), for operands that cannot make it overflow.
+    pub(super) fn computed(&mut self, name: &str, operands: Vec<Term>) -> Checked {
         if let Some(data) = operands.iter().map(Term::datum).collect::<Option<Vec<_>>>()
             && let types = data.iter().map(Datum::ty).collect::<Vec<_>>()
             && let Some((builtin, ty)) = Builtin::find(name, &types)
@@ -23,7 +29,7 @@ impl Checker {
     }
 
     /// Whether an operation could take ints of a usual size beyond 64 bits.
-    fn may_wrap(&self, name: &str, operands: &[Term]) -> bool {
+    fn may_overflow(&self, name: &str, operands: &[Term]) -> bool {
         let is_small = |term: &Term| {
             match term {
             Term::Value(value) => self.graph[*value].node.is_some_and(|node| {
@@ -172,8 +178,7 @@ impl Checker {
     /// `old += by` and its kin.
     pub(super) fn in_place(&mut self, operator: syntax::Operator, old: Term, by: Term) -> Checked {
         let operands = vec![old.clone(), by];
-        let is_list =
-            matches!(old, Term::Container(_)) || matches!(self.type_of(&old), Some(Type::List(_)));
+        let is_list = self.is_list(&old);
         if let Some(result) = self.special(&format!("i{}", operator.name), &operands)? {
             Ok(result)
         } else if self.is_tensor(&old) && operator.name != "matmul" {
@@ -213,6 +218,11 @@ impl Checker {
     }
 
     fn contains(&mut self, mut all: Term, item: Term) -> Checked {
+        match all.as_lazy() {
+            Some(Lazy::View(Part::Keys, dict, _)) => all = dict.clone(),
+            Some(_) => all = self.iterable(all).and_then(|all| self.as_list(all, None))?,
+            None => {}
+        }
         if let Some(result) = self.special("contains", &[all.clone(), item.clone()])? {
             return self.truth(result);
         } else if all.is_dict() {

@@ -85,6 +85,13 @@ impl Recorder {
         self.step(|checker| checker.cast(term, ty))
     }
 
+    /// Whether `value` is the result of an operation that never gives back an operand.
+    pub fn is_new(&self, value: ValueId) -> bool {
+        let graph = &self.checker.graph;
+        let node = graph[value].node.map(|node| &graph[node].operator);
+        matches!(node, Some(Operator::Tensor(op)) if !op.is_view)
+    }
+
     /// Makes a run fail unless `test` is true, as `assumption` says that it was.
     pub fn guard(&mut self, test: &Term, assumption: &str) -> Result<()> {
         let test = self.value(test)?;

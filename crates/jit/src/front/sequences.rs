@@ -1,5 +1,6 @@
 //! What can be looped over and unpacked.
 
+use super::lazy::{Lazy, Part};
 use super::loops::MAX_UNROLLED;
 use super::{Arguments, Checked, Checker, Term, refuse};
 use crate::Type;
@@ -9,23 +10,26 @@ impl Term {
     /// Whether it has items that only unrolling can reach.
     pub(super) fn has_known_items(&self) -> bool {
         match self {
-            Self::Zip(parts) => parts.iter().any(Self::has_known_items),
-            _ => self.is_sequence(),
+            Self::Lazy(lazy) => lazy.sources().iter().any(Self::has_known_items),
+            _ => matches!(self, Self::Tuple(_) | Self::Container(_)),
         }
     }
 }
 
 impl Checker {
-    /// `term` as a tuple, a list, a str, a range or a zip of those.
+    /// `term` as what has items by position: a tuple, a list, a str, a range, or a lazy form of those.
     pub(super) fn iterable(&mut self, term: Term) -> Checked {
-        if term.is_sequence() || matches!(term, Term::Range(_) | Term::Zip(_)) {
+        if term.is_sequence() {
             return Ok(term);
         }
         match (self.type_of(&term), &term) {
-            (_, Term::Object(_)) => Ok(self.host.evaluate("tuple", &[term])?),
-            (_, Term::Container(_)) | (Some(Type::Dict(_)), _) => {
-                self.call_method(term, "keys", Arguments::default())
+            _ if term.is_stream() => {
+                refuse!("a script cannot use a generator or a `map` here; wrap it in `list(...)`")
             }
+            (_, Term::Lazy(lazy)) if let Lazy::Members(items) = &**lazy => Ok(items.clone()),
+            (_, Term::Range(_) | Term::Lazy(_)) => Ok(term),
+            (_, Term::Object(_)) => Ok(self.host.evaluate("tuple", &[term])?),
+            (_, Term::Container(_)) | (Some(Type::Dict(_)), _) => self.view(Part::Keys, term),
             (Some(Type::Tensor(_)), _) => self.call_method(term, "unbind", Arguments::default()),
             (Some(Type::Tuple(_)), _) => {
                 let tuple = self.copy(&term, None)?;
@@ -41,14 +45,22 @@ impl Checker {
         }
     }
 
+    /// As [`iterable`](Self::iterable), for what takes all the items before it does anything else.
+    pub(super) fn drained(&mut self, term: Term) -> Checked {
+        if term.is_stream() { self.listed(term) } else { self.iterable(term) }
+    }
+
     /// The length of what [`iterable`](Self::iterable) gave.
     pub(super) fn length(&mut self, items: &Term) -> Checked {
         match items {
             Term::Tuple(_) | Term::Container(_) => Ok(Term::of(items.parts().len())),
             Term::Range(parts) => self.apply("range_len", parts.to_vec()),
-            Term::Zip(parts) => {
+            Term::Lazy(lazy) if let Lazy::Reversed(_, count) | Lazy::View(.., count) = &**lazy => {
+                Ok(count.clone())
+            }
+            Term::Lazy(zip) => {
                 let mut shortest = None;
-                for part in parts.iter().filter(|part| !is_endless(part)) {
+                for part in zip.sources().iter().filter(|part| !is_endless(part)) {
                     let length = self.length(part)?;
                     shortest = Some(match shortest {
                         Some(other) => self.apply("min", vec![other, length])?,
@@ -61,6 +73,37 @@ impl Checker {
         }
     }
 
+    /// Whether `items`, whose lists and dicts may have changed, has one at `position`.
+    pub(super) fn reaches(&mut self, items: &Term, position: Term) -> Checked {
+        let (mut tests, length) = (Vec::new(), self.length(items)?);
+        match items.as_lazy() {
+            Some(Lazy::Reversed(inner, count)) => {
+                let mirrored = self.mirrored(count, position.clone())?;
+                tests.push(self.reaches(inner, mirrored)?);
+            }
+            Some(Lazy::View(_, dict, count)) => {
+                let now = self.length(dict)?;
+                let differs = self.apply("ne", vec![now, count.clone()])?;
+                self.raise_if(differs, "RuntimeError", "dictionary changed size during iteration")?;
+            }
+            // The length of a zip is already that of its lists now.
+            Some(zip) => {
+                for part in zip.sources().iter().filter(|part| part.as_lazy().is_some()) {
+                    tests.push(self.reaches(part, position.clone())?);
+                }
+            }
+            None => {}
+        }
+        let first = self.apply("lt", vec![position, length])?;
+        tests.into_iter().try_fold(first, |all, test| self.apply("and", vec![all, test]))
+    }
+
+    /// `position` among `count` items, counted from the other end.
+    fn mirrored(&mut self, count: &Term, position: Term) -> Checked {
+        let last = self.computed("sub", vec![count.clone(), Term::of(1)])?;
+        self.computed("sub", vec![last, position])
+    }
+
     /// The item at a position that is in range.
     pub(super) fn nth(&mut self, items: &Term, position: Term) -> Checked {
         match items {
@@ -69,36 +112,68 @@ impl Checker {
                 let mut item = position;
                 for (name, by, neutral) in [("mul", step, 1), ("add", start, 0)] {
                     if by.as_int() != Some(neutral) {
-                        item = self.emit_builtin(name, vec![item, by])?;
+                        item = self.computed(name, vec![item, by])?;
                     }
                 }
                 Ok(item)
             }
-            Term::Zip(parts) => {
-                let items = parts.iter().map(|part| self.nth(part, position.clone()));
-                items.collect::<Checked<_>>().map(Term::Tuple)
+            Term::Lazy(lazy) => match &**lazy {
+                Lazy::Reversed(items, count) => {
+                    self.mirrored(count, position).and_then(|at| self.nth(items, at))
+                }
+                Lazy::View(part, dict, _) => {
+                    let mut entry = match (dict, position.as_int()) {
+                        (Term::Container(_), Some(_)) => self.nth(dict, position)?.parts(),
+                        _ => {
+                            let entry = self.apply("entry", vec![dict.clone(), position])?;
+                            self.iterable(entry)?.parts()
+                        }
+                    };
+                    Ok(match part {
+                        Part::Keys => entry.remove(0),
+                        Part::Values => entry.remove(1),
+                        Part::Items => Term::Tuple(entry),
+                    })
+                }
+                zip => {
+                    let items = zip.sources().iter().map(|part| self.nth(part, position.clone()));
+                    items.collect::<Checked<_>>().map(Term::Tuple)
+                }
+            },
+            Term::Tuple(items) if let Some(at) = position.as_int() => {
+                self.read_now(items[at as usize].clone())
+            }
+            Term::Container(list) if let Some(at) = position.as_int() => {
+                let item = list.items.borrow()[at as usize].clone();
+                self.read_now(item)
             }
             _ => self.item(items.clone(), position),
         }
     }
 
-    /// The items of what [`iterable`](Self::iterable) gave, if their number is known.
+    /// The number of items of what [`iterable`](Self::iterable) gave, if it is known.
+    pub(super) fn known_count(&mut self, items: &Term) -> Checked<Option<usize>> {
+        let length = self.length(items)?;
+        Ok(match (length.as_int(), shortest_known(items)) {
+            (Some(count), known) if count <= MAX_UNROLLED || known.is_some() => {
+                Some(count as usize)
+            }
+            (None, Some(count)) => {
+                let is_short = self.apply("lt", vec![length, Term::of(count)])?;
+                let why = "`zip` of a list with modules or a tuple needs the list to be as long";
+                self.raise_if(is_short, "ValueError", why)?;
+                Some(count)
+            }
+            _ => None,
+        })
+    }
+
+    /// Those items.
     pub(super) fn known_items(&mut self, items: &Term) -> Checked<Option<Vec<Term>>> {
         if items.is_sequence() {
             return Ok(Some(items.parts()));
         }
-        let length = self.length(items)?;
-        let count = match length.as_int() {
-            Some(count) if count <= MAX_UNROLLED || items.has_known_items() => count,
-            None if items.has_known_items() => {
-                let count = shortest_known(items).unwrap_or(0) as i64;
-                let is_short = self.apply("lt", vec![length, Term::of(count)])?;
-                let why = "`zip` of a list with modules or a tuple needs the list to be as long";
-                self.raise_if(is_short, "ValueError", why)?;
-                count
-            }
-            _ => return Ok(None),
-        };
+        let Some(count) = self.known_count(items)? else { return Ok(None) };
         (0..count).map(|at| self.nth(items, Term::of(at))).collect::<Checked<_>>().map(Some)
     }
 
@@ -121,7 +196,7 @@ impl Checker {
         count: usize,
         starred: Option<usize>,
     ) -> Checked<Vec<Term>> {
-        let source = self.iterable(term)?;
+        let source = self.drained(term)?;
         let fixed = count - usize::from(starred.is_some());
         if let Some(mut items) = self.known_items(&source)? {
             if items.len() < fixed || starred.is_none() && items.len() > fixed {
@@ -157,28 +232,28 @@ impl Checker {
 
     /// `term` if it is a list, or else a new list of its items.
     pub(super) fn collect(&mut self, term: Term) -> Checked {
-        let items = self.iterable(term)?;
-        if matches!(items, Term::Container(_))
-            || matches!(self.type_of(&items), Some(Type::List(_)))
-        {
-            return Ok(items);
+        let items = self.drained(term)?;
+        match items.as_lazy() {
+            Some(Lazy::View(part, dict @ Term::Value(_), _)) => {
+                self.apply(part.name(), vec![dict.clone()])
+            }
+            Some(Lazy::Reversed(list @ Term::Value(_), _)) if self.is_list(list) => {
+                self.apply("reversed", vec![list.clone()])
+            }
+            _ if self.is_list(&items) => Ok(items),
+            _ if self.length(&items)?.as_int().is_some()
+                && let Some(known) = self.known_items(&items)? =>
+            {
+                self.container(known, false)
+            }
+            _ => self.listed(items),
         }
-        self.mapped(items, &mut |_, item| Ok(item))
     }
 
-    /// A new list of what `change` makes of each of `items`.
-    pub(super) fn mapped(
-        &mut self,
-        items: Term,
-        change: &mut dyn FnMut(&mut Self, Term) -> Checked,
-    ) -> Checked {
+    /// A new list, to which a loop adds each of `items`.
+    fn listed(&mut self, items: Term) -> Checked {
         let list = self.container(Vec::new(), false)?;
-        let mut items = self.iterable(items)?;
-        if self.length(&items)?.as_int().is_some() {
-            items = self.known_items(&items)?.map_or(items, Term::Tuple);
-        }
         self.each(items, &Default::default(), &mut |this, item| {
-            let item = change(this, item)?;
             this.change("append", vec![list.clone(), item]).map(drop)
         })?;
         Ok(list)
@@ -196,7 +271,7 @@ fn is_endless(items: &Term) -> bool {
 
 fn shortest_known(items: &Term) -> Option<usize> {
     match items {
-        Term::Zip(parts) => parts.iter().filter_map(shortest_known).min(),
-        _ => items.is_sequence().then(|| items.parts().len()),
+        Term::Lazy(lazy) => lazy.sources().iter().filter_map(shortest_known).min(),
+        _ => items.has_known_items().then(|| items.parts().len()),
     }
 }

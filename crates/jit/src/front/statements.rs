@@ -100,16 +100,15 @@ impl Checker {
     }
 
     fn statement(&mut self, statement: &StmtKind) -> Checked<()> {
-        if let StmtKind::Assign(targets, value) = statement {
-            let is_kept = targets.iter().any(|it| matches!(it.kind, ExprKind::Name(_)));
-            self.require_exact(
-                !(is_kept && value.is_lazy()),
-                "an iterator or a view in a variable",
-            )?;
-        }
         match statement {
             StmtKind::Pass | StmtKind::Declare(_, _, None) => {}
             StmtKind::Expr(expr) => drop(self.expression(expr)?),
+            StmtKind::Assign(targets, value)
+                if let [target @ Expr { kind: ExprKind::Tuple(_) | ExprKind::List(_), .. }] =
+                    &targets[..] =>
+            {
+                self.source(value).and_then(|value| self.assign(target, value))?;
+            }
             StmtKind::Assign(targets, value) => {
                 let declared = match &targets[0].kind {
                     ExprKind::Name(name) => self.frame().declared.get(name).cloned(),

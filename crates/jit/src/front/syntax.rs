@@ -2,6 +2,7 @@
 #![expect(missing_docs, reason = "the names are those of Python's grammar")]
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// Bytes `start..end` of one line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -107,8 +108,8 @@ pub enum ExprKind {
     Tuple(Vec<Expr>),
     List(Vec<Expr>),
     Dict(Vec<(Expr, Expr)>),
-    /// Also a generator expression.
-    ListOf(Box<Expr>, Vec<Clause>),
+    ListOf(Box<Comprehension>),
+    Generator(Arc<Comprehension>),
     DictOf(Box<[Expr; 2]>, Vec<Clause>),
     /// The parts of an f-string.
     Joined(Vec<Expr>),
@@ -116,6 +117,13 @@ pub enum ExprKind {
     Formatted(Box<[Expr; 2]>, Option<&'static str>),
     /// As [`StmtKind::Unsupported`].
     Unsupported(String),
+}
+
+#[derive(Debug)]
+pub struct Comprehension {
+    pub item: Expr,
+    /// The first is a `for`.
+    pub clauses: Vec<Clause>,
 }
 
 #[derive(Debug)]

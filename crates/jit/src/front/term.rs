@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::iter::zip;
 use std::rc::Rc;
 
+use super::lazy::Lazy;
 use super::{Handle, Site, State};
 use crate::ir::{BlockId, ValueId};
 use crate::{Datum, Type};
@@ -36,8 +37,8 @@ pub enum Term {
     Choice(ValueId, Vec<Self>),
     /// `range(start, stop, step)`
     Range(Box<[Self; 3]>),
-    /// `zip(...)`
-    Zip(Vec<Self>),
+    /// An iterator or a view, which no variable or container holds.
+    Lazy(Rc<Lazy>),
     /// `start:end:step`
     Slice(Box<[Self; 3]>),
     /// `...`
@@ -150,7 +151,7 @@ impl Term {
             (Self::State(a), Self::State(b)) => a.name == b.name,
             (Self::Container(a), Self::Container(b)) => Rc::ptr_eq(a, b),
             (Self::Object(a), Self::Object(b)) => a == b,
-            (Self::Tuple(a), Self::Tuple(b)) | (Self::Zip(a), Self::Zip(b)) => all(a, b),
+            (Self::Tuple(a), Self::Tuple(b)) => all(a, b),
             (Self::Range(a), Self::Range(b)) | (Self::Slice(a), Self::Slice(b)) => all(&**a, &**b),
             (Self::Method(f, a), Self::Method(g, b)) | (Self::Super(f, a), Self::Super(g, b)) => {
                 f == g && a.is_same(b)

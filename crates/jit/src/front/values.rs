@@ -61,7 +61,7 @@ impl Checker {
             (_, Term::Container(_)) => format!("a list of ({})", listed(term.parts())),
             (_, Term::Method(..) | Term::Builtin(..)) => "a method".into(),
             (_, Term::Range(_)) => "a range".into(),
-            (_, Term::Zip(_)) => "an iterator".into(),
+            (_, Term::Lazy(_)) => "an iterator".into(),
             (_, Term::Slice(_) | Term::Ellipsis) => "a slice".into(),
             (_, Term::Choice(..)) => "an item that is chosen at run time".into(),
             (_, Term::Unfinished(..)) => "an unfinished instance".into(),

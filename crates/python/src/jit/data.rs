@@ -70,7 +70,7 @@ impl<'a, 'py> Converter<'a, 'py> {
             }
             Type::Dict(dict)
                 if let Ok(entries) = object.cast::<PyDict>()
-                    && !(self.is_exact && has_defaults(entries)) =>
+                    && !has_defaults(entries) =>
             {
                 let flat =
                     self.all(&entries.iter().flat_map(<[_; 2]>::from).collect::<Vec<_>>(), ty)?;
@@ -255,7 +255,7 @@ pub fn simple(object: &Object<'_>) -> Option<Datum> {
 }
 
 /// Whether it answers for keys that it lacks, as a `Counter` does and a script's dict cannot.
-fn has_defaults(dict: &Bound<'_, PyDict>) -> bool {
+pub fn has_defaults(dict: &Bound<'_, PyDict>) -> bool {
     !dict.is_exact_instance_of::<PyDict>() && dict.hasattr("__missing__").unwrap_or(true)
 }
 
@@ -288,7 +288,12 @@ pub fn type_of(object: &Object<'_>, depth: usize) -> Option<Type> {
 #[cold]
 pub fn mismatch(what: &str, object: &Object<'_>, ty: &Type) -> PyErr {
     let given = type_of(object, MAX_DEPTH).map_or_else(|| type_name(object), |ty| ty.to_string());
-    let fix =
-        if ty.is_tensor() { "; pass one, or annotate it, since Tensor is the default" } else { "" };
+    let fix = if ty.is_tensor() {
+        "; pass one, or annotate it, since Tensor is the default"
+    } else if object.cast().is_ok_and(has_defaults) {
+        "; a script's dict cannot answer for missing keys, so convert it with `dict(...)`"
+    } else {
+        ""
+    };
     TensorTypeError::new_err(format!("{what} must be {ty}, not {given}{fix}"))
 }

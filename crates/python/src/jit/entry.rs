@@ -79,6 +79,48 @@ impl Entry {
     }
 }
 
+/// A callable that goes straight to an entry while a watch holds, or else to its `_call_in_python`.
+#[pyclass(subclass)]
+pub struct Shortcut(Option<(Py<Entry>, Py<Watch>)>);
+
+#[pymethods]
+impl Shortcut {
+    #[new]
+    #[pyo3(signature = (*_args, **_options))]
+    fn new(_args: &Bound<'_, PyTuple>, _options: Option<&Bound<'_, PyDict>>) -> Self {
+        Self(None)
+    }
+
+    fn _lead_to(&mut self, entry: Option<Py<Entry>>, watch: Py<Watch>) {
+        self.0 = entry.map(|entry| (entry, watch));
+    }
+
+    #[pyo3(signature = (*args, **keywords))]
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        args: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Object<'py>> {
+        let py = this.py();
+        let bound = |(entry, watch): &(Py<Entry>, Py<Watch>)| {
+            (entry.bind(py).clone(), watch.bind(py).clone())
+        };
+        let target = this.try_borrow().ok().and_then(|this| this.0.as_ref().map(bound));
+        match target.filter(|(_, watch)| watch.borrow().holds(py)) {
+            Some((entry, _)) => Entry::__call__(&entry, args, keywords),
+            None => this.call_method(intern!(py, "_call_in_python"), args, keywords),
+        }
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.0.iter().try_for_each(|(entry, watch)| visit.call(entry).and(visit.call(watch)))
+    }
+
+    fn __clear__(&mut self) {
+        self.0 = None;
+    }
+}
+
 /// A method, with the Python values that it reads and those that it assumes.
 #[pyclass(frozen, subclass)]
 pub struct Variant {

@@ -169,7 +169,14 @@ impl Scope {
             Term::Tuple(all(object)?)
         } else if object.is_instance_of::<PyList>() {
             Term::captured(all(object)?, false)
-        } else if object.is_instance_of::<PyDict>() {
+        } else if let Ok(dict) = object.cast::<PyDict>() {
+            if data::has_defaults(dict) {
+                return Err(ScriptError::new_err(format!(
+                    "a script's dict cannot answer for missing keys, as a {} does; convert it with \
+                     `dict(...)` beforehand, and use `get`",
+                    crate::tensor::type_name(object)
+                )));
+            }
             Term::captured(all(&object.call_method0("items")?)?, true)
         } else if object.is_exact_instance_of::<PySlice>() {
             Term::Slice(bounds()?)
@@ -249,7 +256,7 @@ impl Scope {
                 Callee::Delegate(Term::Method(self.handle(&part(1)?), self.term(&part(2)?)?.into()))
             }
             "mode" => Callee::InMode(self.term(&part(1)?)?, part(2)?.extract()?),
-            "pure" => Callee::Pure,
+            "pure" => Callee::Pure(part(1)?.extract()?),
             "class" => Callee::Class(name()?, self.handle(&part(2)?)),
             "fields" => {
                 let field = |field: PyResult<Object<'_>>| {

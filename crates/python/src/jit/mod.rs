@@ -34,6 +34,7 @@ fn exception(error: Error, classes: &Bound<'_, PyAny>) -> PyErr {
 pub fn export(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "jit")?;
     module.add_class::<entry::Entry>()?;
+    module.add_class::<entry::Shortcut>()?;
     module.add_class::<entry::Variant>()?;
     module.add_class::<graph::PyBlock>()?;
     module.add_class::<graph::PyGraph>()?;

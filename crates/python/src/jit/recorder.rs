@@ -101,6 +101,10 @@ impl PyRecorder {
         self.step(py, |recorder| recorder.narrow(&Term::Value(value.0), ty.0.clone())).map(Traced)
     }
 
+    fn is_new(&mut self, py: Python<'_>, value: &Traced) -> PyResult<bool> {
+        self.step(py, |recorder| Ok(recorder.is_new(value.0)))
+    }
+
     fn guard(&mut self, py: Python<'_>, test: &Traced, assumption: &str) -> PyResult<()> {
         self.step(py, |recorder| recorder.guard(&Term::Value(test.0), assumption))
     }

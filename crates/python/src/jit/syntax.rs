@@ -5,7 +5,8 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyEllipsis, PyFloat, PyString};
 use tensorwood::jit::front::syntax::{
-    Clause, Comparison, Expr, ExprKind, Function, Operator, Param, ParamKind, Span, Stmt, StmtKind,
+    Clause, Comparison, Comprehension, Expr, ExprKind, Function, Operator, Param, ParamKind, Span,
+    Stmt, StmtKind,
 };
 
 type Node<'py> = Bound<'py, PyAny>;
@@ -172,6 +173,8 @@ impl Reader {
         let (one, all) = (|field| self.one(node, field), |field| self.all(node, field));
         let boxed = |field| one(field).map(Box::new);
         let is_op = |name| PyResult::Ok(class(&node.getattr("op")?)? == name);
+        let comprehension =
+            || PyResult::Ok(Comprehension { item: one("elt")?, clauses: self.clauses(node)? });
         let class = class(node)?;
         let kind = match class.as_str() {
             _ if self.depth > MAX_DEPTH => ExprKind::Unsupported(refusal("Deep")),
@@ -209,7 +212,8 @@ impl Reader {
             "Dict" if !children(node, "keys")?.iter().any(|key| key.is_none()) => {
                 ExprKind::Dict(all("keys")?.into_iter().zip(all("values")?).collect())
             }
-            "ListComp" | "GeneratorExp" => ExprKind::ListOf(boxed("elt")?, self.clauses(node)?),
+            "ListComp" => ExprKind::ListOf(comprehension()?.into()),
+            "GeneratorExp" => ExprKind::Generator(comprehension()?.into()),
             "DictComp" => {
                 ExprKind::DictOf([one("key")?, one("value")?].into(), self.clauses(node)?)
             }
