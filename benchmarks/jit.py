@@ -148,21 +148,33 @@ from networks import networks
 
 name, way = sys.argv[1:]
 model, inputs = next((model, batch(20)) for each, model, batch in networks() if each == name)
-assert "tensorwood.jit" not in sys.modules
 start = time.perf_counter()
 (tw.jit.script(model) if way == "script" else tw.jit.trace(model, inputs))(*inputs)
 print(time.perf_counter() - start)
 """
 
 
+IMPORT = """
+import time, tensorwood.nn
+
+start = time.perf_counter()
+import tensorwood.jit
+print(time.perf_counter() - start)
+"""
+
+
+def in_new_processes(code: str, *args: str) -> str:
+    """The median of the times that three runs print."""
+    command, folder = [sys.executable, "-c", code, *args], Path(__file__).parents[1] / "tests/jit"
+    times = sorted(float(subprocess.check_output(command, cwd=folder)) for _ in range(3))
+    return readable(times[1])
+
+
 def time_first_calls() -> None:
-    """Each is the median of three new processes, which have not imported `tensorwood.jit`."""
-    folder = Path(__file__).parents[1] / "tests" / "jit"
+    print("importing tensorwood.jit:", in_new_processes(IMPORT))
     for name in ("mlp", "resnet", "ft-transformer", "tabm", "tabnet"):
         for way in ("script", "trace"):
-            command = [sys.executable, "-c", FIRST_CALL, name, way]
-            times = sorted(float(subprocess.check_output(command, cwd=folder)) for _ in range(3))
-            print(f"{way} and first call of {name}: {readable(times[1])}", flush=True)
+            print(f"{way} and first call of {name}:", in_new_processes(FIRST_CALL, name, way))
 
 
 if __name__ == "__main__":

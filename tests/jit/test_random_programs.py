@@ -1,5 +1,6 @@
 """Seeded random programs give the same values and gradients, however they are run."""
 
+import itertools
 import os
 import random
 
@@ -160,6 +161,32 @@ def test_the_knob_turns_fusion_off():
             scripted(x, x)
         groups = tw.jit.last_executed_optimized_graph().findAllNodes("prim::FusionGroup")
         assert len(groups) == is_on
+
+
+def dense_layers(generator):
+    widths = [generator.choice([1, 3, 16, 20, 70]) for _ in range(generator.randint(2, 5))]
+    nn, parts = tw.nn, []
+    extras = [nn.ReLU(inplace=True), nn.GELU(), nn.LeakyReLU(0.3), nn.Hardtanh(), nn.Dropout(0.3)]
+    for inputs, outputs in itertools.pairwise(widths):
+        parts.append(nn.Linear(inputs, outputs, bias=generator.random() < 0.7))
+        parts += generator.sample(extras, generator.randint(0, 2))
+    return nn.Sequential(*parts), widths[0]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_dense_layers_on_a_few_rows_give_the_eager_bits(seed):
+    model, width = dense_layers(random.Random(seed))
+    scripted = tw.jit.script(model)
+    for shape, is_training in itertools.product([(), (1,), (3,), (9,), (2, 2), (0,)], (0, 1)):
+        x, results = tw.randn(*shape, width), []
+        for run in (model.train(bool(is_training)), scripted):
+            tw.manual_seed(seed)
+            with tw.no_grad():
+                results.append(run(x))
+        tw.testing.assert_close(*results, rtol=0, atol=0)
+    assert scripted(tw.ones(width)).requires_grad
+    with tw.no_grad(), pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
+        scripted(tw.ones(1, width + 1))
 
 
 def test_a_damaged_file_is_refused(tmp_path):

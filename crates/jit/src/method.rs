@@ -174,7 +174,7 @@ impl Method {
         let fuses = fusion_knob()?.get()? == true.into();
         let compiled = compiled[usize::from(fuses)].get_or_init(|| {
             let graph = passes::optimize(inlined.as_ref().unwrap_or(graph), fuses)?;
-            let code = Code::new(&graph, &state.slots)?;
+            let code = Code::new(&graph, &state.slots, fuses)?;
             Ok(Compiled { graph: graph.into(), code })
         });
         compiled.as_ref().map_err(Clone::clone)

@@ -124,7 +124,9 @@ def _unsupported(thing: object) -> ScriptError:
 
 def _module(scope: "Scope", module: Module) -> Callee:
     scope.state.assume(vars(module), "_hooks")
-    scope.state.assume_method(module._original if isinstance(module, _native.jit.Shortcut) else module, "forward")
+    scope.state.assume_method(
+        module._original if isinstance(module, _native.jit.Shortcut) else module, "forward"
+    )
     scope.assume_no_hooks(module)
     forward = vars(module).get("forward") or class_member(type(module), "forward")
     if isinstance(forward, FunctionType):

@@ -3,12 +3,10 @@
 import abc
 import builtins
 import collections.abc
-import difflib
 import enum
 import functools
 import inspect
 import operator
-import string
 import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping
@@ -309,8 +307,16 @@ def _is_unchanging(value: Any) -> bool:
 
 
 def _suggestion(name: str, known: Iterable[str]) -> str:
+    import difflib
+
     close = difflib.get_close_matches(name, list(known), 1, 0.75)
     return f"; did you mean `{close[0]}`?" if close else ""
+
+
+def _fields(template: str) -> tuple[Any, ...]:
+    import string
+
+    return tuple(string.Formatter().parse(template))
 
 
 def _dtype(value: Any) -> Any:
@@ -324,7 +330,7 @@ _QUERIES: dict[str, Callable[..., Any]] = {
     "callable": callable,
     "describe": describe,
     "dtype": _dtype,
-    "fields": lambda template: tuple(string.Formatter().parse(template)),
+    "fields": _fields,
     "is_foreign_class": lambda cls: (
         isinstance(cls, type)
         and not issubclass(cls, _native.Tensor | list | tuple | dict)

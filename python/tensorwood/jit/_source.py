@@ -4,6 +4,7 @@ import ast
 import functools
 import inspect
 import linecache
+from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -85,7 +86,16 @@ def _lambda(code: CodeType, lines: list[str]) -> tuple[ast.FunctionDef, int]:
 
 
 def _params(tree: ast.FunctionDef) -> list[ast.arg]:
-    return [node for node in ast.walk(tree.args) if isinstance(node, ast.arg)]
+    args = tree.args
+    every = [*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg]
+    return [param for param in every if param is not None]
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """`node`, and the statements within it that a script may run."""
+    yield node
+    for child in (*getattr(node, "body", ()), *getattr(node, "orelse", ())):
+        yield from _statements(child)
 
 
 def _spell_annotations(tree: ast.FunctionDef) -> None:
@@ -98,7 +108,7 @@ def _spell_annotations(tree: ast.FunctionDef) -> None:
             # From the end, since `self` has none.
             for param, annotation in zip(params[::-1], signature.argtypes[::-1], strict=False):
                 param.annotation = annotation
-    for node in list(ast.walk(tree)):
+    for node in [*params, *_statements(tree)]:
         for field in ("annotation", "returns"):
             if isinstance(written := getattr(node, field, None), ast.expr):
                 setattr(node, field, ast.unparse(written))

@@ -11,6 +11,7 @@ from .._size import Size
 if TYPE_CHECKING:
     from ._tracer import Node, Tracer
 
+_COMPOUND = (tuple, list, dict, slice)
 _UFUNCS = {"ceil": math.ceil, "floor": math.floor}
 
 
@@ -176,18 +177,19 @@ BUILTINS: dict[str, Any] = {"len": _len, "id": _id, "type": _LikeType("type", (t
 
 def replace(value: Any, change: Callable[[Any], Any]) -> Any:
     """`value`, with `change` applied to whatever is in it that is no tuple, list, dict or slice."""
+    if not isinstance(value, _COMPOUND):
+        return change(value)
     if isinstance(value, slice):
         return slice(*replace((value.start, value.stop, value.step), change))
     if isinstance(value, dict):
         return {key: replace(item, change) for key, item in value.items()}
+    if type(value) is not tuple and hasattr(value, "_fields"):
+        return change(value)
+    items = [replace(it, change) if isinstance(it, _COMPOUND) else change(it) for it in value]
     if isinstance(value, list):
-        return [replace(item, change) for item in value]
-    if isinstance(value, tuple) and not hasattr(value, "_fields"):
-        items = tuple(replace(item, change) for item in value)
-        return (
-            Size(items) if isinstance(value, Size) and all(type(n) is int for n in items) else items
-        )
-    return change(value)
+        return items
+    is_size = isinstance(value, Size) and all(type(n) is int for n in items)
+    return Size(items) if is_size else tuple(items)
 
 
 def plain(value: Any) -> Any:

@@ -56,6 +56,7 @@ class Tracer(Scope):
         self._first_inner = 0
         self._place = ""
         self._rng = tw.get_rng_state().tolist()
+        self._locate()
 
     def close(self) -> None:
         """Frees the run's tensors, and the recorder, through which the collector cannot see."""
@@ -73,21 +74,9 @@ class Tracer(Scope):
             _jit.swap_tracer(outer)
             self._check_uses()
 
-    @contextlib.contextmanager
-    def aside(self) -> Iterator[None]:
-        outer = _jit.swap_tracer(None)
-        try:
-            self._check_uses()
-            self._locate()
-            yield
-        except Exception:
-            # If the function catches this, what it does next depends on what no guard tests.
-            self.refuse(
-                "a trace cannot go on after an operation has failed; test with `if` instead"
-            )
-            raise
-        finally:
-            _jit.swap_tracer(outer)
+    def aside(self) -> "_Aside":
+        """A context in which uses of tensors are not recorded."""
+        return _Aside(self)
 
     def refuse(self, why: str) -> None:
         """Makes the trace fail once the function has returned, so that it cannot catch that."""
@@ -102,9 +91,7 @@ class Tracer(Scope):
 
     def _locate(self) -> None:
         frame: Any = sys._getframe()
-        while frame.f_back and frame.f_code.co_filename.startswith(
-            (_errors._PACKAGE, contextlib.__file__)
-        ):
+        while frame.f_back and frame.f_code.co_filename.startswith(_errors._PACKAGE):
             frame = frame.f_back
         file, line = frame.f_code.co_filename, frame.f_lineno
         text = linecache.getline(file, line).rstrip()
@@ -212,8 +199,9 @@ class Tracer(Scope):
     def guard(self, test: Node, assumption: str) -> None:
         with self.aside():
             self.recorder.guard(self._traced(test), assumption)
-            has_effects = self.changed() or tw.get_rng_state().tolist() != self._rng
-            self.guards_after_effects |= bool(has_effects) or self._uses_generator
+            if not self.guards_after_effects:
+                has_effects = self.changed() or tw.get_rng_state().tolist() != self._rng
+                self.guards_after_effects = bool(has_effects) or self._uses_generator
             if self._changes_objects:
                 self.refuse(
                     "a trace cannot take a value after it has changed a map or a table, as that "
@@ -377,6 +365,27 @@ class Tracer(Scope):
 
         self.end_mode()
         return self.recorder.finish(self.term(replace(result, part)))
+
+
+class _Aside:
+    __slots__ = ("outer", "tracer")
+
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
+
+    def __enter__(self) -> None:
+        if (tracer := self.tracer).is_recording():
+            tracer._check_uses()
+            tracer._locate()
+        self.outer = _jit.swap_tracer(None)
+
+    def __exit__(self, cls: object, error: BaseException | None, traceback: object) -> None:
+        _jit.swap_tracer(self.outer)
+        # If the function catches this, what it does next depends on what no guard tests.
+        if isinstance(error, Exception):
+            self.tracer.refuse(
+                "a trace cannot go on after an operation has failed; test with `if` instead"
+            )
 
 
 class _Finished(_jit.Entry):

@@ -25,6 +25,7 @@ pub struct State {
 }
 
 /// What looking up an attribute finds.
+#[derive(Clone)]
 pub enum Member {
     /// Its value.
     Plain(Term),
@@ -35,6 +36,7 @@ pub enum Member {
 }
 
 /// A field of a `NamedTuple` or a dataclass.
+#[derive(Clone)]
 pub struct Field {
     /// Its name.
     pub name: String,
@@ -45,6 +47,7 @@ pub struct Field {
 }
 
 /// What calling one of the host's objects means.
+#[derive(Clone)]
 pub enum Callee {
     /// A tensor operation.
     Operation(&'static registry::Function),

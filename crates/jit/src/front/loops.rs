@@ -54,7 +54,7 @@ impl Checker {
             }
             Ok(())
         };
-        let (items, site) = (self.iterable(items)?, self.site());
+        let (items, site) = (self.iterable(items)?, self.loop_site());
         if (items.has_known_items() || self.lessons.unrolled.contains(&site))
             && let Some(count) = self.known_count(&items)?
         {
@@ -203,7 +203,7 @@ impl Checker {
         changed: &BTreeSet<&str>,
         body: Body<'_>,
     ) -> Checked<()> {
-        let site = control.can_unroll.then(|| self.site());
+        let site = control.can_unroll.then(|| self.loop_site());
         self.loops.push(site);
         let outcome = self.loop_node(control, changed, body);
         self.loops.pop();
@@ -309,7 +309,9 @@ impl Checker {
             };
             match ty {
                 Ok(ty) => carried.push(Carried { start: self.store(term, Some(&ty))?, name, ty }),
-                Err(why) => self.set(&name, Term::Invalid(why, can_unroll.then_some(site))),
+                Err(why) => {
+                    self.set(&name, Term::Invalid(why, can_unroll.then(|| self.loop_site())));
+                }
             }
         }
         Ok(carried)

@@ -15,6 +15,7 @@ mod host;
 mod intrinsics;
 mod lazy;
 mod loops;
+mod memory;
 mod operators;
 mod recorder;
 mod sequences;
@@ -34,6 +35,7 @@ use tensorwood_base::{Error, Result, bail};
 
 pub use self::calls::Arguments;
 pub use self::host::{Callee, Field, Handle, Host, Member, State};
+use self::memory::Memory;
 pub use self::recorder::Recorder;
 use self::syntax::{Function, Span};
 pub use self::term::Term;
@@ -61,7 +63,7 @@ pub struct Request {
 pub fn compile(host: &Rc<dyn Host>, request: &Request) -> Result<Graph> {
     const MAX_ATTEMPTS: usize = 1000;
 
-    let mut lessons = Lessons::default();
+    let (host, mut lessons) = (Rc::new(Memory::new(host.clone())), Lessons::default());
     for _ in 0..MAX_ATTEMPTS {
         let mut checker = Checker::new(host.clone(), lessons, request.is_exact);
         match checker.entry(request) {
@@ -101,6 +103,14 @@ use refuse;
 /// A place in the source, together with the calls that led to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Site(u64);
+
+impl Site {
+    fn of(frames: &[Frame]) -> Self {
+        let mut hasher = DefaultHasher::new();
+        frames.iter().for_each(|frame| (frame.handle, frame.span).hash(&mut hasher));
+        Self(hasher.finish())
+    }
+}
 
 /// What earlier attempts found out.
 #[derive(Default)]
@@ -143,13 +153,13 @@ impl Frame {
 
     fn location(&self) -> Location {
         let (function, Span { line, start, end }) = (&self.function, self.span);
-        let text = function.lines.get(line).map_or("", |text| text.trim_end());
+        let text = function.lines.get(line).cloned().unwrap_or_default();
         let column = |byte| text.char_indices().take_while(|&(at, _)| at < byte).count() as u32;
         Location {
-            file: function.file.as_str().into(),
+            file: function.file.clone(),
             line: (function.first_line + line) as u32,
-            text: text.into(),
             columns: column(start)..column(end),
+            text,
         }
     }
 }
@@ -243,9 +253,13 @@ impl Checker {
     }
 
     fn site(&self) -> Site {
-        let mut hasher = DefaultHasher::new();
-        self.frames.iter().for_each(|frame| (frame.handle, frame.span).hash(&mut hasher));
-        Site(hasher.finish())
+        Site::of(&self.frames)
+    }
+
+    /// Where a loop is, whatever led there. One that must be unrolled for one call most likely must
+    /// for the next, which then needs no attempt of its own.
+    fn loop_site(&self) -> Site {
+        Site::of(&self.frames[self.frames.len() - 1..])
     }
 
     /// Does `work` for the source at `span`.

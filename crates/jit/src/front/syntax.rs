@@ -16,10 +16,10 @@ pub struct Span {
 #[derive(Debug, Default)]
 pub struct Function {
     pub name: String,
-    pub file: String,
+    pub file: Arc<str>,
     /// The number of `lines[0]` in the file.
     pub first_line: usize,
-    pub lines: Vec<String>,
+    pub lines: Vec<Arc<str>>,
     pub span: Span,
     pub params: Vec<Param>,
     pub returns: Option<Annotation>,

@@ -5,7 +5,7 @@ use std::iter::zip;
 
 use tensorwood_base::Result;
 
-use super::{Action, Argument, Code, Instruction, Register, Source, primitives};
+use super::{Action, Argument, Code, Instruction, Layers, Register, Source, primitives};
 use crate::fusion::Group;
 use crate::ir::{BlockId, Graph, Node, Operator, ValueId};
 use crate::passes::Aliases;
@@ -16,7 +16,7 @@ const TENSOR_EFFORT: u32 = 256;
 
 impl Code {
     /// Compiles an optimised graph. `slots` has the position of each attribute.
-    pub fn new(graph: &Graph, slots: &HashMap<String, usize>) -> Result<Self> {
+    pub fn new(graph: &Graph, slots: &HashMap<String, usize>, fuses: bool) -> Result<Self> {
         let code =
             Self { instructions: vec![], constants: vec![], registers: 0, result: Source::Last(0) };
         let places = vec![Source::Last(0); graph.value_count()];
@@ -24,6 +24,9 @@ impl Code {
             Compiler { graph, slots, aliases: Aliases::of(graph), code, places, free: vec![] };
         compiler.allocate(&graph[Graph::BODY].params);
         let result = compiler.block(Graph::BODY)?[0];
+        if fuses {
+            Layers::insert(&mut compiler.code.instructions);
+        }
         Ok(Self { result, ..compiler.code })
     }
 }

@@ -89,6 +89,16 @@ impl Machine<'_> {
                 }
             },
             Action::GetAttr(slot) => self.state.get(*slot),
+            Action::Layers(layers) => {
+                match layers.run(self.frame.peek(layers.input), self.state)? {
+                    Some(result) => {
+                        drop(self.frame.read(layers.input));
+                        self.frame.registers[layers.output as usize] = Datum::Tensor(result);
+                        return Ok(layers.end);
+                    }
+                    None => self.state.get(layers.first_weight()),
+                }
+            }
             Action::Jump(target) => return Ok(*target),
             Action::JumpUnless(target) => {
                 return Ok(if self.frame.peek(inputs[0]).get()? { next } else { *target });

@@ -5,6 +5,7 @@
 //! tensor as early as eager code would. Running does not recurse.
 
 mod compile;
+mod layers;
 mod machine;
 mod primitives;
 
@@ -14,6 +15,7 @@ use tensorwood_base::Result;
 use tensorwood_tensor::Value;
 use tensorwood_tensor::registry::{Kind, Op};
 
+use self::layers::Layers;
 pub(crate) use self::machine::Registers;
 use crate::builtins::Builtin;
 use crate::fusion::Group;
@@ -74,6 +76,7 @@ enum Action {
     Tensor(&'static Op, Box<[Argument]>),
     Builtin(&'static Builtin),
     Fused(Box<Group>),
+    Layers(Box<Layers>),
     Primitive(Operator),
     GetAttr(usize),
     SetAttr(usize),

@@ -140,10 +140,10 @@ pub struct Variant {
 impl Variant {
     /// `places` has an owner and a key for each attribute of `program`.
     #[new]
-    fn new(
+    fn new<'py>(
         program: &PyProgram,
         method: &str,
-        places: Vec<(Py<PyAny>, Py<PyAny>)>,
+        places: Vec<(Object<'py>, Object<'py>)>,
         watch: Py<Watch>,
         classes: Py<PyAny>,
         is_special: bool,
@@ -157,9 +157,10 @@ impl Variant {
         let places = places
             .into_iter()
             .enumerate()
-            .map(|(slot, (owner, key))| is_used(slot).then_some(Place { owner, key }));
+            .map(|(slot, (owner, key))| is_used(slot).then(|| Place::new(owner, key)).transpose());
+        let types = program.0.state().into_iter().map(|attribute| attribute.ty);
         let state =
-            places.zip(program.0.state().into_iter().map(|attribute| attribute.ty)).collect();
+            places.zip(types).map(|(place, ty)| Ok((place?, ty))).collect::<PyResult<_>>()?;
         let graph = method.graph();
         let any = |test: fn(&Operator) -> bool| {
             graph.walk(Graph::BODY).any(|node| test(&graph[node].operator))

@@ -1,22 +1,60 @@
 //! Where a program's state lives in Python, and what it assumes has not changed.
 
+#![expect(unsafe_code, reason = "counting references would take longer than the checks")]
+
+use std::ptr;
+
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString};
-use pyo3::{PyTraverseError, PyVisit};
+use pyo3::{PyTraverseError, PyVisit, ffi};
 
 /// A key of a dict, or an attribute of anything else.
 pub struct Place {
     pub owner: Py<PyAny>,
-    pub key: Py<PyAny>,
+    key: Py<PyAny>,
+    /// Where `PyDict_Next` finds the key, if the dict had it and has not been rearranged.
+    position: Option<isize>,
 }
 
 impl Place {
+    pub fn new<'py>(owner: Bound<'py, PyAny>, mut key: Bound<'py, PyAny>) -> PyResult<Self> {
+        let mut position = None;
+        // A name is found fastest by its address.
+        if let Ok(name) = key.cast_exact::<PyString>() {
+            key = PyString::intern(owner.py(), name.to_str()?).into_any();
+        }
+        if let Ok(dict) = owner.cast_exact::<PyDict>()
+            && dict.contains(&key)?
+        {
+            let mut next = 0;
+            while let (at, Some([own, _])) = (next, next_entry(dict, &mut next)) {
+                // SAFETY: the dict holds its key, as nothing has run since it gave it.
+                let own = unsafe { Bound::from_borrowed_ptr(dict.py(), own) };
+                if is_same(&own, &key) {
+                    (key, position) = (own, Some(at));
+                    break;
+                }
+            }
+        }
+        Ok(Self { owner: owner.unbind(), key: key.unbind(), position })
+    }
+
+    /// The address of what it holds, if the key is where it was.
+    #[inline]
+    fn peek(&self, py: Python<'_>) -> Option<*mut ffi::PyObject> {
+        let mut position = self.position?;
+        let [key, value] = next_entry(self.owner.bind(py).cast_exact().ok()?, &mut position)?;
+        (key == self.key.as_ptr()).then_some(value)
+    }
+
     #[inline]
     pub fn get<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {
         let (owner, key) = (self.owner.bind(py), self.key.bind(py));
-        match owner.cast_exact::<PyDict>() {
-            Ok(dict) => dict.get_item(key).ok()?,
-            Err(_) => owner.getattr(key.cast::<PyString>().ok()?).ok(),
+        match (self.peek(py), owner.cast_exact::<PyDict>()) {
+            // SAFETY: the dict holds its value, as nothing has run since it gave it.
+            (Some(value), _) => Some(unsafe { Bound::from_borrowed_ptr(py, value) }),
+            (_, Ok(dict)) => dict.get_item(key).ok()?,
+            (_, Err(_)) => owner.getattr(key.cast::<PyString>().ok()?).ok(),
         }
     }
 
@@ -27,6 +65,15 @@ impl Place {
             Err(_) => owner.setattr(key.cast::<PyString>()?, value),
         }
     }
+}
+
+/// The addresses of the first key and value from `position` on, which moves past them.
+#[inline]
+fn next_entry(dict: &Bound<'_, PyDict>, position: &mut isize) -> Option<[*mut ffi::PyObject; 2]> {
+    let (mut key, mut value) = (ptr::null_mut(), ptr::null_mut());
+    // SAFETY: it is a dict and the GIL is held. CPython tests the position against its entries.
+    let found = unsafe { ffi::PyDict_Next(dict.as_ptr(), position, &raw mut key, &raw mut value) };
+    (found != 0).then_some([key, value])
 }
 
 enum Check {
@@ -51,10 +98,11 @@ impl Watch {
     }
 
     /// Watches a key of a dict, or an attribute of anything else.
-    fn place(&mut self, py: Python<'_>, owner: Py<PyAny>, key: Py<PyAny>) {
-        let place = Place { owner, key };
+    fn place<'py>(&mut self, owner: Bound<'py, PyAny>, key: Bound<'py, PyAny>) -> PyResult<()> {
+        let (py, place) = (owner.py(), Place::new(owner, key)?);
         let now = place.get(py).map(Bound::unbind);
         self.0.push(Check::Holds(place, now));
+        Ok(())
     }
 
     /// Watches the items of a list or a dict.
@@ -76,6 +124,8 @@ impl Watch {
     #[inline]
     pub fn holds(&self, py: Python<'_>) -> bool {
         self.0.iter().all(|check| match check {
+            Check::Holds(place, Some(then)) if place.peek(py) == Some(then.as_ptr()) => true,
+            Check::Contents(dict, items) if has_entries(dict.bind(py), items) => true,
             Check::Holds(place, then) => match (place.get(py), then) {
                 (Some(now), Some(then)) => is_same(&now, then.bind(py)),
                 (now, then) => now.is_none() && then.is_none(),
@@ -102,6 +152,15 @@ impl Watch {
             Check::Passes(test) => visit.call(test),
         })
     }
+}
+
+/// Whether it is a dict with these very keys and values.
+#[inline]
+fn has_entries(dict: &Bound<'_, PyAny>, parts: &[Py<PyAny>]) -> bool {
+    let (Ok(dict), mut position) = (dict.cast_exact(), 0) else { return false };
+    let mut next = || next_entry(dict, &mut position);
+    parts.as_chunks().0.iter().all(|entry| next() == Some(entry.each_ref().map(Py::as_ptr)))
+        && next().is_none()
 }
 
 /// Whether `test` passes each item of a list, or each key and value of a dict.

@@ -47,6 +47,8 @@ impl Syntax {
         let mut body = reader.block(tree, "body")?;
         body.push(Stmt { span, kind: StmtKind::Return(Expr { span, kind: ExprKind::None }) });
         let (name, returns) = (text(tree, "name")?, tree.getattr("returns")?.extract()?);
+        let (file, lines) =
+            (file.into(), lines.iter().map(|line| line.trim_end().into()).collect());
         Ok(Self(Arc::new(Function { name, file, first_line, lines, span, params, returns, body })))
     }
 }
