@@ -107,6 +107,26 @@ def test_broadcast_gradients_are_summed_alike_on_any_threads(shapes):
     assert results[0] == results[1]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint8"])
+@pytest.mark.parametrize("shape", [(300, 24), (130, 67), (3, 129, 64), (5, 2100), (2, 40_001)])
+def test_slices_of_columns_with_broadcast_rows_and_columns(shape, dtype):
+    def f(t):
+        rng = np.random.default_rng(0)
+        *outer, width = shape
+        wide, row, column = (
+            t.tensor(rng.integers(1, 9, sizes).astype(dtype))
+            for sizes in [(*outer, 2 * width + 1), width, (*outer, 1)]
+        )
+        left, right = wide[..., :width], wide[..., width + 1 :]
+        results = [left + right, left * row, column - right, column * row]
+        results += [left.addcmul(column, row, value=2), t.maximum(right, column)]
+        left.add_(row)
+        right.mul_(column)
+        return [*results, wide]
+
+    assert_agree(f)
+
+
 def test_results_are_laid_out_like_their_operands():
     for t in (tw, torch):
         x = t.ones(2, 3, 4).permute(2, 0, 1)

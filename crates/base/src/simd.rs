@@ -53,9 +53,14 @@ impl Level {
 
 /// Asks for `items[index]` to be brought into cache. The index may be out of bounds.
 #[inline(always)]
-#[cfg_attr(target_arch = "x86_64", expect(unsafe_code, reason = "there is no safe prefetch"))]
 pub fn prefetch<T>(items: &[T], index: usize) {
-    let _address = items.as_ptr().wrapping_add(index);
+    prefetch_address(items.as_ptr().wrapping_add(index));
+}
+
+/// Asks for the cache line at any address.
+#[inline(always)]
+#[cfg_attr(target_arch = "x86_64", expect(unsafe_code, reason = "there is no safe prefetch"))]
+pub fn prefetch_address<T>(_address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch cannot fault, and every x86-64 CPU has the instruction.
     unsafe {

@@ -1,10 +1,8 @@
 //! The one loop, which every primitive fills in with its arithmetic.
 
-use std::slice;
+use tensorwood_base::simd::prefetch_address;
 
-use tensorwood_base::simd::prefetch;
-
-use super::{LINE, Number, Register, Task};
+use super::{LEAD, LINE, Number, Register, Task};
 
 /// A [`Loop`](super::Loop) that gives each element `$value`. With a condition, the elements that
 /// fail it take `$otherwise` instead, one at a time.
@@ -37,31 +35,39 @@ pub(super) use each;
 /// As for a [`Loop`](super::Loop).
 #[inline(always)]
 pub(super) unsafe fn each_line<T: Number>(
-    &Task { operands: [&a, &b, &c, &d], result, lines, ahead }: &Task<'_>,
+    &Task { operands: [&a, &b, &c, &d], result: &result, rows, lines, fetched }: &Task<'_>,
     value: impl Fn([T; 4]) -> T,
     is_usual: impl Fn([T; 4]) -> bool,
     otherwise: impl Fn([T; 4]) -> T,
 ) {
-    // SAFETY: an empty slice needs only an address that is not null.
-    let upcoming = unsafe { slice::from_raw_parts(ahead.start, 0) };
-    for line in 0..lines {
-        prefetch(upcoming, line * ahead.step);
-        // Copies of whole lines, so the compiler need not fear that the result is an operand.
-        // SAFETY: the caller vouches for this line of each operand.
-        let [a, b, c, d] = unsafe {
-            [read::<T>(a, line), read::<T>(b, line), read::<T>(c, line), read::<T>(d, line)]
-        };
-        let (mut values, mut is_plain) = (a, true);
-        for at in 0..LINE / size_of::<T>() {
-            let operands = [a.as_ref()[at], b.as_ref()[at], c.as_ref()[at], d.as_ref()[at]];
-            values.as_mut()[at] = value(operands);
-            is_plain &= is_usual(operands);
+    let fetched = fetched.map(|[&a, &b, &c]| [a, b, c]);
+    for row in 0..rows {
+        for line in 0..lines {
+            let at = |register: Register, step: usize| {
+                register.start.wrapping_add(row * register.pitch).wrapping_add(line * step)
+            };
+            if let Some(arrays) = fetched {
+                for array in arrays {
+                    prefetch_address(at(array, LINE).wrapping_add(LEAD * LINE));
+                }
+            }
+            // Copies of whole lines, so the compiler need not fear that the result is an operand.
+            // SAFETY: the caller vouches for this line of each operand, and any bits are numbers.
+            let read =
+                |from: Register| unsafe { at(from, from.step).cast::<T::Line>().read_unaligned() };
+            let [a, b, c, d] = [read(a), read(b), read(c), read(d)];
+            let (mut values, mut is_plain) = (a, true);
+            for at in 0..LINE / size_of::<T>() {
+                let operands = [a.as_ref()[at], b.as_ref()[at], c.as_ref()[at], d.as_ref()[at]];
+                values.as_mut()[at] = value(operands);
+                is_plain &= is_usual(operands);
+            }
+            if !is_plain {
+                values = mend::<T>(values, [a, b, c, d], &is_usual, &otherwise);
+            }
+            // SAFETY: the caller vouches for this line of the result.
+            unsafe { at(result, LINE).cast::<T::Line>().write_unaligned(values) };
         }
-        if !is_plain {
-            values = mend::<T>(values, [a, b, c, d], &is_usual, &otherwise);
-        }
-        // SAFETY: the caller vouches for this line of the result.
-        unsafe { result.add(line * LINE).cast::<T::Line>().write_unaligned(values) };
     }
 }
 
@@ -80,13 +86,4 @@ fn mend<T: Number>(
         }
     }
     values
-}
-
-/// # Safety
-///
-/// The line must be readable.
-#[inline(always)]
-unsafe fn read<T: Number>(register: Register, line: usize) -> T::Line {
-    // SAFETY: the caller vouches for the line, and any bits are numbers.
-    unsafe { register.start.add(line * register.step).cast::<T::Line>().read_unaligned() }
 }

@@ -106,7 +106,10 @@ fn real<T: Number + Real>(primitive: Primitive) -> Option<Loop> {
         Erfc => each!(T, |x| math::erfc(x)),
         ErfInverse => each!(T, |x| math::erf_inverse(x)),
         NormalCdf => each!(T, |x| math::normal_cdf(x)),
-        LnGamma => each!(T, |x| math::ln_gamma(x)),
+        LnGamma if T::IS_DOUBLE => each!(T, |x| math::ln_gamma(x)),
+        LnGamma => {
+            each!(T, |x| T::of(math::ln_gamma_of_positive(x.widen())), if (x > T::of(0.0)) & (x < T::INFINITY), else math::ln_gamma(x))
+        }
         Polygamma => {
             each!(T, |x, order| math::digamma_of_positive(x), if (x > T::of(0.0)) & (order == T::of(0.0)), else T::of(math::polygamma(order.widen() as u8, x.widen())))
         }

@@ -27,34 +27,39 @@ const SCRATCH_LINES: usize = 256;
 /// How many lines ahead of its use an array is fetched.
 const LEAD: usize = 32;
 
+/// The most arrays that one loop fetches for.
+const FETCHED: usize = 3;
+
 /// The lines beyond [`SCRATCH_LINES`], for the registers of all but the longest formulas.
-const TABLE_LINES: usize = 16;
+const TABLE_LINES: usize = 24;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(64))]
 struct Line([u64; LINE / 8]);
 
-/// Where a value's first line is, and the bytes to the next: [`LINE`], or none.
+/// Where a value's first line is; the bytes to the next, [`LINE`] or none; and those to the next row.
 #[derive(Clone, Copy)]
 struct Register {
     start: *mut u8,
     step: usize,
+    pitch: usize,
 }
 
-/// Some lines for a [`Loop`] to compute.
+/// Some rows of lines for a [`Loop`] to compute.
 struct Task<'a> {
     operands: [&'a Register; 4],
-    result: *mut u8,
+    result: &'a Register,
+    rows: usize,
     lines: usize,
-    /// Lines that will soon be needed, to be fetched meanwhile. They need not be valid.
-    ahead: Register,
+    /// The arrays to fetch meanwhile, [`LEAD`] lines ahead.
+    fetched: Option<[&'a Register; FETCHED]>,
 }
 
 /// Computes a task, reading each line before it writes that line.
 ///
 /// # Safety
 ///
-/// The operands must be readable for the task's lines, and the result writable.
+/// The operands must be readable for the task's rows and lines, and the result writable.
 type Loop = unsafe fn(Level, &Task<'_>);
 
 #[derive(Debug)]
@@ -73,6 +78,8 @@ pub enum Source {
     Each(*const u8),
     /// One number for all of them, repeated to fill eight bytes.
     All(u64),
+    /// One number for each row, repeated to fill 64 bytes.
+    Row(*const u8),
 }
 
 impl Source {
@@ -115,17 +122,108 @@ impl Kernel {
     ///
     /// # Safety
     ///
-    /// Every [`Source::Each`] must be readable for `len` numbers of the lane, and every result
-    /// writable. A result must overlap nothing else, except that the first may start exactly where
+    /// Every [`Source::Each`] must be readable for `len` numbers of the lane, every [`Source::Row`]
+    /// for its 64 bytes, and every result writable. A result must overlap nothing else, except that the first may start exactly where
     /// inputs do.
     ///
     /// # Panics
     ///
     /// If an input that the program reads is absent, or the number of results is wrong.
     pub unsafe fn run(&self, level: Level, inputs: &[Source], results: &[*mut u8], len: usize) {
+        let (bytes, arrays) = (len * self.lane.size(), self.inputs + self.results);
+        let (lines, ragged) = (bytes / LINE, bytes % LINE);
+        self.with_registers(
+            inputs,
+            results,
+            |_| 0,
+            |registers, scratch| {
+                // SAFETY: the caller vouches for the arrays.
+                unsafe { self.run_row(level, registers, 1, lines) };
+                if ragged == 0 {
+                    return;
+                }
+                // A ragged end is padded to a whole line in scratch memory.
+                let line = |index: usize| scratch.wrapping_add(index).cast::<u8>();
+                for (index, register) in registers[..arrays].iter_mut().enumerate() {
+                    if register.step == 0 {
+                        continue;
+                    }
+                    if index < self.inputs {
+                        // SAFETY: the input has `ragged` more bytes, and scratch memory a line for it.
+                        unsafe {
+                            scratch.add(index).write(Line::zeroed());
+                            line(index).copy_from_nonoverlapping(register.start, ragged);
+                        }
+                    }
+                    register.start = line(index);
+                }
+                // SAFETY: every register has a line. Each result has `bytes`, and the tile fills its line.
+                unsafe {
+                    self.run_tile(level, registers, 1, 1, false);
+                    for (index, result) in (self.inputs..).zip(results) {
+                        result.add(bytes - ragged).copy_from_nonoverlapping(line(index), ragged);
+                    }
+                }
+            },
+        );
+    }
+
+    /// Evaluates `rows` rows of `len` elements. `pitches` has the bytes from one row to the next,
+    /// for each result and then each input.
+    ///
+    /// # Safety
+    ///
+    /// As [`run`](Self::run), for every row. A row that is not a multiple of 64 bytes ends with
+    /// some elements that are computed twice, and then no result may be an input.
+    ///
+    /// # Panics
+    ///
+    /// As [`run`](Self::run), or if a row is shorter than 64 bytes.
+    pub unsafe fn run_rows(
+        &self,
+        level: Level,
+        inputs: &[Source],
+        results: &[*mut u8],
+        pitches: &[usize],
+        [rows, len]: [usize; 2],
+    ) {
+        let (bytes, arrays) = (len * self.lane.size(), self.inputs + self.results);
+        assert!(bytes >= LINE, "a row holds a line");
+        let pitch = |index: usize| pitches[(index + self.results) % arrays];
+        self.with_registers(inputs, results, pitch, |registers, _| {
+            let lines = bytes / LINE;
+            let height = (self.width / lines).clamp(1, rows.max(1));
+            for first in (0..rows).step_by(height) {
+                let rows = height.min(rows - first);
+                // SAFETY: the caller's arrays have these rows, each with a line that ends at its end.
+                // A slot has room for `height` rows, or for as much of one as `run_row` takes.
+                unsafe { self.run_row(level, registers, rows, lines) };
+                let ragged = bytes % LINE;
+                if ragged > 0 {
+                    shift(&mut registers[..arrays], |array| {
+                        array.step.min(1) * ragged.wrapping_sub(LINE)
+                    });
+                    // SAFETY: as above.
+                    unsafe { self.run_row(level, registers, rows, 1) };
+                }
+                shift(&mut registers[..arrays], |array| {
+                    (array.pitch * rows).wrapping_sub(array.step.min(1) * bytes)
+                });
+            }
+        });
+    }
+
+    /// Lends `work` the registers, and scratch memory that starts with a line for each array.
+    #[inline(always)]
+    fn with_registers(
+        &self,
+        inputs: &[Source],
+        results: &[*mut u8],
+        pitch: impl Fn(usize) -> usize,
+        work: impl FnOnce(&mut [Register], *mut Line),
+    ) {
         assert_eq!(results.len(), self.results, "each formula has a result");
-        let inputs = &inputs[..self.inputs];
-        let (arrays, bytes) = (self.inputs + self.results, len * self.lane.size());
+        let (inputs, arrays) = (&inputs[..self.inputs], self.inputs + self.results);
 
         // A line for each input and result, a tile for each slot, and then the registers.
         let first_slot = arrays + self.constants.len();
@@ -141,20 +239,21 @@ impl Kernel {
         };
         let line = |index: usize| scratch.wrapping_add(index).cast::<u8>();
         let register = |index: usize| {
-            let (start, step) = match inputs.get(index) {
-                Some(&Source::Each(start)) => (start.cast_mut(), LINE),
+            let (start, step, pitch) = match inputs.get(index) {
+                Some(&Source::Each(start)) => (start.cast_mut(), LINE, pitch(index)),
+                Some(&Source::Row(start)) => (start.cast_mut(), 0, pitch(index)),
                 Some(&Source::All(pattern)) => {
                     // SAFETY: scratch memory has a line for each input.
                     unsafe { scratch.add(index).write(Line([pattern; _])) };
-                    (line(index), 0)
+                    (line(index), 0, 0)
                 }
-                None if index < arrays => (results[index - self.inputs], LINE),
+                None if index < arrays => (results[index - self.inputs], LINE, pitch(index)),
                 None if index < first_slot => {
-                    (ptr::from_ref(&self.constants[index - arrays]).cast_mut().cast(), 0)
+                    (ptr::from_ref(&self.constants[index - arrays]).cast_mut().cast(), 0, 0)
                 }
-                None => (line(arrays + (index - first_slot) * self.width), LINE),
+                None => (line(arrays + (index - first_slot) * self.width), LINE, 0),
             };
-            Register { start, step }
+            Register { start, step, pitch }
         };
         let table = line(tiles_end).cast::<Register>();
         // SAFETY: scratch memory ends with room for the registers, and each is written here.
@@ -162,71 +261,82 @@ impl Kernel {
             (0..count).for_each(|index| table.add(index).write(register(index)));
             slice::from_raw_parts_mut(table, count)
         };
+        work(registers, scratch);
+    }
 
-        let mut left = bytes / LINE;
-        while left > 0 {
-            let lines = left.min(self.width);
-            // SAFETY: the caller's arrays have `left` more lines, and a slot has `width`.
-            unsafe { self.run_tile(level, registers, lines) };
-            for register in &mut registers[..arrays] {
-                register.start = register.start.wrapping_add(register.step * lines);
-            }
-            left -= lines;
-        }
-
-        // A ragged end is padded to a whole line in scratch memory.
-        let ragged = bytes % LINE;
-        if ragged == 0 {
-            return;
-        }
-        for (index, register) in registers[..arrays].iter_mut().enumerate() {
-            if register.step != 0 && index < self.inputs {
-                // SAFETY: the input has `ragged` more bytes, and scratch memory a line for it.
-                unsafe {
-                    scratch.add(index).write(Line::zeroed());
-                    line(index).copy_from_nonoverlapping(register.start, ragged);
-                }
-            }
-            register.start = line(index);
-        }
-        // SAFETY: every register has a line. Each result has `bytes`, and the tile fills its line.
-        unsafe {
-            self.run_tile(level, registers, 1);
-            for (index, result) in (self.inputs..).zip(results) {
-                result.add(bytes - ragged).copy_from_nonoverlapping(line(index), ragged);
-            }
+    /// Evaluates `lines` lines of `rows` rows, and moves the arrays' registers past those lines.
+    ///
+    /// # Safety
+    ///
+    /// The arrays must have them. Unless there is one row, a slot must have room for them all.
+    #[inline(always)]
+    unsafe fn run_row(
+        &self,
+        level: Level,
+        registers: &mut [Register],
+        rows: usize,
+        mut lines: usize,
+    ) {
+        // A lone loop has no tiles, and does better with the processor's own fetching.
+        let fetches = self.instructions.len() > 1 && 2 * rows * lines > self.width;
+        while lines > 0 {
+            let taken = lines.min(self.width);
+            // SAFETY: the caller's promise, and a slot has `width` lines.
+            unsafe { self.run_tile(level, registers, rows, taken, fetches) };
+            shift(&mut registers[..self.inputs + self.results], |array| array.step * taken);
+            lines -= taken;
         }
     }
 
     /// # Safety
     ///
-    /// Every register that advances must have `lines` lines, and every other one.
+    /// Every register must have the lines that its steps reach, and a slot `rows * lines`.
     #[inline(always)]
-    unsafe fn run_tile(&self, level: Level, registers: &mut [Register], lines: usize) {
+    unsafe fn run_tile(
+        &self,
+        level: Level,
+        registers: &mut [Register],
+        rows: usize,
+        lines: usize,
+        fetches: bool,
+    ) {
         let arrays = self.inputs + self.results;
+        let share = if self.instructions.len() >= arrays { 1 } else { FETCHED };
         let mut unfetched = (0..arrays).rev();
         for &Instruction { run, operands: [a, b, c, d], result } in &self.instructions {
+            let (mut rows, mut lines) = (rows, lines);
+            if result >= arrays {
+                // What comes of values that all lines share, or all rows, is shared too.
+                let [a, b, c, d] = [&registers[a], &registers[b], &registers[c], &registers[d]];
+                let (step, descends) =
+                    (a.step | b.step | c.step | d.step, a.pitch | b.pitch | c.pitch | d.pitch != 0);
+                (rows, lines) =
+                    (if descends { rows } else { 1 }, if step == 0 { 1 } else { lines });
+                registers[result].step = step;
+                registers[result].pitch = if descends { lines * LINE } else { 0 };
+            }
             let operands = [&registers[a], &registers[b], &registers[c], &registers[d]];
-            // What comes of scalars alone is a scalar.
-            let is_scalar = result >= arrays && operands.iter().all(|operand| operand.step == 0);
-            let ahead = Register { start: ptr::from_ref(self).cast_mut().cast(), step: 0 };
-            let mut task = Task { operands, result: registers[result].start, lines, ahead };
-            if is_scalar {
-                task.lines = 1;
-            } else if lines == self.width
-                && let Some(array) = unfetched.find(|&at| registers[at].step != 0)
-            {
-                // Each of several loops fetches for one array, so that memory is busy while they all
-                // run. A lone loop has no tiles, and does better with the processor's own fetching.
-                task.ahead = Register {
-                    start: registers[array].start.wrapping_add(LEAD * LINE),
-                    step: LINE,
-                };
+            let mut task =
+                Task { operands, result: &registers[result], rows, lines, fetched: None };
+            if fetches && task.result.step != 0 {
+                // Each loop fetches for some of the arrays, so that memory is busy while they all run.
+                let advancing =
+                    unfetched.by_ref().map(|at| &registers[at]).filter(|array| array.step != 0);
+                for (slot, array) in advancing.take(share).enumerate() {
+                    task.fetched.get_or_insert([array; FETCHED])[slot] = array;
+                }
             }
             // SAFETY: the plan reads a slot or a result only after it has written it, writes only
             // those, and writes the first result, which may be an input, last.
             unsafe { run(level, &task) };
-            registers[result].step = if is_scalar { 0 } else { LINE };
         }
+    }
+}
+
+/// Moves each register by some bytes, which wrap to go back.
+#[inline(always)]
+fn shift(registers: &mut [Register], bytes: impl Fn(&Register) -> usize) {
+    for register in registers {
+        register.start = register.start.wrapping_add(bytes(register));
     }
 }

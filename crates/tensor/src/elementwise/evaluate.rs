@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use tensorwood_base::{Result, ensure};
 use tensorwood_expr::{Kernel, Lane, Program, Source};
 
+use super::rows::Rows;
 use super::sweep::{Array, Arrays, Sweep};
 use crate::{
     Buffer, DType, Dims, Element, Operand, Tensor, kernel, layout, with_bits, with_element,
@@ -264,6 +265,10 @@ impl<'a> Evaluation<'a> {
     /// As [`run`](Self::run), and the shape has elements.
     #[inline(never)]
     unsafe fn sweep(&self, results: &[Tensor]) -> Result<()> {
+        if let Some(rows) = Rows::new(self, results) {
+            // SAFETY: the caller vouches for all that it needs.
+            return unsafe { rows.run() };
+        }
         let mut arrays = Arrays::new();
         results.iter().for_each(|result| arrays.push(Array::of(result, self.shape)));
         // SAFETY: the caller vouches for all that it needs.

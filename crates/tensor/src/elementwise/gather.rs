@@ -7,7 +7,7 @@ use std::slice;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 use tensorwood_base::dispatch;
-use tensorwood_base::simd::Level;
+use tensorwood_base::simd::{Level, prefetch_address};
 
 use crate::kernel::pack::{self, pack};
 use crate::{DType, Walk, with_bits};
@@ -135,12 +135,18 @@ unsafe fn repeat_rows<T: Pod>(columns: Axis, rows: Axis, to: *mut T, from: *cons
 /// would take longer than a short row.
 #[inline(always)]
 unsafe fn copy_rows<T>(bytes: usize, rows: Axis, to: *mut T, from: *const T) {
+    // The array's rows are fetched about a page ahead. The flat end is in cache.
+    let (gathers, pitch) = (rows.from > rows.to, rows.from.max(rows.to) * size_of::<T>());
+    let lead = 4096_usize.next_multiple_of(pitch);
     for row in 0..rows.len {
         // SAFETY: as for `copy`; every vector lies within the row.
         unsafe {
             let (to, from) =
                 (to.add(row * rows.to).cast::<u8>(), from.add(row * rows.from).cast::<u8>());
             let (mut at, last) = (0, bytes - VECTOR);
+            for line in 0..bytes.div_ceil(64) {
+                prefetch_address(if gathers { from } else { to }.wrapping_add(lead + line * 64));
+            }
             while at < last {
                 to.add(at).copy_from_nonoverlapping(from.add(at), VECTOR);
                 at += VECTOR;

@@ -9,6 +9,7 @@ mod evaluate;
 mod formula;
 mod fused;
 mod gather;
+mod rows;
 mod sweep;
 mod tiling;
 

@@ -11,8 +11,8 @@ use std::slice;
 use std::sync::LazyLock;
 
 use smallvec::{SmallVec, smallvec};
-use tensorwood_base::Result;
 use tensorwood_base::simd::Level;
+use tensorwood_base::{Cpu, Result};
 use tensorwood_expr::{Expr, Kernel, Program, Source};
 
 use super::evaluate::{Evaluation, lane};
@@ -23,10 +23,8 @@ use crate::{Buffer, DType, Dims, Operand, Tensor, Walk, kernel, layout, with_bit
 /// The bytes of one array's staged tile. A few of them share the L1 cache with the kernel's own.
 const STAGED_BYTES: usize = 8192;
 
-/// Rows of this many elements pay for a call of the kernel each, and a tile that needs no staging
-/// may be this long.
+/// Rows of this many elements pay for a call of the kernel each.
 const LONG_ROW: usize = 512;
-const LONGEST_TILE: usize = 8192;
 
 /// A piece folds at least this many elements, and this many into each of its sums.
 const FOLDED_PIECE: usize = 1 << 16;
@@ -100,6 +98,12 @@ impl<'a> Sweep<'a> {
     /// Roughly the most nanoseconds between two looks for an interruption.
     pub const LONGEST_PIECE: usize = 10_000_000;
 
+    /// The tiles that a thread takes at a time. Few pieces keep each thread on the memory that the
+    /// last operation left in its cache.
+    pub fn piece(cpu: Cpu, tiles: usize, nanoseconds: usize) -> usize {
+        tiles.div_ceil((nanoseconds / Self::LONGEST_PIECE + 1).next_multiple_of(cpu.threads()))
+    }
+
     /// Plans for a shape that has elements. Results that go with a folded one must be contiguous.
     #[inline(always)]
     pub fn new(evaluation: &'a Evaluation<'a>, arrays: &'a mut Arrays) -> Self {
@@ -120,8 +124,7 @@ impl<'a> Sweep<'a> {
         };
 
         let has_rows = walk.run() >= LONG_ROW && walk.steps().iter().all(|&step| step <= 1);
-        let is_direct = fold.is_none() && arrays.iter().all(|array| array.dtype == working);
-        let most = if has_rows && is_direct { LONGEST_TILE } else { STAGED_BYTES / working.size() };
+        let most = STAGED_BYTES / working.size();
         // Short rows are worth gathering, but an operand that changes with each long row is not.
         let room = if has_rows { most.min(walk.run()) } else { most };
         let tiling = Tiling::new(walk, room, fold.is_none());
@@ -177,10 +180,7 @@ impl<'a> Sweep<'a> {
         let (tiles, len) = (self.tiling.count(), self.tiling.walk.len());
         let nanoseconds = self.evaluation.nanoseconds(len);
         let cpu = kernel::cpu(nanoseconds)?;
-        // Few pieces keep each thread on the memory that the last operation left in its cache.
-        let piece = self.folded_piece.unwrap_or_else(|| {
-            tiles.div_ceil((nanoseconds / Self::LONGEST_PIECE + 1).next_multiple_of(cpu.threads()))
-        });
+        let piece = self.folded_piece.unwrap_or_else(|| Self::piece(cpu, tiles, nanoseconds));
         let words = (self.scratch / 8).max(1);
         let mut memory = Buffer::<u64>::new(words * cpu.threads())?;
         let add = ADD.kernel(lane(self.evaluation.working))?;

@@ -27,6 +27,8 @@ pub(super) struct Tiling {
     pub walk: Walk,
     /// The sizes of a tile that is not at a far edge.
     pub extents: Dims,
+    /// The innermost dimension that a tile does not span, if any.
+    cut: usize,
 }
 
 /// One tile of a [`Tiling`].
@@ -60,7 +62,8 @@ impl Tiling {
             let rounded = if most >= unit { most / unit * unit } else { most };
             extents[dim] = if sizes[dim] <= most { sizes[dim] } else { rounded.max(extents[dim]) };
         }
-        Self { walk, extents: owned }
+        let cut = zip(&*extents, sizes).rposition(|(extent, size)| extent < size).unwrap_or(0);
+        Self { walk, extents: owned, cut }
     }
 
     /// The number of tiles.
@@ -112,7 +115,15 @@ impl Tiling {
     }
 
     /// Makes `tile` the next one.
+    #[inline]
     pub fn advance(&self, tile: &mut Tile) {
+        // Mostly that is a step along the innermost dimension that is cut, to another whole tile.
+        let (dim, extent) = (self.cut, self.extents[self.cut]);
+        if tile.corner[dim] + 2 * extent <= self.walk.sizes()[dim] {
+            tile.corner[dim] += extent;
+            return zip(&mut tile.offsets, self.walk.strides(dim))
+                .for_each(|(offset, stride)| *offset += extent * stride);
+        }
         for (corner, (extent, size)) in
             zip(&mut tile.corner, zip(&self.extents, self.walk.sizes())).rev()
         {

@@ -192,8 +192,12 @@ pub fn cast_piece(level: Level, to: (DType, &mut [u8]), from: (DType, &[u8])) {
         bf16 => f32;
     }
     match (from.0, to.0) {
-        (DType::F32, DType::F16) => super::halves::narrow(cast_slice_mut(to.1), cast_slice(from.1)),
-        (DType::F16, DType::F32) => super::halves::widen(cast_slice_mut(to.1), cast_slice(from.1)),
+        (DType::F32, DType::F16) => {
+            super::halves::narrow(level, cast_slice_mut(to.1), cast_slice(from.1))
+        }
+        (DType::F16, DType::F32) => {
+            super::halves::widen(level, cast_slice_mut(to.1), cast_slice(from.1))
+        }
         _ => with_element!(from.0, S => with_element!(to.0, T => each::<S, T>(from.1, to.1))),
     }
 }

@@ -12,7 +12,7 @@ pub mod lu;
 pub mod pack;
 pub mod reduce;
 pub mod row_norm;
-mod rows;
+pub mod rows;
 pub mod scan;
 pub mod softmax;
 pub mod window;

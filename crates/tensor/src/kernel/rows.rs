@@ -43,3 +43,11 @@ pub(crate) fn read_ahead<T>(values: &[T], start: usize, len: usize) {
         prefetch(values, start + page + index * line);
     }
 }
+
+/// [`read_ahead`] of a row that is not read in order, if the rows that follow it are within reach.
+#[inline(always)]
+pub(crate) fn read_ahead_if_short<T>(row: &[T]) {
+    if size_of_val(row) <= 4096 {
+        read_ahead(row, 0, row.len());
+    }
+}
