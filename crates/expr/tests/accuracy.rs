@@ -9,7 +9,7 @@ use tensorwood_expr::{Expr, Input, Number, Program};
 /// A formula, what it should give, and its documented bound in ulps.
 type Case = (&'static str, fn(&Expr, &Expr) -> Expr, fn(f64, f64) -> f64, f64);
 
-const UNARY: [Case; 16] = [
+const UNARY: [Case; 17] = [
     ("exp", |x, _| x.exp(), |x, _| x.exp(), 1.1),
     ("exp_m1", |x, _| x.exp_m1(), |x, _| x.exp_m1(), 2.0),
     ("ln", |x, _| x.ln(), |x, _| x.ln(), 1.1),
@@ -31,6 +31,7 @@ const UNARY: [Case; 16] = [
     ("erfc", |x, _| x.erfc(), |x, _| libm::erfc(x), 8.0),
     ("normal_cdf", |x, _| x.normal_cdf() + 1.0, |x, _| 1.0 + libm::erfc(-x / SQRT_2) / 2.0, 1.5),
     ("erf_inverse", |x, _| x.erf_inverse(), |x, _| erf_inverse(x), 12.0),
+    ("ln_gamma", |x, _| x.abs().ln_gamma(), |x, _| libm::lgamma(x.abs()), 3.0),
 ];
 
 const BINARY: [Case; 3] = [

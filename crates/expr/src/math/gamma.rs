@@ -34,6 +34,25 @@ pub fn ln_gamma<T: Real>(x: T) -> T {
     })
 }
 
+/// ln Γ of a positive, finite `f32`, within 3 ulp of that type, by Stirling's series from further
+/// out. Double precision leaves enough digits beside the zeros at 1 and 2.
+#[inline(always)]
+pub(crate) fn ln_gamma_of_positive(x: f64) -> f64 {
+    const HALF_LN_TAU: f64 = 0.918_938_533_204_672_8;
+    const STEPS: u8 = 6;
+
+    let (far, mut rising, mut series) = (x + f64::from(STEPS), x, 0.0);
+    for step in 1..STEPS {
+        rising *= x + f64::from(step);
+    }
+    let inverse = 1.0 / far;
+    for k in (0..DIGAMMA_SERIES.len()).rev() {
+        series = f64::mul_add(series, inverse * inverse, DIGAMMA_SERIES[k] / (2 * k + 1) as f64);
+    }
+    let value = (far - 0.5).mul_add(ln(far), HALF_LN_TAU - far) + series * inverse - ln(rising);
+    if (x == 1.0) | (x == 2.0) { 0.0 } else { value }
+}
+
 /// The derivative of ln Γ at a positive `x`, by an asymptotic series from further out.
 #[inline(always)]
 pub(crate) fn digamma_of_positive<T: Real>(x: T) -> T {

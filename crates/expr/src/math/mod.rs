@@ -14,7 +14,7 @@ mod real;
 
 pub use circular::{atan2, sin_cos};
 pub use exponential::{exp, exp_m1, exp2, sigmoid, softplus, tanh};
-pub(crate) use gamma::digamma_of_positive;
+pub(crate) use gamma::{digamma_of_positive, ln_gamma_of_positive};
 pub use gamma::{ln_gamma, polygamma};
 pub use gaussian::{erf, erf_inverse, erfc, normal_cdf};
 pub use logarithm::{ln, ln_1p, log2, log10, pow};
