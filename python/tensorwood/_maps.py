@@ -1,6 +1,14 @@
 """Tensors as keys."""
 
-from collections.abc import ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
+from collections.abc import (
+    ItemsView,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    MutableMapping,
+    ValuesView,
+)
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
@@ -128,6 +136,9 @@ class TensorMap(Native, MutableMapping[Any, Tensor]):
     def __reversed__(self) -> Iterator[Tensor]:
         return reversed(self._keys())
 
+    def keys(self) -> KeysView[Tensor]:
+        return _Keys(self)
+
     def values(self) -> ValuesView[Tensor]:
         return _Values(self)
 
@@ -145,6 +156,14 @@ class TensorMap(Native, MutableMapping[Any, Tensor]):
 
     def __repr__(self) -> str:
         return f"TensorMap({{{', '.join(f'{key!r}: {value!r}' for key, value in self.items())}}})"
+
+
+class _Keys(KeysView[Tensor]):
+    """Its unions and differences go by value, which Python's sets of tensors would not."""
+
+    @classmethod
+    def _from_iterable(cls, keys: Iterable[Any], /) -> Any:
+        return TensorMap((key, 0) for key in keys).keys()
 
 
 class _Values(ValuesView[Tensor]):

@@ -135,6 +135,14 @@ def test_hooks_stay_with_the_old_value_and_retained_gradients_with_the_new(t):
         assert (y * 1).grad is None
 
 
+def test_a_retained_gradient_survives_reshaping_and_is_filled_by_grad(t):
+    x = leaf(t, 1)
+    y = x * 2
+    y.retain_grad()
+    t.autograd.grad(y.unsqueeze_(0).sum() * 3, x)
+    assert (y.grad.item(), x.grad) == (3, None)
+
+
 def test_modes_nest_decorate_and_belong_to_their_thread(t):
     x = leaf(t, 1)
 

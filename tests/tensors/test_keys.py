@@ -89,6 +89,12 @@ def test_a_map_follows_a_dict():
         assert len(each) == each.size() == len(expected)
 
 
+def test_sets_of_keys_go_by_value():
+    a, b = (TensorMap((key, 0) for key in keys).keys() for keys in ([1, 2], [2, 3]))
+    found = [[key.item() for key in keys] for keys in (a | b, a & b, a - b, a ^ b)]
+    assert found == [[1, 2, 3], [2], [1], [1, 3]]
+
+
 def test_a_map_reports_and_stacks_its_keys():
     ours = TensorMap([(["b", "c"], 1.5), (["a", ""], [1, 2])])
     assert ours.stack_keys().tolist() == [["b", "c"], ["a", ""]]

@@ -54,7 +54,11 @@ impl PyTensor {
         Self::rebind(this, |tensor| {
             if !(tensor.is_leaf() && tensor.requires_grad()) {
                 let _keeps_history = autograd::enable_grad();
-                return view(tensor.clone());
+                let new = view(tensor.clone())?;
+                if tensor.retains_grad() {
+                    new.retain_grad()?;
+                }
+                return Ok(new);
             }
             tensorwood::ensure!(
                 !autograd::tracks([tensor]),

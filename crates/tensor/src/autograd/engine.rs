@@ -42,7 +42,7 @@ pub fn backward(
     run(outputs, seeds, inputs, true, options).map(drop)
 }
 
-/// The gradients of `outputs` for each of `inputs` that they depend on. No tensor keeps them.
+/// The gradients of `outputs` for each of `inputs` that they depend on. No leaf keeps them.
 ///
 /// # Errors
 ///

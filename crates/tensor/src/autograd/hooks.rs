@@ -157,8 +157,8 @@ impl Edge {
 }
 
 impl Node {
-    /// Runs the hooks on `grads` and then, if `accumulates`, adds them where they are kept. A leaf
-    /// gives its gradient away to do so.
+    /// Runs the hooks on `grads` and then adds them where they are kept, but in a leaf only if the
+    /// pass `accumulates`. A leaf gives its gradient away to do so.
     pub(super) fn announce(&self, grads: &mut [Option<Tensor>], accumulates: bool) -> Result<()> {
         let listeners: smallvec::SmallVec<[Listener; 2]> =
             lock(&self.state).listeners.iter().cloned().collect();
@@ -173,7 +173,7 @@ impl Node {
                 *grad = new;
             }
         }
-        for listener in listeners.iter().filter(|_| accumulates) {
+        for listener in listeners.iter().filter(|_| accumulates || self.rule.is_some()) {
             let Some(slot) = listener.keeper(listener.output).and_then(Weak::upgrade) else {
                 continue;
             };
