@@ -17,8 +17,10 @@ def race(family: Path, words: list[str]) -> None:
     leads = []
     for title, make in runpy.run_path(str(family))["CASES"].items():
         if not words or any(word in title for word in words):
-            times = {name: seconds(make(t), budget=0.04) for name, t in LIBRARIES.items()}
-            leads.append(report(title, times) or 0.0)
+            works = {name: make(t) for name, t in LIBRARIES.items()}
+            # In turns, since a shared cache changes its speed from one moment to the next.
+            rounds = [[seconds(work, budget=0.02) for work in works.values()] for _ in range(3)]
+            leads.append(report(title, dict(zip(works, map(min, *rounds), strict=True))) or 0.0)
     low, *_, high = ordered = sorted(leads * 2)
     print(f"== {family.stem}: leads {low:.2f}x to {high:.2f}x, median {ordered[len(leads)]:.2f}x")
 

@@ -184,6 +184,14 @@ LARGER = {
         functional("conv2d", stride=(1, 2), padding=(2, 1), dilation=(2, 1), groups=2),
         [(10, 6, 17, 20), (8, 3, 3, 4), (8,)],
     ),
+    "conv2d, in bands that shift": (
+        functional("conv2d", padding=2, dilation=(1, 2)),
+        [(1, 24, 21, 40), (3, 24, 5, 3), (3,)],
+    ),
+    "conv2d, in bands with strides": (
+        functional("conv2d", padding=1, stride=(2, 1)),
+        [(1, 24, 41, 40), (3, 24, 3, 5)],
+    ),
     "conv2d, depthwise": (
         functional("conv2d", padding=1, groups=3),
         [(9, 3, 19, 23), (6, 1, 3, 3)],

@@ -78,6 +78,7 @@ CASES = {
     "unique NaN": lambda t, x: t.unique(x[:30] / x[:30]),
     "unique of nothing": lambda t, x: t.unique(x[:0], True, True, True),
     "runs": lambda t, x: t.unique_consecutive(x > 0, True, True),
+    "first of runs": lambda t, x: (x / x.abs()).unique_consecutive(),
     "bucketize": lambda t, x: t.bucketize(x.t().contiguous(), t.arange(-20, 20, 3), right=True),
     "searchsorted": lambda t, x: t.searchsorted(x.sort().values, x[:, :13].contiguous()),
     "isin": lambda t, x: t.isin(x / x * x, x[0] / x[0] * x[0]),

@@ -159,7 +159,7 @@ fn float_cells(values: &[f64], options: &PrintOptions) -> (Vec<String>, usize) {
 }
 
 /// As C writes it: the exponent has a sign and at least two digits.
-fn scientific(x: f64, digits: usize) -> String {
+pub(crate) fn scientific(x: f64, digits: usize) -> String {
     let text = format!("{x:.digits$e}");
     let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
     format!("{mantissa}e{:+03}", exponent.parse::<i32>().unwrap_or_default())

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tensorwood_base::Result;
 
-use super::selection::{Route, Selection};
+use super::rows::read_ahead_if_short;
+use super::selection::{Bounds, Route, Selection};
 use super::take::{AHEAD, prefetch_row};
 use crate::{DType, Element, Tensor, kernel, layout, with_bits};
 
@@ -158,11 +159,8 @@ fn put_run<T: Copy>(
     let (source_step, row_step, index_step) = (steps[0], steps[1], steps[2]);
     if (width, index_step, row_step, scale, source_step) == (1, 1, 0, 1, 1) {
         let lane = &mut part[start..][..bounds.size];
-        for (&index, &new) in index[..len].iter().zip(source) {
-            let cell = &mut lane[bounds.place(index)?];
-            *cell = combine(*cell, new);
-        }
-        return Some(());
+        read_ahead_if_short(lane);
+        return put_in_lane(lane, bounds, &index[..len], source, combine);
     }
     if (width, index_step) == (1, 1) {
         for (i, &index) in index[..len].iter().enumerate() {
@@ -193,6 +191,23 @@ fn put_run<T: Copy>(
                 row[j * table_step] = combine(row[j * table_step], source[j * selected_step]);
             }),
         }
+    }
+    Some(())
+}
+
+/// A function of its own, so that this tight loop keeps its variables in registers.
+#[inline(never)]
+fn put_in_lane<T: Copy>(
+    lane: &mut [T],
+    bounds: Bounds,
+    index: &[i64],
+    source: &[T],
+    combine: &impl Fn(T, T) -> T,
+) -> Option<()> {
+    let lane = &mut lane[..bounds.size];
+    for (&index, &new) in index.iter().zip(source) {
+        let cell = &mut lane[bounds.place(index)?];
+        *cell = combine(*cell, new);
     }
     Some(())
 }

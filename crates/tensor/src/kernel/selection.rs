@@ -8,9 +8,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use smallvec::{SmallVec, smallvec};
-use tensorwood_base::{Error, Result, error};
+use tensorwood_base::{Error, Result, dispatch, error};
 
 use super::Walk;
+use super::reduce::fold_lanes;
 use crate::{Buffer, Dims, Tensor, kernel, layout};
 
 /// The indices in one job.
@@ -123,11 +124,16 @@ impl Selection {
             let walk = Walk::new(index.shape(), &[index.strides()]);
             let (values, step, stray) = (index.read::<i64>(), walk.steps()[0], OnceLock::new());
             let (values, all) = (&*values, walk.len());
-            kernel::cpu(all / 4)?.for_each((0..all).step_by(PIECE), |first| {
+            let cpu = kernel::cpu(all / 4)?;
+            let margin = |run: &[i64]| {
+                dispatch!(cpu.level(), _simd => {
+                    fold_lanes([run], 0, |a, b| a | b, #[inline(always)] |[value]| bounds.margin(value))
+                })
+            };
+            cpu.for_each((0..all).step_by(PIECE), |first| {
                 walk.runs(first..all.min(first + PIECE), |offsets, len| {
                     let run = &values[offsets[0]..][..(len - 1) * step + 1];
-                    if step > 1 || run.iter().fold(0, |all, &value| all | bounds.margin(value)) < 0
-                    {
+                    if step > 1 || margin(run) < 0 {
                         let mut run = run.iter().step_by(step.max(1));
                         if let Some(&value) = run.find(|&&value| bounds.place(value).is_none()) {
                             stray.get_or_init(|| value);

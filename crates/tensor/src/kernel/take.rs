@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tensorwood_base::Result;
 use tensorwood_base::simd::prefetch;
 
+use super::rows::read_ahead_if_short;
 use super::selection::{Route, Selection};
 use crate::{Buffer, Element, Tensor, kernel, layout, with_bits};
 
@@ -58,6 +59,7 @@ fn take_run<T: Copy>(route: &Route, out: &mut [T], table: &[T], index: &[i64]) -
     let (row_step, index_step) = (route.walk.steps()[1], route.walk.steps()[2]);
     if (width, index_step, row_step, scale) == (1, 1, 0, 1) {
         let lane = table.get(..bounds.size)?;
+        read_ahead_if_short(lane);
         for (out, &index) in out.iter_mut().zip(index) {
             *out = lane[bounds.place(index)?];
         }

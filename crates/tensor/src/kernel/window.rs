@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tensorwood_base::{Result, bail, ensure};
 
-use crate::Dims;
+use crate::{Dims, Element};
 
 /// How a window slides along one dimension.
 #[derive(Clone, Copy)]
@@ -138,6 +138,23 @@ pub struct Run {
     pub inputs: Range<usize>,
 }
 
+/// The places in a run of [`Window::shifts`] where its tap is over the padding between two rows.
+pub struct Wrapped {
+    /// The places of a row that are over the input, and all of them.
+    kept: usize,
+    width: usize,
+}
+
+impl Wrapped {
+    /// Sets them to zero.
+    #[inline(always)]
+    pub fn clear<T: Element>(&self, run: &mut [T]) {
+        for column in self.kept..self.width {
+            run.iter_mut().skip(column).step_by(self.width).for_each(|value| *value = T::ZERO);
+        }
+    }
+}
+
 impl Window {
     /// The window with these axes.
     pub fn new(axes: [Axis; 2]) -> Self {
@@ -177,14 +194,47 @@ impl Window {
     /// Visits every pair of an output and an input under its window, tap by tap, with the stride
     /// across. The commonest strides are constants, for which loops vectorise.
     #[inline(always)]
-    pub fn runs(&self, mut visit: impl FnMut(Run, usize)) {
+    pub fn runs(&self, visit: impl FnMut(Run, usize)) {
+        self.runs_in(0..self.axes[0].output, visit);
+    }
+
+    /// Whether each tap only shifts the plane, as a stride of one and padding that keeps the width do.
+    pub fn only_shifts(&self) -> bool {
+        let [down, across] = self.axes;
+        down.stride == 1 && across.stride == 1 && across.input == across.output
+    }
+
+    /// As [`runs_in`](Self::runs_in) for a window that [`only_shifts`](Self::only_shifts), with one
+    /// run for each tap, which goes on from row to row.
+    #[inline(always)]
+    pub fn shifts(&self, band: Range<usize>, mut visit: impl FnMut(Run, Wrapped)) {
+        let Axis { kernel, input: width, .. } = self.axes[1];
+        for rows in &self.spans[0] {
+            let (top, bottom) = (rows.places.start.max(band.start), rows.places.end.min(band.end));
+            for columns in self.spans[1].iter().filter(|_| top < bottom) {
+                let (tap, kept) = (rows.tap * kernel + columns.tap, columns.places.len());
+                let output = (top - band.start) * width + columns.places.start;
+                let input = (rows.first + top - rows.places.start) * width + columns.first;
+                let len = (bottom - top - 1) * width + kept;
+                visit(
+                    Run { tap, outputs: output..output + len, inputs: input..input + len },
+                    Wrapped { kept, width },
+                );
+            }
+        }
+    }
+
+    /// The [`runs`](Self::runs) in a band of the output's rows, whose start counts as position 0.
+    #[inline(always)]
+    pub fn runs_in(&self, band: Range<usize>, mut visit: impl FnMut(Run, usize)) {
         let [down, across] = self.axes;
         for rows in &self.spans[0] {
             for columns in &self.spans[1] {
                 let (tap, len) = (rows.tap * across.kernel + columns.tap, columns.places.len());
-                for (i, row) in rows.places.clone().enumerate() {
-                    let output = row * across.output + columns.places.start;
-                    let input = (rows.first + i * down.stride) * across.input + columns.first;
+                for row in rows.places.start.max(band.start)..rows.places.end.min(band.end) {
+                    let output = (row - band.start) * across.output + columns.places.start;
+                    let input_row = rows.first + (row - rows.places.start) * down.stride;
+                    let input = input_row * across.input + columns.first;
                     let inputs = input..input + (len - 1) * across.stride + 1;
                     let run = Run { tap, outputs: output..output + len, inputs };
                     match across.stride {

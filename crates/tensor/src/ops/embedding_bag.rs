@@ -161,29 +161,38 @@ impl<T: Float> Rows<'_, T> {
             let start = end;
             end += to[start..].iter().take(AHEAD).take_while(|&&next| next == target).count();
             let coming = (start + AHEAD).min(to.len())..(end + AHEAD).min(to.len());
-            if let Some(row) = to.get(coming.start).and_then(|&row| own(row)) {
-                prefetch_row(out, row * width, width);
-                for &row in &self.from[coming] {
-                    prefetch_row(self.table, (row as usize).wrapping_mul(width), width);
+            let coming = match to.get(coming.start).and_then(|&row| own(row)) {
+                Some(row) => {
+                    prefetch_row(out, row * width, width);
+                    &self.from[coming]
                 }
-            }
-            if let Some(row) = own(target) {
-                let scales = self.scales.map(|scales| &scales[start..end]);
-                let run = Self { from: &self.from[start..end], scales, ..self };
-                let rest = run.add::<32>(&mut out[row * width..][..width]);
-                run.add::<1>(run.add::<8>(rest));
-            }
+                None => &[],
+            };
+            let Some(row) = own(target) else {
+                coming
+                    .iter()
+                    .for_each(|&row| prefetch_row(self.table, row as usize * width, width));
+                continue;
+            };
+            let scales = self.scales.map(|scales| &scales[start..end]);
+            let run = Self { from: &self.from[start..end], scales, ..self };
+            let rest = run.add::<64>(coming, &mut out[row * width..][..width]);
+            run.add::<1>(coming, run.add::<8>(coming, run.add::<32>(coming, rest)));
         }
     }
 
     /// Adds them all to the last columns, `N` at a time in registers, and returns those left over.
+    /// It fetches those columns of the `coming` rows meanwhile.
     #[inline(always)]
-    fn add<const N: usize>(self, columns: &mut [T]) -> &mut [T] {
+    fn add<'c, const N: usize>(self, coming: &[i64], columns: &'c mut [T]) -> &'c mut [T] {
         let first = self.width - columns.len();
         let (blocks, rest) = columns.as_chunks_mut::<N>();
         for (number, block) in blocks.iter_mut().enumerate() {
             let (mut sums, table) = (*block, &self.table[first + number * N..]);
             for (i, &row) in self.from.iter().enumerate() {
+                if let Some(&row) = coming.get(i) {
+                    prefetch_row(table, row as usize * self.width, N);
+                }
                 let scale = self.scales.map_or(T::from_f64(1.0), |scales| scales[i]);
                 for (sum, value) in sums.iter_mut().zip(&table[row as usize * self.width..][..N]) {
                     *sum = value.mul_add(scale, *sum);

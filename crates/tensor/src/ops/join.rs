@@ -3,9 +3,12 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
+use tensorwood_base::simd::Level;
 use tensorwood_base::{Result, bail, ensure, error};
 
 use super::NOTHING;
+use crate::kernel::pack::{Axis, pack};
+use crate::kernel::rows::{read_ahead, read_ahead_if_short};
 use crate::kernel::selection::single_stride;
 use crate::kernel::take::copy_row;
 use crate::{Buffer, DType, Dims, Element, Tensor, autograd, kernel, layout, op, with_bits};
@@ -135,18 +138,24 @@ fn copy_parts<T: Element>(out: &mut [T], width: usize, parts: &[Part]) -> Result
     let (rows, columns) = (out.len() / width, first.columns.start..last.columns.end);
     let cpu = kernel::cpu(rows * (parts.len() + columns.len() * size_of::<T>() / 16))?;
     if columns.len() <= PIECE {
-        let height = (PIECE / 4).div_ceil(columns.len());
+        let height = PIECE.div_ceil(columns.len());
+        let are_columns = parts.iter().all(|part| part.columns.len() == 1 && part.stride == 1);
         return cpu.for_each(out.chunks_mut(height * width).enumerate(), |(piece, out)| {
-            for (part, source) in parts.iter().zip(&sources) {
-                let source = &source[piece * height * part.stride..];
-                let (columns, stride) = (part.columns.clone(), part.stride);
-                let rows = out.chunks_exact_mut(width).enumerate();
-                if columns.len() == 1 {
-                    rows.for_each(|(row, out)| out[columns.start] = source[row * stride]);
-                } else {
-                    rows.for_each(|(row, out)| {
-                        copy_row(&mut out[columns.clone()], &source[row * stride..])
-                    });
+            let first_row = piece * height;
+            if are_columns && out.len() >= 64 * width {
+                return transpose_columns(
+                    cpu.level(),
+                    &mut out[columns.start..],
+                    width,
+                    &sources,
+                    first_row,
+                );
+            }
+            // Wide parts go a row at a time, in the order of the memory.
+            let block = if columns.len() >= 16 * parts.len() { 1 } else { height.div_ceil(4) };
+            for (out, row) in out.chunks_mut(block * width).zip((first_row..).step_by(block)) {
+                for (part, source) in parts.iter().zip(&sources) {
+                    copy_part(out, width, part, &source[row * part.stride..]);
                 }
             }
         });
@@ -165,6 +174,44 @@ fn copy_parts<T: Element>(out: &mut [T], width: usize, parts: &[Part]) -> Result
             }
         }
     })
+}
+
+/// Fills a part's columns of `out`, whose rows are `width` long.
+#[inline(always)]
+fn copy_part<T: Copy>(out: &mut [T], width: usize, part: &Part, source: &[T]) {
+    let (columns, stride) = (part.columns.clone(), part.stride);
+    if out.len() == width {
+        read_ahead_if_short(&source[..columns.len()]);
+        return copy_row(&mut out[columns], source);
+    }
+    let rows = out.chunks_exact_mut(width).enumerate();
+    if columns.len() == 1 {
+        rows.for_each(|(row, out)| out[columns.start] = source[row * stride]);
+    } else {
+        rows.for_each(|(row, out)| copy_row(&mut out[columns.clone()], &source[row * stride..]));
+    }
+}
+
+/// Starts each row of `out` with an element of each of `columns`, from `first_row` on.
+fn transpose_columns<T: Element>(
+    level: Level,
+    out: &mut [T],
+    width: usize,
+    columns: &[&[T]],
+    first_row: usize,
+) {
+    const ROWS: usize = 64;
+
+    let mut block = [[T::ZERO; ROWS]; GROUP];
+    for (out, row) in out.chunks_mut(ROWS * width).zip((first_row..).step_by(ROWS)) {
+        let len = out.len().div_ceil(width);
+        for (line, column) in block.iter_mut().zip(columns) {
+            read_ahead(column, row, len);
+            line[..len].copy_from_slice(&column[row..][..len]);
+        }
+        let (down, across) = (Axis { len, step: 1 }, Axis { len: columns.len(), step: ROWS });
+        pack(level, block.as_flattened(), down, across, out, width);
+    }
 }
 
 /// `tensor` with at least `rank` dimensions: vectors become rows, and matrices gain a depth.

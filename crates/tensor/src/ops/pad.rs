@@ -90,15 +90,11 @@ fn pad_along(input: &Tensor, dim: usize, [before, after]: [i64; 2], mode: &str) 
             "pad: mode {mode:?} can add at most {most} to dimension {dim}, not ({before}, {after})"
         );
     }
-    let margin = |from: i64, to: i64| {
-        let len = to.saturating_sub(from).max(0) as usize;
-        let places = match mode {
-            "reflect" => tabulate(len, |i| size - 1 - (size - 1 - (from + i).abs()).abs()),
-            "replicate" => tabulate(len, |i| (from + i).clamp(0, size - 1)),
-            _ => tabulate(len, |i| kept.start + (from + i - kept.start).rem_euclid(kept_len)),
-        };
-        input.index_select(dim as i64, &places?)
+    let len = end.abs_diff(start) as usize;
+    let places = match mode {
+        "reflect" => tabulate(len, |i| size - 1 - (size - 1 - (start + i).abs()).abs()),
+        "replicate" => tabulate(len, |i| (start + i).clamp(0, size - 1)),
+        _ => tabulate(len, |i| kept.start + (start + i - kept.start).rem_euclid(kept_len)),
     };
-    let middle = input.narrow(dim as i64, kept.start, kept_len)?;
-    Tensor::cat(&[margin(start, end.min(0))?, middle, margin(start.max(size), end)?], dim as i64)
+    input.index_select(dim as i64, &places?)
 }

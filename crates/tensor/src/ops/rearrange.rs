@@ -1,12 +1,13 @@
 //! Reversing, rotating and repeating elements, and broadcasting several tensors.
 
-use tensorwood_base::{Result, bail, ensure};
+use tensorwood_base::{Result, bail, dispatch, ensure};
 
 use super::NOTHING;
 use super::join::{all_at_least, at_least};
 use super::ranges::tabulate;
 use super::selected::integers;
 use crate::kernel::Walk;
+use crate::kernel::rows::read_ahead_if_short;
 use crate::{Buffer, Dims, Element, Tensor, Value, kernel, layout, op, with_bits};
 
 /// A copy with the order along each of `dims` reversed.
@@ -37,23 +38,22 @@ fn reverse<T: Element>(input: &Tensor, flipped: &[usize]) -> Result<Tensor> {
     let walk = Walk::new(shape, &[&strides, &forward, &back]);
     let (source, mut out) = (input.read::<T>(), Buffer::<T>::new(input.numel())?);
     let (source, steps) = (&*source, walk.steps());
-    kernel::cpu(out.len() / 4)?.for_each(
-        walk.pieces(&mut out, 1 << 15),
-        |(range, first, out)| {
-            walk.runs(range, |offsets, len| {
-                let (out, start) =
-                    (&mut out[offsets[0] - first..][..len], offsets[1] + end - offsets[2]);
-                match (steps[1], steps[2]) {
-                    (1, 0) => out.copy_from_slice(&source[start..][..len]),
-                    (0, 1) => out
-                        .iter_mut()
-                        .zip(source[start + 1 - len..=start].iter().rev())
-                        .for_each(|(out, &x)| *out = x),
-                    (on, back) => (0..len).for_each(|i| out[i] = source[start + i * on - i * back]),
+    let cpu = kernel::cpu(out.len() / 4)?;
+    cpu.for_each(walk.pieces(&mut out, 1 << 15), |(range, first, out)| {
+        dispatch!(cpu.level(), _simd => walk.runs(range, #[inline(always)] |offsets, len| {
+            let out = &mut out[offsets[0] - first..][..len];
+            let start = offsets[1] + end - offsets[2];
+            match (steps[1], steps[2]) {
+                (1, 0) => out.copy_from_slice(&source[start..][..len]),
+                (0, 1) => {
+                    let row = &source[start + 1 - len..=start];
+                    read_ahead_if_short(row);
+                    out.iter_mut().zip(row.iter().rev()).for_each(|(out, &x)| *out = x);
                 }
-            });
-        },
-    )?;
+                (on, back) => (0..len).for_each(|i| out[i] = source[start + i * on - i * back]),
+            }
+        }));
+    })?;
     Ok(out.into_strided(input.dtype(), shape, &strides).moved_from(input))
 }
 

@@ -1,11 +1,13 @@
 //! Distinct values.
 
-use tensorwood_base::Result;
+use std::iter::zip;
+
+use tensorwood_base::{Result, dispatch};
 
 use super::count::{extent, histogram};
 use crate::kernel::positions::positions;
 use crate::kernel::sort::with_keys;
-use crate::{Buffer, DType, Tensor, Value, kernel, op};
+use crate::{Buffer, DType, Element, Tensor, Value, kernel, op, with_element};
 
 /// What `unique` compares, along dimension 0: the slices along `dim`, or the elements.
 fn items(input: &Tensor, dim: Option<i64>) -> Result<Tensor> {
@@ -142,6 +144,32 @@ fn unique(
     runs.report(input, dim, inverse.transpose()?, return_counts)
 }
 
+/// The first element of a vector, and each that differs from the one before it.
+fn first_of_runs<T: Element>(items: &Tensor) -> Result<Tensor> {
+    const PIECE: usize = 1 << 15;
+
+    let (values, cpu) = (items.values::<T>()?, kernel::cpu(items.numel())?);
+    let pieces = || zip(values[..values.len() - 1].chunks(PIECE), values[1..].chunks(PIECE));
+    let counts = cpu.map(pieces(), |(before, after)| {
+        dispatch!(cpu.level(), _simd => zip(before, after).filter(|(a, b)| a != b).count())
+    })?;
+    let mut out = Buffer::<T>::new(1 + counts.iter().sum::<usize>())?;
+    out[0] = values[0];
+    let mut rest = &mut out[1..];
+    let shares = counts.iter().map(|&count| kernel::carve(&mut rest, count));
+    cpu.for_each(shares.zip(pieces()), |(share, (before, after))| {
+        // Every value is written, and only those that start a run are kept.
+        let mut kept = 0;
+        for (before, after) in zip(before, after) {
+            let Some(slot) = share.get_mut(kept) else { break };
+            *slot = *after;
+            kept += usize::from(before != after);
+        }
+    })?;
+    let len = out.len();
+    Ok(out.into_tensor(&[len]))
+}
+
 /// As `unique`, but it merges only equal neighbours, and does not sort.
 #[op]
 fn unique_consecutive(
@@ -150,7 +178,12 @@ fn unique_consecutive(
     #[or(false)] return_counts: bool,
     dim: Option<i64>,
 ) -> Result<Value> {
-    let runs = Runs::new(items(input, dim)?)?;
+    let items = items(input, dim)?;
+    let is_numeric = !matches!(input.dtype(), DType::Bool | DType::String);
+    if is_numeric && dim.is_none() && !return_inverse && !return_counts && items.numel() > 0 {
+        return with_element!(items.dtype(), T => first_of_runs::<T>(&items)).map(Value::Tensor);
+    }
+    let runs = Runs::new(items)?;
     runs.report(
         input,
         dim,

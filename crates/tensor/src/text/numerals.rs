@@ -78,9 +78,7 @@ fn strings_as_string(
             Scalar::Int(number) => write!(text, "{number}"),
             Scalar::Float(number) if number.is_nan() => write!(text, "nan"),
             Scalar::Float(number) if scientific && number.is_finite() => {
-                let short = format!("{number:.precision$e}");
-                let (digits, power) = short.split_once('e').unwrap_or_default();
-                write!(text, "{digits}e{:+03}", power.parse::<i32>().unwrap_or_default())
+                write!(text, "{}", crate::format::scientific(number, precision))
             }
             Scalar::Float(number) => write!(text, "{number:.precision$}"),
         };

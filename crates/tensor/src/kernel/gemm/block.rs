@@ -39,7 +39,10 @@ unsafe fn by_tiles<S: Simd, T: Factor>(simd: S, mut block: Block<T>) {
     let Block { m, n, k, .. } = block;
     // SAFETY: all that is computed is part of the block, and the rooms fit the largest slab.
     unsafe {
-        if let Some(start) = block.start.filter(|start| start.across != 1) {
+        let is_sparse = sparse::pays::<S, T>(&block);
+        // The dense kernel also takes one number for each row.
+        let is_read = |start: &View<T>| start.across == 1 || start.across == 0 && !is_sparse;
+        if let Some(start) = block.start.filter(|start| !is_read(start)) {
             for row in 0..m {
                 // The sum turns -0 into 0, as kernels do.
                 let value = |column| *start.at(row, column) + T::ZERO;
@@ -71,7 +74,9 @@ unsafe fn by_tiles<S: Simd, T: Factor>(simd: S, mut block: Block<T>) {
                 for at in steps(k.max(1), depth) {
                     let mut slab = block.columns(column, width).depths(at, depth);
                     let whole = slab.n / unit * unit;
-                    if sparse::pays::<S, T>(&slab)
+                    if is_sparse
+                        && slab.k >= sparse::DEPTH
+                        && whole > 0
                         && sparse::compute(simd, slab.columns(0, whole), a_room, b_room)
                     {
                         slab = slab.columns(whole, unit);

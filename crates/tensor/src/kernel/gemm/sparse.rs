@@ -15,7 +15,7 @@ use super::view::{Block, View, load, prefetch, steps, store};
 use super::{Factor, pack};
 
 /// The depth of a panel: one bit of a mask for each.
-const DEPTH: usize = u64::BITS as usize;
+pub(super) const DEPTH: usize = u64::BITS as usize;
 /// The rows that use a panel before the next is loaded.
 const ROWS: usize = super::block::PACKED_ROWS;
 

@@ -57,8 +57,8 @@ pub(super) fn panels<S: Simd, T: Factor>(n: usize) -> impl Iterator<Item = Panel
 ///
 /// # Safety
 ///
-/// The block must be valid but for `b`, which must hold the whole panels. Rows of `b`, `start` and
-/// `out` must be contiguous.
+/// The block must be valid but for `b`, which must hold the whole panels. Rows of `b` and `out`
+/// must be contiguous, and those of `start` contiguous or constant.
 #[inline(always)]
 pub(super) unsafe fn strip<S: Simd, T: Factor>(
     simd: S,
@@ -130,7 +130,11 @@ unsafe fn tile<S: Simd, T: Factor, const M: usize, const V: usize>(
     // SAFETY: rows stop at `last` and depths at `k`. Only a panel of one vector can stick out of
     // `start` and `out`, and then just its first `to` columns are touched.
     unsafe {
-        if let Some(start) = block.start {
+        if let Some(start) = block.start.filter(|start| start.across == 0) {
+            for i in 0..M {
+                sums[i] = [<T::Native<S>>::splat(simd, *start.at(i.min(last), 0)); V];
+            }
+        } else if let Some(start) = block.start {
             for i in 0..M {
                 let row = start.at(i.min(last), 0).add(column);
                 for j in 0..V {

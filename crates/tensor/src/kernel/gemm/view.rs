@@ -3,6 +3,7 @@
 #![expect(unsafe_code, reason = "a bounds check would cost as much as the arithmetic")]
 
 use fearless_simd::{Simd, SimdBase};
+pub(super) use tensorwood_base::simd::prefetch_address as prefetch;
 
 /// The address of a matrix, and the elements from one row, and from one column, to the next.
 pub(super) struct View<T> {
@@ -120,13 +121,6 @@ pub(super) unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Elem
 pub(super) unsafe fn store<S: Simd, V: SimdBase<S>>(vector: V, to: *mut V::Element) {
     // SAFETY: as for `load`.
     vector.store_array(unsafe { &mut *to.cast() });
-}
-
-/// Asks for the cache line at any address.
-#[inline(always)]
-pub(super) fn prefetch<T>(address: *const T) {
-    let anchor: &[u8] = &[];
-    tensorwood_base::simd::prefetch(anchor, address.addr().wrapping_sub(anchor.as_ptr().addr()));
 }
 
 /// `0, step, 2 * step..` below `end`, without the division that `step_by` starts with.
