@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal as same
 
+import tensorwood as tw
 import tensorwood.boost as xgb
 
 cp = pytest.importorskip("cupy")
@@ -294,3 +295,32 @@ def test_exit_with_live_objects_and_busy_threads(child):
         threading.Thread(target=work, daemon=True).start()
         assert ready.wait(60)
     """)
+
+
+def focal_of_every_twin(margin, label):
+    p = margin.sigmoid()
+    hit = label * p + (1 - label) * (1 - p)
+    others = margin.erf() + margin.erfc() + (margin / 9).expm1() + hit.log2() + hit.log10()
+    rounded = margin.floor() + margin.ceil() + margin.trunc() + margin.round()
+    return -((1 - hit) ** 1.5) * hit.log() * (1 + (others + rounded).tanh().detach() / 9)
+
+
+@pytest.mark.parametrize("case", ["twins", "margins", "wide", "host"])
+def test_a_loss_of_the_users_gives_the_cpus_model(case):
+    x, score = table(1500)
+    function, y, options = {
+        "twins": (focal_of_every_twin, np.c_[score > 0, score > 1], {"output": tw.sigmoid}),
+        "margins": (
+            lambda m, y, cost: cost * (m[:, 1] + (y - m[:, 0]).abs() / m[:, 1].exp()),
+            np.c_[score, 1 + (score > 0)],
+            {"margins": 2, "output": lambda m: m[:, 1].exp()},
+        ),
+        # Some rows overflow in float32, and a sine has no twin in CUDA.
+        "wide": (lambda m, y: (m - y).cosh().log(), score * 40, {}),
+        "host": (lambda m, y: -(m - y).cos(), score / 3, {}),
+    }[case]
+    params = {"objective": xgb.Loss(function, **options), "max_depth": 2}
+    data = xgb.DMatrix(x, y, weight=np.arange(len(x)) % 3)
+    cpu, gpu = (xgb.train(params | device, data, 2) for device in ({}, CUDA))
+    assert gpu.save_raw() == cpu.save_raw()
+    check_predictions(cpu, gpu, x)

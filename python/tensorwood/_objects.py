@@ -5,7 +5,13 @@ from typing import Any
 
 from ._native import Object, Tensor
 
-_HOMES = {"Table": "lookup", "TensorKey": "_maps", "TensorMap": "_maps", "Vocabulary": "lookup"}
+_HOMES = {
+    "Booster": "boost.booster",
+    "Table": "lookup",
+    "TensorKey": "_maps",
+    "TensorMap": "_maps",
+    "Vocabulary": "lookup",
+}
 
 
 def class_named(name: str) -> type:

@@ -110,7 +110,9 @@ int nvrtcCreateProgram(std::string** out, const char* source, const char*, int, 
 
 int nvrtcCompileProgram(std::string* program, int, const char**) {
     std::string folder = std::getenv("EMULATOR_BUILD"), source = *program;
-    std::ofstream file(folder + "/kernels.cpp");
+    // The loader keeps a library by its name, so each source needs its own.
+    std::string name = "kernels" + std::to_string(std::hash<std::string>{}(source));
+    std::ofstream file(folder + "/" + name + ".cpp");
     file << "#include \"device.h\"\n" << std::regex_replace(source, std::regex("extern __shared__"), "extern");
     std::regex kernel(R"(\n(?:KERNEL (?:__launch_bounds__\([^)]*\) )?|GRADIENTS\()(\w+))");
     for (std::sregex_iterator found(source.begin(), source.end(), kernel), end; found != end; ++found) {
@@ -118,10 +120,10 @@ int nvrtcCompileProgram(std::string* program, int, const char**) {
              << " return fibres::launch(" << (*found)[1] << ", shape, arguments); }\n";
     }
     file.close();
-    *program = folder + "/kernels.so";
-    return std::system("cd \"$EMULATOR_BUILD\" && c++ -std=c++17 -O1 -shared -fPIC -ffp-contract=off -fno-strict-aliasing "
+    *program = folder + "/" + name + ".so";
+    return std::system(("cd \"$EMULATOR_BUILD\" && c++ -std=c++17 -O1 -shared -fPIC -ffp-contract=off -fno-strict-aliasing "
                        "-fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error -Wl,-Bsymbolic "
-                       "-I \"$EMULATOR_SOURCE\" kernels.cpp -o kernels.so") ? 6 : SUCCESS;
+                       "-I \"$EMULATOR_SOURCE\" " + name + ".cpp -o " + name + ".so").c_str()) ? 6 : SUCCESS;
 }
 
 int nvrtcGetCUBINSize(std::string* program, size_t* out) { return give(out, program->size() + 1); }

@@ -36,6 +36,7 @@ pub use learner::{
 };
 pub use metric::{Cutoff, Metric};
 pub use model::{Classes, Model};
+pub use objective::loss::{JointLoss, JointLossReader, Loss, LossInputs};
 pub use objective::{Objective, PositionBias, Round};
 pub use params::choices::{
     AftDistribution, Booster, DefaultDirection, FeatureSelector, GrowPolicy, MultiStrategy,

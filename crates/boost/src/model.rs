@@ -137,9 +137,15 @@ impl Model {
             "the model has {outputs} outputs, but `num_class` is {}",
             self.params.num_class
         );
-        let classes = self.classes.as_ref().map_or(outputs.max(2), Classes::len);
+        let loss = self.params.loss();
         ensure!(
-            classes == outputs.max(2) || (classes, outputs.max(2)) == (1, 2),
+            loss.is_none_or(|loss| loss.suits(outputs)),
+            "the model has {outputs} outputs, which are not the margins of its loss"
+        );
+        let told_apart = loss.map_or(outputs, |loss| loss.predictions(outputs)).max(2);
+        let classes = self.classes.as_ref().map_or(told_apart, Classes::len);
+        ensure!(
+            classes == told_apart || (classes, told_apart) == (1, 2),
             "the model has {outputs} outputs, but names {classes} classes"
         );
         let scores = self.base_score.len();

@@ -156,7 +156,7 @@ fn the_attribute_holds_only_what_belongs_to_the_model() {
     assert!(!json(&model).contains("tensorwood"));
     model.attributes.insert("tensorwood".into(), "mine".into());
     assert!(model.validate().is_err());
-    let newer = edited(&full(), &[(r#"\"version\":1"#, r#"\"version\":2"#)]);
+    let newer = edited(&full(), &[(r#"\"version\":1"#, r#"\"version\":3"#)]);
     assert!(newer.unwrap_err().to_string().contains("upgrade"));
 }
 

@@ -16,8 +16,8 @@ use crate::refusal;
 pub enum Command {
     /// Train a model, and print its score on held-out rows
     Train(Train),
-    /// Print a model's prediction for each row, as CSV
-    Predict(Apply),
+    /// Print a model's or a saved program's prediction for each row, as CSV
+    Predict(Predict),
     /// Print what each column adds to each row's prediction (SHAP values), as CSV
     Explain(Explain),
     /// Print a model's scores on labelled rows, as CSV
@@ -36,6 +36,9 @@ pub struct Train {
     /// Where to save the model: JSON if the name ends in .json, otherwise UBJSON
     #[arg(short, long, value_name = "MODEL")]
     pub output: PathBuf,
+    /// Add rounds to this model, with its objective and its parameters
+    #[arg(long, value_name = "MODEL")]
+    pub resume: Option<PathBuf>,
     /// The most boosting rounds [default: 1000, or 100 without early stopping]
     #[arg(long, value_name = "N")]
     pub rounds: Option<NonZeroUsize>,
@@ -74,6 +77,18 @@ pub struct Apply {
     pub ignore: Vec<String>,
     #[command(flatten)]
     pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Predict {
+    /// For a program: the method to run [default: forward]
+    #[arg(long, value_name = "NAME")]
+    pub method: Option<String>,
+    /// For a program: read an argument's column as string, int64, float64... (repeatable)
+    #[arg(long, value_name = "NAME=DTYPE", value_parser = pair)]
+    pub dtype: Vec<(String, String)>,
+    #[command(flatten)]
+    pub apply: Apply,
 }
 
 #[derive(Args)]

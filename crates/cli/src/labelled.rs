@@ -9,12 +9,14 @@ use tensorwood::table::files::{self, Data, Request};
 use tensorwood::table::{Column, Table};
 use tensorwood::{Cpu, Result};
 
-use crate::{labels, refusal};
+use crate::{arguments, labels, refusal};
 
 pub struct Labelled {
     pub table: Table<'static>,
     /// With `upper_bounds`, these are the lower ones.
     pub labels: Vec<f32>,
+    /// A run for each further column that a user's loss takes.
+    others: Vec<f32>,
     pub weights: Option<Vec<f32>>,
     upper_bounds: Option<Vec<f32>>,
     /// Each row's query, numbered in the order in which they first appear.
@@ -43,7 +45,7 @@ impl Labelled {
             *numbers.entry(id).or_insert(next)
         };
         let queries = queries.map(|ids| ids.into_iter().map(number).collect());
-        Ok(Self { table, labels, weights, upper_bounds, queries })
+        Ok(Self { table, labels, others: Vec::new(), weights, upper_bounds, queries })
     }
 
     /// Reads rows for a model whose `classes` are already known.
@@ -56,8 +58,17 @@ impl Labelled {
         let as_text = request.label.filter(|_| matches!(classes, Some(Classes::Text(_))));
         let (categorical, cpu) =
             (Vec::from_iter(as_text.map(String::from)), Cpu::new(params.nthread)?);
-        let data = files::read(path, &Request { categorical: &categorical, ..request }, cpu)?;
-        let rows = Self::new(data, params.objective, classes).and_then(|rows| rows.grouped(cpu));
+        let names = params.loss().map_or(&[][..], |loss| &loss.inputs().columns);
+        let ignore = [request.ignore, names].concat();
+        let request = Request { categorical: &categorical, ignore: &ignore, ..request };
+        let data = files::read(path, &request, cpu)?;
+        let others = if names.is_empty() {
+            Vec::new()
+        } else {
+            arguments::of_loss(path, names, request, cpu)?
+        };
+        let rows = Self::new(data, params.objective, classes)
+            .and_then(|rows| Self { others, ..rows }.grouped(cpu));
         rows.map_err(|error| error.context(path.display()))
     }
 
@@ -126,6 +137,7 @@ impl Labelled {
         Ok(Self {
             table: self.table.take_rows(cpu, rows)?,
             labels: take(&self.labels, rows),
+            others: self.others.chunks(self.labels.len()).flat_map(|run| take(run, rows)).collect(),
             weights: self.weights.as_ref().map(|values| take(values, rows)),
             upper_bounds: self.upper_bounds.as_ref().map(|values| take(values, rows)),
             queries: self.queries.as_ref().map(|values| take(values, rows)),
@@ -152,7 +164,7 @@ impl Labelled {
     ) -> DatasetBuilder<'t> {
         let label = if self.upper_bounds.is_some() { Field::LabelLowerBound } else { Field::Label };
         let fields = [
-            (label, Some(self.labels.clone())),
+            (label, Some([&self.labels[..], &self.others].concat())),
             (Field::LabelUpperBound, self.upper_bounds.clone()),
             (Field::Weight, weights),
         ];

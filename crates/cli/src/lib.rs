@@ -1,12 +1,15 @@
 //! The `tensorwood` command, as a library so that the Python package can carry it.
 
 mod args;
+mod arguments;
 mod dump;
 mod holdout;
 mod labelled;
 mod labels;
 mod output;
+mod pipeline;
 mod predict;
+mod resume;
 mod train;
 
 use std::ffi::OsString;
@@ -28,7 +31,10 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         }
     };
     let outcome = match command {
-        Command::Train(args) => train::train(&args),
+        Command::Train(args) => match &args.resume {
+            Some(model) => resume::train(&args, model),
+            None => train::train(&args),
+        },
         Command::Predict(args) => predict::predict(&args),
         Command::Explain(args) => predict::explain(&args),
         Command::Evaluate(args) => predict::evaluate(&args),

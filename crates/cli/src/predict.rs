@@ -6,16 +6,23 @@ use tensorwood::boost::{Learner, Model, Objective, Output, PredictOptions, Predi
 use tensorwood::table::files::{self, Request};
 use tensorwood::table::{Kind, Table, Unseen};
 use tensorwood::warning::warn;
-use tensorwood::{Cpu, Result};
+use tensorwood::{Cpu, Result, ensure};
 
-use crate::args::{Apply, Evaluate, Explain};
+use crate::args::{Apply, Evaluate, Explain, Predict};
 use crate::labelled::Labelled;
-use crate::{labels, output};
+use crate::{labels, output, pipeline};
 
 /// About how many values one thread prints at a time.
 const BLOCK_VALUES: usize = 1 << 14;
 
-pub fn predict(args: &Apply) -> Result<()> {
+pub fn predict(all @ Predict { method, dtype, apply: args }: &Predict) -> Result<()> {
+    if pipeline::is_program(&args.model)? {
+        return pipeline::predict(all);
+    }
+    ensure!(
+        method.is_none() && dtype.is_empty(),
+        "--method and --dtype are for a saved program, and this is a model; leave them out"
+    );
     let learner = load(args)?;
     let model = learner.model().expect("a loaded learner has a model");
     let cpu = Cpu::new(model.params.nthread)?;
@@ -39,7 +46,7 @@ pub fn predict(args: &Apply) -> Result<()> {
             });
         }
         Some(names) => {
-            prediction = model.params.objective.probabilities(cpu.level(), prediction, names.len());
+            prediction = model.params.probabilities(cpu, prediction, names.len())?;
             let columns = names.iter().map(|name| output::cell(&format!("probability_{name}")));
             ["prediction".into()].into_iter().chain(columns).collect()
         }
@@ -74,7 +81,8 @@ pub fn explain(Explain { interactions, approximate, apply: args }: &Explain) -> 
             names.iter().flat_map(|one| names.iter().map(move |other| format!("{one}*{other}")));
         names = pairs.collect();
     }
-    let classes = class_names(model).or_else(|| level_names(model)).unwrap_or_default();
+    let classes = class_names(model).filter(|names| [1, names.len()].contains(&model.outputs));
+    let classes = classes.or_else(|| level_names(model)).unwrap_or_default();
     let mut header = Vec::new();
     for output in 0..model.outputs {
         let prefix = match classes.get(output) {
@@ -85,7 +93,8 @@ pub fn explain(Explain { interactions, approximate, apply: args }: &Explain) -> 
         header.extend(names.iter().map(|name| output::cell(&format!("{prefix}{name}"))));
     }
     if let ([_, class], 1) = (&classes[..], model.outputs) {
-        let sum = if model.params.objective == Objective::Hinge { "margin" } else { "log-odds" };
+        let has_odds = !matches!(model.params.objective, Objective::Hinge | Objective::Custom);
+        let sum = if has_odds { "log-odds" } else { "margin" };
         output::note(format_args!("each row adds up to the {sum} of {class:?}"));
     }
     print(args, cpu, &header, &shap, &[])
@@ -117,6 +126,11 @@ fn load(args: &Apply) -> Result<Learner> {
     if let Some(path) = &args.output {
         output::check(path, [&*args.data, &*args.model])?;
     }
+    ensure!(
+        !pipeline::is_program(&args.model)?,
+        "{} is a saved program, which only `predict` runs",
+        args.model.display()
+    );
     let mut learner = Learner::load(&args.model)?;
     let mut params = learner.params().clone();
     params.set_all(args.common.pairs())?;
@@ -132,7 +146,8 @@ fn read(
     cpu: Cpu,
 ) -> Result<(Table<'static>, PredictOptions<'static>)> {
     let spelling = args.common.spelling()?;
-    let ignore = Vec::from_iter(args.ignore.iter().chain(&model.label).cloned());
+    let of_loss = model.params.loss().into_iter().flat_map(|loss| &loss.inputs().columns);
+    let ignore = Vec::from_iter(args.ignore.iter().chain(&model.label).chain(of_loss).cloned());
     let request = Request {
         schema: Some(&model.schema),
         ignore: &ignore,
@@ -148,6 +163,7 @@ fn class_names(model: &Model) -> Option<Vec<String>> {
     let named = model.classes.as_ref().map(labels::names);
     let count = match model.params.objective {
         objective if objective.is_multiclass() => model.outputs,
+        Objective::Custom => named.as_ref()?.len(),
         Objective::BinaryLogistic if model.outputs == 1 => 2,
         Objective::BinaryLogitRaw | Objective::Hinge if model.outputs == 1 && named.is_some() => 2,
         _ => return None,

@@ -53,10 +53,19 @@ pub fn train(args: &Train) -> Result<()> {
 
     let (training, held_out) = datasets(args, all, &params, classes.as_ref(), &spelling)?;
     let mut learner = Learner::new(params)?;
-    boost(&mut learner, args, &training, held_out.as_ref())?;
     learner.set_target(args.label.clone(), classes);
-    let (scored, what) =
-        held_out.as_ref().map_or((&training, "training"), |data| (data, "held-out"));
+    finish(learner, args, &training, held_out.as_ref())
+}
+
+/// Trains, saves and reports.
+pub fn finish(
+    mut learner: Learner,
+    args: &Train,
+    training: &Dataset,
+    held_out: Option<&Dataset>,
+) -> Result<()> {
+    boost(&mut learner, args, training, held_out)?;
+    let (scored, what) = held_out.map_or((training, "training"), |data| (data, "held-out"));
     let scores = learner.evaluate(scored)?;
     learner.save(&args.output)?;
     note(format_args!("Saved {} rounds to {}", learner.rounds(), args.output.display()));
@@ -122,10 +131,23 @@ fn datasets(
             build(&other, Some(&training)).map_err(|error| error.context(path.display()))?;
         return Ok((training, Some(other)));
     }
-    let units = all.units();
+    let (kept, held) = hold_out(args, all, params, classes.is_some())?;
+    let training = build(&kept, None)?;
+    let held = held.map(|held| build(&held, Some(&training))).transpose()?;
+    Ok((training, held))
+}
+
+/// The rows to train on, and those to score, if there are enough.
+pub fn hold_out(
+    args: &Train,
+    all: Labelled,
+    params: &Params,
+    has_classes: bool,
+) -> Result<(Labelled, Option<Labelled>)> {
+    let (units, cpu) = (all.units(), Cpu::new(params.nthread)?);
     let counts =
         |&unit: &usize| all.weights.as_ref().is_none_or(|weights| weights[units[unit].start] > 0.0);
-    let is_classified = classes.is_some() || params.objective.is_multiclass();
+    let is_classified = has_classes || params.objective.is_multiclass();
     let class =
         |unit: usize| if is_classified { all.labels[units[unit].start] as usize } else { 0 };
     let [kept, held] =
@@ -136,14 +158,10 @@ fn datasets(
             let what = if units.len() < all.labels.len() { "queries" } else { "rows" };
             note(format_args!("There are too few {what} to hold any out"));
         }
-        return Ok((build(&all, None)?, None));
+        return Ok((all, None));
     }
     note(format_args!("Holding out {} rows", held.len()));
-    let (kept, held) = (all.take_rows(cpu, &kept)?, all.take_rows(cpu, &held)?);
-    drop((all, units));
-    let training = build(&kept, None)?;
-    let held = build(&held, Some(&training))?;
-    Ok((training, Some(held)))
+    Ok((all.take_rows(cpu, &kept)?, Some(all.take_rows(cpu, &held)?)))
 }
 
 /// Trains, and keeps the best round.

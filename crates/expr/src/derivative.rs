@@ -14,6 +14,28 @@ impl Expr {
         self.gradients(&1.0.into()).remove(&index).unwrap_or_else(|| 0.0.into())
     }
 
+    /// As [`derivative`](Self::derivative), carried from the input forwards. For one input that takes
+    /// fewer steps, and a branch that is not taken cannot spoil it.
+    pub fn tangent(&self, index: usize) -> Self {
+        let mut tangents = HashMap::<_, Self>::new();
+        for part in Self::parts([self], |part| part) {
+            let of = |operand: &Self| tangents.get(&operand.identity());
+            let tangent = match (part.primitive(), part.operands()) {
+                (Primitive::Input(input), _) => (input == index).then(|| 1.0.into()),
+                (Primitive::Select, [test, a, b]) => of(a).or(of(b)).map(|_| {
+                    let [a, b] = [a, b].map(|side| of(side).cloned().unwrap_or(0.0.into()));
+                    test.select(a, b)
+                }),
+                // The rules are linear, so each serves in this direction too.
+                (_, operands) => (operands.iter().enumerate())
+                    .filter_map(|(at, operand)| shares(part, of(operand)?).into_iter().nth(at)?)
+                    .reduce(|sum, term| sum + term),
+            };
+            tangents.extend(tangent.map(|tangent| (part.identity(), tangent)));
+        }
+        tangents.remove(&self.identity()).unwrap_or_else(|| 0.0.into())
+    }
+
     /// `seed` times the derivative with respect to each input, by index. An input is absent if no
     /// slope reaches it. The results share what they can with each other and with this formula.
     pub fn gradients(&self, seed: &Self) -> HashMap<usize, Self> {

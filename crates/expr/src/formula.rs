@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Rem, Shl, Shr, Sub};
 use std::sync::Arc;
-use std::{array, fmt, mem};
+use std::{array, fmt, mem, slice};
 
 use smallvec::SmallVec;
 
@@ -175,12 +175,24 @@ impl Expr {
     ///
     /// If it uses an input beyond them.
     pub fn of(&self, inputs: &[Self]) -> Self {
-        self.rewrite(|part| part.as_input().map(|index| inputs[index].clone()))
+        Self::substitute(slice::from_ref(self), |index| inputs[index].clone()).remove(0)
+    }
+
+    /// `formulas`, with each input replaced by the formula that `replacement` gives for its index.
+    pub fn substitute(formulas: &[Self], mut replacement: impl FnMut(usize) -> Self) -> Vec<Self> {
+        Self::rebuilt(formulas, |part, operands| match part.as_input() {
+            Some(index) => replacement(index),
+            None => Self::new(part.primitive(), operands.iter().cloned()),
+        })
     }
 
     /// This formula with `new` wherever it has `old`, whatever slopes were given to either.
     pub fn replace(&self, old: &Self, new: &Self) -> Self {
-        self.rewrite(|part| (part.bare().identity() == old.bare().identity()).then(|| new.clone()))
+        let mut replaced = Self::rebuilt(slice::from_ref(self), |part, operands| {
+            let is_old = part.bare().identity() == old.bare().identity();
+            if is_old { new.clone() } else { Self::new(part.primitive(), operands.iter().cloned()) }
+        });
+        replaced.remove(0)
     }
 
     /// The input's index, if this is nothing more than an input.
@@ -188,14 +200,18 @@ impl Expr {
         if let Primitive::Input(index) = self.primitive() { Some(index) } else { None }
     }
 
-    fn rewrite(&self, replacement: impl Fn(&Self) -> Option<Self>) -> Self {
-        let mut rewritten = HashMap::<_, Self>::new();
-        for part in Self::parts([self], |part| part) {
-            let operands = part.operands().iter().map(|old| rewritten[&old.identity()].clone());
-            let new = replacement(part).unwrap_or_else(|| Self::new(part.primitive(), operands));
-            rewritten.insert(part.identity(), new);
+    /// `roots`, with what `build` makes of each part and of what it has made of its operands.
+    pub(crate) fn rebuilt(
+        roots: &[Self],
+        mut build: impl FnMut(&Self, &[Self]) -> Self,
+    ) -> Vec<Self> {
+        let mut built = HashMap::<_, Self>::new();
+        for part in Self::parts(roots, |part| part) {
+            let operands = part.operands().iter().map(|old| built[&old.identity()].clone());
+            let new = build(part, &operands.collect::<SmallVec<[_; 3]>>());
+            built.insert(part.identity(), new);
         }
-        rewritten[&self.identity()].clone()
+        roots.iter().map(|root| built[&root.identity()].clone()).collect()
     }
 
     /// The parts of `roots`, each seen through `view`, once each, and each after its operands.
@@ -216,7 +232,7 @@ impl Expr {
         parts
     }
 
-    fn new(primitive: Primitive, operands: impl IntoIterator<Item = Self>) -> Self {
+    pub(crate) fn new(primitive: Primitive, operands: impl IntoIterator<Item = Self>) -> Self {
         let mut operands: SmallVec<_> = operands.into_iter().collect();
         // Derivatives are full of factors of one.
         let is_one = |operand: &Self| operand.primitive() == Primitive::Constant(1_f64.to_bits());

@@ -21,6 +21,9 @@ mod kernel;
 pub mod math;
 mod primitive;
 mod program;
+mod simplify;
+mod stable;
+mod text;
 
 pub use cuda::CUDA_MATH;
 pub use formula::Expr;

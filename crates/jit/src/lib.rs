@@ -21,22 +21,29 @@
 //! ```
 
 pub mod builtins;
+mod columns;
 pub mod datum;
 mod file;
 pub mod front;
 mod fusion;
 mod interpreter;
 pub mod ir;
+mod loss;
 mod method;
 mod passes;
 mod program;
 mod serve;
 mod stop;
+mod trees;
 pub mod types;
 
 pub use datum::Datum;
 pub use interpreter::Host;
+pub use loss::loss_examples;
 pub use method::{Method, fusion_knob};
 pub use program::{Attribute, Program, Role};
 pub use stop::Stop;
+// Where `#[op]` looks for it.
+use tensorwood_tensor::registry;
+pub use trees::Trees;
 pub use types::Type;

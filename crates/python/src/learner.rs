@@ -16,10 +16,11 @@ use crate::numbers::Numbers;
 use crate::predict::{self, Request};
 use crate::schema::{Schema, feature_types};
 use crate::shared::Shared;
+use crate::trees::Snapshot;
 
 /// The native base of `Booster`.
 #[pyclass(frozen, subclass, module = "tensorwood._native")]
-pub struct Learner(Shared<boost::Learner>);
+pub struct Learner(Shared<boost::Learner>, Snapshot);
 
 type Pairs = Vec<(String, String)>;
 
@@ -30,6 +31,10 @@ fn derivatives((grad, hess): &(Numbers, Numbers), rows: usize) -> Result<Derivat
 impl Learner {
     pub fn shared(&self) -> &Shared<boost::Learner> {
         &self.0
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.1
     }
 
     /// Reads the model, if there is one.
@@ -85,7 +90,7 @@ impl Learner {
     #[pyo3(signature = (*_args, **_kwargs))]
     fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
         let learner = boost::Learner::new(Params::default()).map_err(call::exception)?;
-        Ok(Self(Shared::new(learner)))
+        Ok(Self(Shared::new(learner), Snapshot::default()))
     }
 
     fn _assign(&self, py: Python<'_>, other: &Self) -> PyResult<()> {
@@ -164,6 +169,11 @@ impl Learner {
 
     fn _objective(&self, py: Python<'_>) -> PyResult<String> {
         self.0.get(py, |learner| learner.params().objective.to_string())
+    }
+
+    /// The text of the objective, if that is a user's loss.
+    fn _loss(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        self.0.get(py, |learner| learner.params().loss().map(ToString::to_string))
     }
 
     /// A copy of the strings that are saved with the model.
@@ -307,14 +317,10 @@ impl Learner {
     ) -> PyResult<Bound<'py, PyAny>> {
         let numbers = self.change_with(py, data, |learner, data| {
             let margins =
-                Numbers { values: learner.margins(data)?, columns: learner.fitted()?.outputs };
-            if margin {
-                Ok(margins)
-            } else {
-                predict::transform(learner.params().objective, margins)
-            }
+                Prediction { values: learner.margins(data)?, columns: learner.fitted()?.outputs };
+            if margin { Ok(margins) } else { learner.params().predict(Cpu::new(1)?, margins) }
         });
-        numbers?.into_array(py, false)
+        Numbers::from(numbers?).into_array(py, false)
     }
 
     /// Goes back to the best round: `always`, or only where later rounds have changed it.
@@ -400,9 +406,10 @@ impl Learner {
         classes: usize,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, margins) = (margins.py(), Numbers::read(margins, "margins")?);
-        let objective = self.0.get(py, |learner| learner.params().objective)?;
         let margins = Prediction { values: margins.values, columns: margins.columns };
-        let convert = || Ok(objective.probabilities(Cpu::new(1)?.level(), margins, classes));
-        Numbers::from(call::brief(py, convert)?).into_array(py, true)
+        let convert = |learner: &boost::Learner| {
+            learner.params().probabilities(Cpu::new(1)?, margins, classes)
+        };
+        Numbers::from(self.0.with_if(py, |_| true, convert)?).into_array(py, true)
     }
 }

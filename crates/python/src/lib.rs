@@ -16,6 +16,7 @@ mod inspect;
 mod jit;
 mod knobs;
 mod learner;
+mod loss;
 mod numbers;
 mod objects;
 mod optim;
@@ -26,6 +27,7 @@ mod stopping;
 mod table;
 mod task;
 mod tensor;
+mod trees;
 mod weights;
 
 #[pyo3::pymodule(gil_used = true)]
@@ -51,6 +53,8 @@ mod _native {
     use crate::knobs::{Guard, describe_knobs, get_knob, patch_knob, register_knob, thread_count};
     #[pymodule_export]
     use crate::learner::Learner;
+    #[pymodule_export]
+    use crate::loss::Loss;
     #[pymodule_export]
     use crate::optim::{clip_grad_norm, clip_grad_value, optimizer_step, zero_grad};
     #[pymodule_export]

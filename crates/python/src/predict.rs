@@ -2,8 +2,8 @@
 
 use numpy::{PyArray, PyArrayMethods};
 use pyo3::prelude::*;
-use tensorwood::boost::{Learner, Objective, Output, PredictOptions};
-use tensorwood::{Cpu, Result, bail};
+use tensorwood::boost::{Learner, Output, PredictOptions};
+use tensorwood::{Result, bail};
 
 use crate::dataset::Dataset;
 use crate::device::DeviceTable;
@@ -110,12 +110,4 @@ pub fn any_output_of(name: &str) -> Result<Output> {
         "leaves" => Output::Leaves,
         _ => output_of(name)?,
     })
-}
-
-/// What `objective` predicts from `margins`.
-pub fn transform(objective: Objective, margins: Numbers) -> Result<Numbers> {
-    let (rows, mut values) = (margins.rows(), margins.values);
-    let columns = objective.transform(Cpu::new(1)?.level(), &mut values, margins.columns);
-    values.truncate(rows * columns);
-    Ok(Numbers { values, columns })
 }

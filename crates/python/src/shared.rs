@@ -1,5 +1,6 @@
 //! A value that Python's threads share.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{
     PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, TryLockError, TryLockResult,
 };
@@ -12,11 +13,16 @@ use crate::call;
 /// A lock that cannot deadlock with the GIL. Its holder may need the GIL, to look for Ctrl-C, so no
 /// thread waits for it while holding the GIL.
 #[derive(Default)]
-pub struct Shared<T>(RwLock<T>);
+pub struct Shared<T>(RwLock<T>, AtomicU64);
 
 impl<T: Send + Sync> Shared<T> {
     pub fn new(value: T) -> Self {
-        Self(RwLock::new(value))
+        Self(RwLock::new(value), AtomicU64::new(0))
+    }
+
+    /// How many times it has been lent to be written.
+    pub fn changes(&self) -> u64 {
+        self.1.load(Ordering::Acquire)
     }
 
     /// Waits to read. Only for use within [`call::long`].
@@ -29,10 +35,13 @@ impl<T: Send + Sync> Shared<T> {
 
     /// Waits to write. Only for use within [`call::long`].
     pub fn write(&self) -> Result<RwLockWriteGuard<'_, T>> {
-        if call::in_signal_handler() {
-            return if_free(self.0.try_write()).ok_or_else(in_use);
-        }
-        Ok(self.0.write().unwrap_or_else(PoisonError::into_inner))
+        let value = if call::in_signal_handler() {
+            if_free(self.0.try_write()).ok_or_else(in_use)?
+        } else {
+            self.0.write().unwrap_or_else(PoisonError::into_inner)
+        };
+        self.1.fetch_add(1, Ordering::Release);
+        Ok(value)
     }
 
     /// Runs `work`, keeping the GIL if the value is free and `is_brief` says so of it. Among busy

@@ -20,6 +20,7 @@ from .core import (
     QuantileDMatrix,
     XGBoostError,
 )
+from .loss import Loss
 from .plotting import plot_importance, plot_tree, to_graphviz
 from .training import cv, train
 
@@ -33,6 +34,7 @@ __all__ = [
     "EarlyStopping",
     "EvaluationMonitor",
     "ExtMemQuantileDMatrix",
+    "Loss",
     "QuantileDMatrix",
     "TrainingCallback",
     "XGBClassifier",

@@ -14,15 +14,17 @@ from ._params import Params, as_text
 from ._signatures import allow_positional
 from .config import get_config
 from .dmatrix import DMatrix, FilePath, Floats
+from .loss import Loss
 from .objective import Objective, TreeObjective
 
-CustomObjective = Callable[[Floats, DMatrix], tuple[Any, Any]] | Objective
+CustomObjective = Callable[[Floats, DMatrix], tuple[Any, Any]] | Objective | Loss
 Metric = Callable[[Floats, DMatrix], tuple[str, float] | list[tuple[str, float]]]
 ModelFile = FilePath | bytes | bytearray | memoryview
 ModelSource = ModelFile | _native.Learner
 Score = tuple[str, str, Any]
 """The name of the data, the name of the metric, and the score."""
 
+_OPERATIONS = _native.functions("Booster", __name__)
 _TRANSIENT = ("_first_data", "_is_training")
 
 
@@ -74,7 +76,9 @@ class Booster(Inspection):
 
     def update(self, dtrain: DMatrix, iteration: int, fobj: CustomObjective | None = None) -> None:
         """Adds one round. The model counts its own rounds, whatever `iteration` is."""
-        if fobj is None:
+        if isinstance(fobj, Loss) and str(fobj) != self._loss():
+            self.set_param("objective", fobj)
+        if fobj is None or isinstance(fobj, Loss):
             self._update(dtrain)
             self._is_training = True
         else:
@@ -92,6 +96,8 @@ class Booster(Inspection):
         """Adds one round from the given gradients and Hessians, or from those of `fobj`."""
         if (grad is None, hess is None) != (fobj is not None,) * 2:
             raise Error("`boost` takes either `grad` and `hess`, or `fobj`")
+        if isinstance(fobj, Loss):
+            return self.update(dtrain, iteration, fobj)
         self._prepare(dtrain, custom_objective=True)
         for_splits = None
         if isinstance(fobj, Objective):
@@ -187,6 +193,35 @@ class Booster(Inspection):
             bool(training),
             bool(strict_shape),
         )
+
+    def __call__(
+        self,
+        data: _native.Tensor | Sequence[_native.Tensor],
+        *,
+        output_margin: bool = False,
+        pred_leaf: bool = False,
+        pred_contribs: bool = False,
+        iteration_range: tuple[int, int] | None = None,
+    ) -> _native.Tensor:
+        """`predict` for tensors, which also works in scripts, traces and saved programs.
+
+        `data` has the model's columns in its last dimension, or is a list with a tensor for each,
+        which may hold strings. Leaves are int64. No gradient flows through trees.
+        """
+        result: _native.Tensor = _OPERATIONS["__call__"](
+            self,
+            data,
+            output_margin=output_margin,
+            pred_leaf=pred_leaf,
+            pred_contribs=pred_contribs,
+            iteration_range=iteration_range,
+        )
+        return result
+
+    @property
+    def loss(self) -> Loss | None:
+        """The objective, if it is a `Loss`."""
+        return None if (text := self._loss()) is None else Loss.from_text(text)
 
     def _rounds_or_best(self, given: tuple[int, int] | None) -> tuple[int, int]:
         """An estimator's `iteration_range`, which by default ends with the best round."""

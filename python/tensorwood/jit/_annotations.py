@@ -170,6 +170,8 @@ class Annotations:
     def _of_class(self, cls: type) -> Type | None:
         if issubclass(cls, _native.Object):
             return Type._make("OpaqueType", [], [cls.__name__])
+        if issubclass(cls, _native.Learner):
+            return Type._make("OpaqueType", [], ["Booster"])
         if cls not in self._known:
             # A class that mentions itself has no type.
             self._known[cls] = None

@@ -15,7 +15,7 @@ from .types import Type
 CAPTURED = "_captured."
 """The start of the name of any state that is no attribute of the module or its children."""
 
-_LIVE = (Tensor, _native.Object, _native.Generator)
+_LIVE = (Tensor, _native.Object, _native.Learner, _native.Generator)
 
 
 def _get(owner: Any, key: Any) -> Any:

@@ -9,6 +9,7 @@ mod bins;
 mod explain;
 mod histograms;
 mod input;
+mod loss;
 mod predict;
 mod rows;
 mod source;
@@ -60,6 +61,16 @@ static SOURCE: LazyLock<String> = LazyLock::new(|| {
 /// Compiles every kernel for a compute capability, such as 90. It checks them without a GPU.
 #[doc(hidden)]
 pub fn compile_kernels(capability: u32) -> Result<Vec<u8>> {
+    // A user's loss has a module of its own. This one calls every function that has a twin.
+    let loss = crate::Loss::of(|x, y| {
+        let rounded = x.floor() + x.ceil() + x.trunc() + x.round();
+        (x.exp_m1() + x.log2() + x.log10() + x.erf() + x.erfc() + rounded).pow(y)
+    })?;
+    let targets = crate::Targets { rows: 1, labels: &[3.0], ..Default::default() };
+    let sample = crate::objective::loss::Sample::of(&targets, |_| Ok(vec![1.0]))?;
+    let plan = loss.plan(tensorwood_base::Cpu::new(1)?, &sample)?.expect("a formula has a plan");
+    let source = loss::source(&loss, &plan.formula).expect("its steps have twins");
+    tensorwood_cuda::compile(&source, capability)?;
     tensorwood_cuda::compile(&SOURCE, capability)
 }
 

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use tensorwood_base::{Cpu, Result};
-use tensorwood_cuda::{Argument, Buffer, Grid};
+use tensorwood_cuda::{Argument, Buffer, Gpu, Grid};
 
 use super::histograms::{Gradients, Histograms};
+use super::loss::{DeviceRows, LossKernels};
 use super::rows::{self, Rows};
 use super::{DeviceBins, address};
 use crate::bin::Cuts;
@@ -24,7 +25,8 @@ pub(crate) struct DeviceSource {
     margins: Buffer<f32>,
     pairs: Buffer<GradientPair>,
     /// Uploaded when an objective first needs them.
-    targets: Option<(Buffer<f32>, Option<Buffer<f32>>)>,
+    targets: Option<DeviceTargets>,
+    loss_kernels: LossKernels,
     /// Where the run of the tree being grown starts.
     first_row: usize,
     gradients: Gradients,
@@ -65,6 +67,7 @@ impl DeviceSource {
             margins,
             pairs,
             targets: None,
+            loss_kernels: LossKernels::default(),
             first_row: 0,
             gradients: Gradients::default(),
             rows,
@@ -90,6 +93,23 @@ impl DeviceSource {
     }
 }
 
+type DeviceTargets = (Buffer<f32>, Option<Buffer<f32>>);
+
+/// The labels and the weights on the GPU, where they are `kept`.
+fn uploaded<'a>(
+    kept: &'a mut Option<DeviceTargets>,
+    gpu: &Gpu,
+    targets: &Targets,
+) -> Result<&'a DeviceTargets> {
+    Ok(match kept {
+        Some(known) => known,
+        none => none.insert((
+            gpu.upload(targets.labels)?,
+            targets.weights.map(|weights| gpu.upload(weights)).transpose()?,
+        )),
+    })
+}
+
 impl Engine for DeviceSource {
     fn cuts(&self) -> &Arc<[Cuts]> {
         &self.bins.cuts
@@ -109,6 +129,14 @@ impl Engine for DeviceSource {
         let (gpu, rows, objective) = (self.bins.gpu(), self.bins.rows, params.objective);
         let outputs = self.margins.len() / rows;
         objective.check_shape(params, self.margins.len(), targets)?;
+        if let Some(loss) = params.loss() {
+            let (labels, weights) = uploaded(&mut self.targets, gpu, targets)?;
+            let (module, margins, pairs) = (&self.bins.module, &self.margins, &self.pairs);
+            let on_device = DeviceRows { module, margins, labels, weights, pairs };
+            if self.loss_kernels.differentiate(cpu, loss, &on_device, targets)? {
+                return Ok(());
+            }
+        }
         let formula = elementwise::formula(objective, params, targets);
         // Each launch has its constants, and covers this many outputs.
         let (kernel, launches, width) = match formula {
@@ -126,13 +154,7 @@ impl Engine for DeviceSource {
                 return self.set_pairs(&pairs);
             }
         };
-        let (labels, weights) = match &mut self.targets {
-            Some(known) => known,
-            none => none.insert((
-                gpu.upload(targets.labels)?,
-                targets.weights.map(|weights| gpu.upload(weights)).transpose()?,
-            )),
-        };
+        let (labels, weights) = uploaded(&mut self.targets, gpu, targets)?;
         (0..self.margins.len()).step_by(rows).zip(launches).try_for_each(|(start, constants)| {
             let (margins, labels) = (self.margins.at(start), labels.at(start % labels.len()));
             let (weights, pairs) = (address(weights), self.pairs.at(start));

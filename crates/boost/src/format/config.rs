@@ -116,13 +116,18 @@ fn write(model: &Model) -> Value<'_> {
     } else {
         block(params, &["base_score", "boost_from_average", "num_class", "num_target"])
     };
+    // XGBoost's estimators resume with the name that is here, so it must not be the file's stand-in.
+    let objective = match params.loss() {
+        Some(_) => Value::object([("name", Value::text(params.objective))]),
+        None => in_file("objective"),
+    };
     let mut learner = Value::object([
         ("generic_param", Value::object(generic)),
         ("gradient_booster", write_booster(model)),
         ("learner_model_param", sizes),
         ("learner_train_param", block(params, LEARNER)),
         ("metrics", Value::List(metrics.collect())),
-        ("objective", in_file("objective")),
+        ("objective", objective),
     ]);
     let placed = settings(Field::root(&learner));
     let others = params.pairs().into_iter().filter(|(name, _)| !placed.contains_key(*name));
@@ -231,7 +236,7 @@ fn read(document: Field<'_>, model: &Model) -> Result<Params> {
 
     let mut outline = Model::new(model.schema.clone(), params, model.base_score.clone());
     let stages: [fn(&str) -> bool; 3] = [
-        |name| matches!(name, "booster" | "num_class" | "objective"),
+        |name| matches!(name, "booster" | "loss_formula" | "num_class" | "objective"),
         |name| name != "eval_metric",
         |name| name == "eval_metric",
     ];

@@ -8,16 +8,17 @@ use tensorwood_table::{Kind, Zeros};
 
 use super::value::{Field, Value};
 use super::{json, objective};
-use crate::{Classes, Model, Params};
+use crate::{Classes, Model, Objective, Params};
 
 /// The attribute's name.
 pub(crate) const ATTRIBUTE: &str = "tensorwood";
 
-/// Rises when a reader of the previous version would misread the attribute.
-const VERSION: i64 = 1;
+/// Rises when a reader of the previous version would misread the attribute. A model without a
+/// user's loss is written as version 1.
+const VERSION: i64 = 2;
 
 /// Parameters that belong to a run rather than a model, or that XGBoost has a field for.
-const LEFT_OUT: [&str; 11] = [
+const LEFT_OUT: [&str; 12] = [
     "booster",
     "max_cached_hist_node",
     "device",
@@ -25,6 +26,7 @@ const LEFT_OUT: [&str; 11] = [
     "verbosity",
     "validate_parameters",
     "objective",
+    "loss_formula",
     "num_class",
     "base_score",
     "boost_from_average",
@@ -39,7 +41,8 @@ const NO_COUNT: i64 = -1;
 
 /// The attribute's value, unless the model has nothing to put in it.
 pub(crate) fn write(model: &Model) -> Option<String> {
-    if model.omits_extras {
+    let loss = model.params.loss();
+    if model.omits_extras && loss.is_none() {
         return None;
     }
     let schema = &model.schema;
@@ -74,11 +77,14 @@ pub(crate) fn write(model: &Model) -> Option<String> {
         ),
         ("label", model.label.as_ref().map(Value::text)),
         ("classes", model.classes.as_ref().map(write_classes)),
+        ("loss", loss.map(Value::text)),
     ];
-    let mut fields = fields.into_iter().filter_map(|(key, value)| Some((key, value?))).peekable();
+    let fields = fields.into_iter().filter(|(key, _)| !model.omits_extras || *key == "loss");
+    let mut fields = fields.filter_map(|(key, value)| Some((key, value?))).peekable();
     fields.peek()?;
+    let version = if loss.is_some() { VERSION } else { 1 };
     let head =
-        [("version", Value::Integer(VERSION)), ("trees", Value::Integer(model.trees.len() as i64))];
+        [("version", Value::Integer(version)), ("trees", Value::Integer(model.trees.len() as i64))];
     Some(guard_backslashes(&json::to_string(&Value::object(head.into_iter().chain(fields)))))
 }
 
@@ -112,12 +118,16 @@ pub(super) fn read(text: &str, model: &mut Model) -> Result<()> {
     let extras = Field::root(&document);
     let version = extras.get("version")?.integer()?;
     ensure!(
-        version == VERSION,
-        "it has version {version}, but this tensorwood reads version {VERSION}; upgrade tensorwood"
+        (1..=VERSION).contains(&version),
+        "it has version {version}, but this tensorwood reads up to version {VERSION}; upgrade tensorwood"
     );
     model.schema.missing = extras.parse_or("missing", f32::NAN)?;
     model.label = extras.find("label").map(Field::parse).transpose()?;
     model.classes = extras.find("classes").map(read_classes).transpose()?;
+    // Unless XGBoost has given the model another objective since.
+    if let (Some(loss), Objective::SquaredError) = (extras.find("loss"), model.params.objective) {
+        model.params = model.params.clone().with_loss(loss.text()?.parse()?);
+    }
     if let Some(params) = extras.find("params") {
         for (name, value) in params.entries()?.filter(|(name, _)| !LEFT_OUT.contains(name)) {
             model.params.set(name, value.text()?)?;

@@ -14,6 +14,10 @@ pub(super) fn write(params: &Params, bias: &PositionBias) -> Value<'static> {
     let biases = [("ti+", &bias.better), ("tj-", &bias.worse)].into_iter();
     let biases = biases.filter(|_| params.objective.is_ranking() && params.lambdarank_unbiased);
     let biases = biases.map(|(key, values)| (key, Value::numbers(values.iter().copied())));
+    // XGBoost then predicts the margins of a user's loss, which itself is among the extras.
+    if params.objective == Objective::Custom {
+        return write(&Params::default(), bias);
+    }
     Value::object(named(params.objective, objective_block(params)).chain(biases))
 }
 
@@ -93,7 +97,7 @@ fn objective_block(params: &Params) -> Option<Block> {
         Expectile => expectiles(params),
         Aft => aft(params),
         RankNdcg | RankMap | RankPairwise => ranking(params),
-        SquaredLogError | AbsoluteError | Hinge | Cox => return None,
+        SquaredLogError | AbsoluteError | Hinge | Cox | Custom => return None,
     })
 }
 

@@ -324,6 +324,7 @@ fn warn_if_too_light(trees: &[Tree], params: &Params, data: &Dataset) {
     let fix = match params.objective {
         Objective::SquaredLogError => "fit ln(1 + label) with `reg:squarederror`",
         Objective::PseudoHuber => "raise `huber_slope` towards the size of the residuals",
+        Objective::Custom => "multiply the loss by a large constant",
         objective if data.weights().is_some() && !objective.is_ranking() => {
             "scale the weights to average 1"
         }

@@ -10,7 +10,7 @@ use super::request::Request;
 use super::{Learner, Output, PredictOptions, Prediction, Rows};
 use crate::cuda::Input;
 use crate::grow::Start;
-use crate::{Device, DeviceTable};
+use crate::{Device, DeviceTable, Loss};
 
 /// Fewer rows on the host than this are done before a GPU would have them.
 const FEWEST_UPLOADED: usize = 1000;
@@ -27,7 +27,10 @@ impl Learner {
         table: &DeviceTable,
         options: &PredictOptions,
     ) -> Result<DeviceTable<'static>> {
-        if let Some(gpu) = self.gpu_for(Some(table))? {
+        let is_mapped = self.params().loss().is_some_and(Loss::has_output);
+        if let Some(gpu) = self.gpu_for(Some(table))?
+            && !(is_mapped && options.output == Output::Value)
+        {
             let input = Input::Device(table, &self.model.schema, self.reading(options));
             if let Some(values) = self.predict_on(&gpu, input, options, options.base_margin)? {
                 return Ok(values);

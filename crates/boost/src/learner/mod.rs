@@ -201,6 +201,11 @@ impl Learner {
                 old.booster,
                 params.booster
             );
+            ensure!(
+                params.loss().is_none_or(|loss| loss.suits(outputs)) || self.rounds() == 0,
+                "this model has {outputs} outputs, which are not the margins of that loss; train a \
+                 new model instead"
+            );
             let base_score = match &params.base_score {
                 Some(given) if params.base_score != old.base_score => broadcast(given, outputs)?,
                 _ if objective.link() == old.objective.link() => self.model.base_score.clone(),

@@ -49,6 +49,10 @@ impl Learner {
     ) -> Result<()> {
         let request = Request::new(self, rows, options)?;
         match options.output {
+            Output::Value if let Some(loss) = self.params().loss() => {
+                self.add_up(&request, out)?;
+                loss.predict(request.cpu, std::mem::take(out)).map(|values| *out = values)
+            }
             Output::Value | Output::Margin => self.add_up(&request, out),
             Output::Leaves => self.find_leaves(&request, out),
             _ => self.explain(&request, out),
@@ -67,6 +71,9 @@ impl Learner {
         let (outputs, credits) = (model.outputs, model.schema.columns + 1);
         let mut shape = match options.output {
             Output::Value if model.params.objective == Objective::Softmax => vec![rows, 1],
+            Output::Value if let Some(loss) = model.params.loss() => {
+                vec![rows, loss.predictions(outputs)]
+            }
             Output::Value | Output::Margin => vec![rows, outputs],
             Output::Contributions | Output::ApproximateContributions => {
                 vec![rows, outputs, credits]

@@ -99,7 +99,7 @@ pub struct Prediction {
 
 impl Prediction {
     /// Makes it a matrix of zeros.
-    pub(super) fn reset(&mut self, rows: usize, columns: usize) -> Result<()> {
+    pub(crate) fn reset(&mut self, rows: usize, columns: usize) -> Result<()> {
         let size = rows.saturating_mul(columns);
         self.values.clear();
         if size <= self.values.capacity() {

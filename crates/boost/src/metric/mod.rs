@@ -44,6 +44,9 @@ impl Metric {
         if targets.rows == 0 {
             return Ok(f64::NAN);
         }
+        if objective == Objective::Custom {
+            return params.own_loss()?.score(self, cpu, params, margins, targets);
+        }
         self.check_labels(params, margins.len() / targets.rows, targets)?;
         // The logarithm of a raw margin would mean nothing.
         let link = match (objective, self) {
@@ -97,11 +100,14 @@ impl Metric {
             Self::CoxLoss => rows.cox_loss(),
             Self::AftLoss => rows.aft_loss(),
             Self::IntervalAccuracy => rows.interval_accuracy(),
+            Self::Loss => unreachable!("it suits only a user's loss, which scores itself"),
         }
     }
 
     pub(crate) fn check_suits(&self, objective: Objective) -> Result<()> {
         let fix = match (self, objective.is_multiclass()) {
+            _ if objective == Objective::Custom => return Ok(()),
+            (Self::Loss, _) => "another, or a `Loss` as the objective",
             (Self::Auc | Self::AucPr, _) | (Self::MError | Self::MLogLoss, true) => return Ok(()),
             (Self::MError | Self::MLogLoss, false) => "`logloss` or `error` for two classes",
             (_, true) => "`mlogloss`, `merror`, `auc` or `aucpr`",
@@ -123,9 +129,8 @@ impl Metric {
             Precision(_) | Map(_) => Domain::Binary,
             Ndcg(_) => Domain::of_gains(params.ndcg_exp_gain),
             AftLoss | IntervalAccuracy => Domain::Interval,
-            Rmse | Mae | Mape | Mphe | Quantile | Expectile | MError | MLogLoss | CoxLoss => {
-                Domain::Any
-            }
+            Rmse | Mae | Mape | Mphe | Quantile | Expectile | MError | MLogLoss | CoxLoss
+            | Loss => Domain::Any,
         };
         domain.check(format_args!("metric `{self}`"), targets)?;
 

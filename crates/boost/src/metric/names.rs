@@ -57,6 +57,8 @@ pub enum Metric {
     AftLoss,
     /// `interval-regression-accuracy`: the share of predicted times that lie within their bounds.
     IntervalAccuracy,
+    /// `loss`: the mean of a user's own [`Loss`](crate::Loss).
+    Loss,
 }
 
 /// What may follow the name of a ranking metric, as in `ndcg@10-`.
@@ -72,7 +74,7 @@ pub struct Cutoff {
 const UNCUT: Cutoff = Cutoff { top: None, is_strict: false };
 
 /// Each kind of metric, with the argument that its bare name stands for, or else an example.
-const KINDS: [(&str, Metric); 24] = [
+const KINDS: [(&str, Metric); 25] = [
     ("rmse", Metric::Rmse),
     ("rmsle", Metric::Rmsle),
     ("mae", Metric::Mae),
@@ -97,6 +99,7 @@ const KINDS: [(&str, Metric); 24] = [
     ("cox-nloglik", Metric::CoxLoss),
     ("aft-nloglik", Metric::AftLoss),
     ("interval-regression-accuracy", Metric::IntervalAccuracy),
+    ("loss", Metric::Loss),
 ];
 
 impl Display for Metric {

@@ -63,6 +63,7 @@ objectives! {
     RankNdcg = "rank:ndcg", Identity, "pairs of documents, weighted by their effect on NDCG.";
     RankMap = "rank:map", Identity, "pairs of documents, weighted by their effect on MAP.";
     RankPairwise = "rank:pairwise", Identity, "pairs of documents, all of one weight.";
+    Custom = "custom", Identity, "the [`Loss`](crate::Loss) that [`Params::with_loss`] gives.";
 }
 
 impl Objective {
@@ -101,7 +102,7 @@ impl Objective {
     pub(super) fn scales_with_labels(self) -> bool {
         use Objective::*;
 
-        matches!(self, SquaredError | PseudoHuber | AbsoluteError | Quantile | Expectile)
+        matches!(self, SquaredError | PseudoHuber | AbsoluteError | Quantile | Expectile | Custom)
     }
 
     pub(super) fn domain(self, params: &Params) -> Domain {
@@ -109,7 +110,7 @@ impl Objective {
 
         match self {
             SquaredError | PseudoHuber | AbsoluteError | Quantile | Expectile => Domain::Any,
-            Cox | RankPairwise => Domain::Any,
+            Cox | RankPairwise | Custom => Domain::Any,
             SquaredLogError => Domain::AboveMinusOne,
             RegLogistic | BinaryLogistic | BinaryLogitRaw | Hinge => Domain::Share,
             Poisson | Tweedie => Domain::Amount,
@@ -144,6 +145,7 @@ impl Objective {
             Aft => Metric::AftLoss,
             RankNdcg | RankPairwise => Metric::Ndcg(cutoff),
             RankMap => Metric::Map(cutoff),
+            Custom => Metric::Loss,
         }
     }
 }
@@ -162,6 +164,7 @@ impl FromStr for Objective {
         match Self::ALL.into_iter().find(|objective| objective.name() == name) {
             Some(objective) => Ok(objective),
             None if name == "reg:linear" => Ok(Self::SquaredError),
+            None if name.starts_with(crate::Loss::PREFIX) => Ok(Self::Custom),
             None => match suggestion(name, names).as_str() {
                 "" => bail!("there is no objective `{name}`; there are {}", names.join(", ")),
                 hint => bail!("there is no objective `{name}`{hint}"),

@@ -21,7 +21,7 @@ const TILE: usize = 1024;
 
 /// The width of the quantile loss's rounded corner, in units of the residuals' scale, and the
 /// least share of its greatest curvature that a far row keeps. Both are XGBoost's.
-const CORNER: f32 = 0.04;
+pub(super) const CORNER: f32 = 0.04;
 const LEAST_CURVATURE: f32 = 3e-4;
 
 static SQUARED_ERROR: LazyLock<Loss> = LazyLock::new(|| {
@@ -178,7 +178,7 @@ pub(crate) fn formula(
         Gamma => &GAMMA,
         Poisson => &POISSON,
         Tweedie => &TWEEDIE,
-        Softmax | Softprob | Cox | Aft | RankNdcg | RankMap | RankPairwise => return None,
+        Softmax | Softprob | Cox | Aft | RankNdcg | RankMap | RankPairwise | Custom => return None,
     };
     let is_weighted = targets.weights.is_some() || params.positive_weight() != 1.0;
     Some(if is_weighted { &loss.weighted } else { &loss.plain })

@@ -44,6 +44,7 @@ impl Objective {
             Self::Quantile => Ok(targets.quantiles(targets.labels, &params.quantile_alpha)),
             Self::Expectile => expectiles(cpu, &params.expectile_alpha, targets),
             Self::Aft => Ok(vec![0.5]),
+            Self::Custom => params.own_loss()?.intercept(cpu, targets),
             // Their losses do not change if all margins move together.
             Self::Cox => Ok(vec![1.0]),
             _ if self.is_ranking() => Ok(vec![0.0]),

@@ -11,6 +11,7 @@ mod expectile;
 pub(crate) mod intercept;
 pub(crate) mod link;
 mod location;
+pub(crate) mod loss;
 mod probabilities;
 mod ranking;
 mod round;
@@ -32,6 +33,9 @@ impl Objective {
     ///
     /// If the parameter that counts them is unset, or the number of targets does not suit.
     pub fn outputs(self, params: &Params, targets: &Targets<'_>) -> Result<usize> {
+        if self == Self::Custom {
+            return params.own_loss()?.outputs(params, targets);
+        }
         let given = targets.runs().len();
         if self.takes_many_targets() {
             ensure!(
@@ -104,6 +108,7 @@ impl Objective {
             _ if self.is_ranking() => ranking::gradients(cpu, params, margins, targets, round, out),
             Self::Softmax | Self::Softprob => softmax::gradients(cpu, margins, targets, out),
             Self::Expectile => expectile::gradients(cpu, params, margins, targets, out),
+            Self::Custom => params.own_loss()?.gradients(cpu, margins, targets, out),
             Self::Cox => cox::gradients(cpu, margins, targets, out),
             Self::Aft => aft::gradients(cpu, params, margins, targets, out),
             _ => elementwise::gradients(self, cpu, params, margins, targets, out),
@@ -117,6 +122,9 @@ impl Objective {
         margins: usize,
         targets: &Targets<'_>,
     ) -> Result<()> {
+        if self == Self::Custom {
+            return params.own_loss()?.check_shape(margins, targets);
+        }
         let Some(outputs) = margins.checked_div(targets.rows) else { return Ok(()) };
         if !self.takes_many_targets() {
             let wanted = self.outputs(params, targets)?;
@@ -157,6 +165,11 @@ impl Objective {
             return Ok(USUAL);
         }
         targets.runs().try_fold(USUAL, |least, labels| {
+            // A user's loss of whole labels is one of classes or counts, whose gains have no unit.
+            let is_part = |label: f32| f64::from(label != label.trunc());
+            if self == Self::Custom && targets.mean_of(cpu, labels, is_part)? == 0.0 {
+                return Ok(least);
+            }
             let mean = f64::from(targets.mean_of(cpu, labels, f64::from)? as f32);
             let square = |label: f32| (f64::from(label) - mean) * (f64::from(label) - mean);
             let scaled = USUAL * targets.mean_of(cpu, labels, square)? / SMALL_VARIANCE;
@@ -165,7 +178,7 @@ impl Objective {
     }
 
     /// Turns **row-major** margins into predictions, in place, and returns how many a row has.
-    /// `multi:softmax` leaves one a row, packed at the front.
+    /// `multi:softmax` leaves one a row, packed at the front. For a user's loss, see [`Params::predict`].
     pub fn transform(self, level: Level, values: &mut [f32], outputs: usize) -> usize {
         match self {
             Self::Softprob => softmax::probabilities(level, values, outputs),

@@ -14,7 +14,7 @@ use self::choices::{
     NormalizeType, PairMethod, ProcessType, SampleType, SamplingMethod, TreeMethod, Updater,
 };
 use self::table::{BUILT, NOT_BUILT};
-use crate::{Metric, Objective};
+use crate::{Loss, Metric, Objective};
 
 /// How many of a query's first documents count, unless a parameter or a metric's name says.
 pub(crate) const USUAL_TOP: u32 = 32;
@@ -55,6 +55,8 @@ impl std::fmt::Display for Device {
 pub struct Params {
     /// The loss to lower.
     pub objective: Objective,
+    /// What [`Objective::Custom`] stands for; see [`with_loss`](Self::with_loss).
+    pub loss_formula: Option<Loss>,
     /// The number of classes of a multiclass objective.
     pub num_class: usize,
     /// The number of outputs when there are no labels to count, as with a custom objective.
@@ -186,8 +188,8 @@ pub struct Params {
 
 impl Params {
     /// Sets a parameter from its value as Python's `str` prints it. `eval_metric` adds to its list,
-    /// and `num_class` replaces the default objective with `multi:softmax`. An unknown name only
-    /// gets a warning.
+    /// `num_class` replaces the default objective with `multi:softmax`, and `objective` also takes
+    /// the text of a [`Loss`]. An unknown name only gets a warning.
     ///
     /// # Errors
     ///
@@ -195,8 +197,15 @@ impl Params {
     /// changes then.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let value = value.trim();
-        if let Some(parameter) = BUILT.iter().find(|parameter| parameter.names.contains(&name)) {
+        if name == "objective" && value.starts_with(Loss::PREFIX) {
+            self.set("loss_formula", value)?;
+        } else if let Some(parameter) = BUILT.iter().find(|known| known.names.contains(&name)) {
             (parameter.parse)(self, name, value)?;
+            match name {
+                "loss_formula" if !value.is_empty() => self.objective = Objective::Custom,
+                "objective" if self.objective != Objective::Custom => self.loss_formula = None,
+                _ => {}
+            }
             if name == "num_class" && self.num_class > 1 && self.objective == Objective::default() {
                 self.objective = Objective::Softmax;
             }
@@ -245,11 +254,22 @@ impl Params {
     /// If they do not.
     pub fn validate(&self) -> Result<()> {
         let mut scratch = Self::default();
-        for parameter in BUILT {
+        // A loss is valid once it exists.
+        for parameter in BUILT.iter().filter(|parameter| parameter.names != ["loss_formula"]) {
             (parameter.parse)(&mut scratch, parameter.names[0], &(parameter.print)(self))?;
         }
+        if self.objective == Objective::Custom {
+            self.own_loss()?;
+        }
         ensure!(
-            self.num_class <= 1 || self.objective.is_multiclass(),
+            self.loss_formula.as_ref() == self.loss(),
+            "`loss_formula` is set, but the objective is `{}`; set the two with `with_loss`",
+            self.objective
+        );
+        ensure!(
+            self.num_class <= 1
+                || self.objective.is_multiclass()
+                || self.loss().is_some_and(|loss| loss.inputs().margins == self.num_class),
             "objective `{}` does not take `num_class` {}; leave it unset, or use `multi:softprob`",
             self.objective,
             self.num_class
@@ -262,7 +282,7 @@ impl Params {
     pub fn is_of_the_model(name: &str, earlier: bool) -> bool {
         match name {
             "base_score" | "boost_from_average" | "booster" | "num_class" | "num_target"
-            | "objective" => true,
+            | "objective" | "loss_formula" => true,
             "expectile_alpha"
             | "huber_slope"
             | "ndcg_exp_gain"

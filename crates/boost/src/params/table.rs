@@ -5,8 +5,8 @@ use tensorwood_table::Unseen;
 
 use super::choices::*;
 use super::text::{
-    self, Choice, Directions, Flag, Groups, Levels, Metrics, Named, Optional, Place, Real, Scores,
-    Seed, Syntax, Threads, Whole, Word, Words,
+    self, Choice, Directions, Flag, Formula, Groups, Levels, Metrics, Named, Optional, Place, Real,
+    Scores, Seed, Syntax, Threads, Whole, Word, Words,
 };
 use super::{Device, MOST_OUTPUTS, Params};
 use crate::Objective;
@@ -41,6 +41,7 @@ const UNSEEN: Choice<Unseen> = Choice(&[("missing", Unseen::Missing), ("error", 
 
 parameters! {
     objective: Named => Objective::SquaredError;
+    loss_formula: Formula => None;
     num_class: Whole(0, MOST_OUTPUTS) => 0;
     num_target: Whole(1, MOST_OUTPUTS) => 1;
     base_score: Scores => None;

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use tensorwood_base::{Error, Result, error};
 
 use super::choices::Worded;
-use crate::{Device, Metric, Objective};
+use crate::{Device, Loss, Metric, Objective};
 
 /// How one kind of value is read, checked and printed.
 pub(super) trait Syntax<T> {
@@ -213,6 +213,23 @@ impl Syntax<Objective> for Named {
 
     fn print(&self, value: &Objective) -> String {
         value.to_string()
+    }
+}
+
+/// A user's loss, or nothing.
+pub(super) struct Formula;
+
+impl Syntax<Option<Loss>> for Formula {
+    fn parse(&self, _: &str, text: &str, field: &mut Option<Loss>) -> Result<()> {
+        // The one that is there keeps what has been derived from it.
+        if self.print(field) != text {
+            *field = (!text.is_empty()).then(|| text.parse()).transpose()?;
+        }
+        Ok(())
+    }
+
+    fn print(&self, value: &Option<Loss>) -> String {
+        value.as_ref().map(Loss::to_string).unwrap_or_default()
     }
 }
 

@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 pub use self::builder::Builder;
 pub use self::location::Location;
+pub(crate) use self::operator::short_name;
 pub use self::operator::{Foreign, IndexItem, Operator};
 pub(crate) use self::typing::{fit, is_literal};
 use crate::{Datum, Type};

@@ -17,6 +17,9 @@ pub struct PyOpaque(pub Arc<dyn Object>);
 pub fn wrap_object(py: Python<'_>, object: Arc<dyn Object>) -> PyResult<Bound<'_, PyAny>> {
     let classes = py.import(intern!(py, "tensorwood._objects"))?;
     let class = classes.call_method1(intern!(py, "class_named"), (object.class(),))?;
+    if let Some(booster) = crate::trees::as_booster(&class, &object)? {
+        return Ok(booster);
+    }
     py.get_type::<PyOpaque>().call_method1(intern!(py, "__new__"), (class, PyOpaque(object)))
 }
 

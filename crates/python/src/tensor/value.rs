@@ -11,6 +11,7 @@ use super::generator::PyGenerator;
 use super::object::{PyOpaque, wrap_object};
 use super::placement::{Device, Layout, MemoryFormat, require_cpu};
 use super::{PyTensor, TensorError, TensorTypeError, dtype, numpy, type_name, wrap};
+use crate::learner::Learner;
 
 /// No op takes lists that are nested deeper, and a list may contain itself.
 const MAX_NESTING: usize = 8;
@@ -72,6 +73,7 @@ pub fn integer(object: &Bound<'_, PyAny>) -> PyResult<i64> {
 pub fn to_option(object: &Bound<'_, PyAny>) -> Option<Value> {
     let is_ours = as_tensor(object).is_some()
         || object.is_instance_of::<PyOpaque>()
+        || object.is_instance_of::<Learner>()
         || object.is_instance_of::<dtype::PyDType>()
         || object.is_instance_of::<PyGenerator>()
         || object.is_instance_of::<Device>()
@@ -105,6 +107,8 @@ fn nested_value(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
         Ok(Value::Generator(generator.get().0.clone()))
     } else if let Some(opaque) = as_a::<PyOpaque>(object) {
         Ok(Value::Object(opaque.get().0.clone()))
+    } else if let Some(booster) = as_a::<Learner>(object) {
+        booster.get().trees(object.py()).map(Value::Object)
     } else if let Some(layout) = as_a::<Layout>(object) {
         Ok(Value::Str(layout.get().0.into()))
     } else if let Some(format) = as_a::<MemoryFormat>(object) {

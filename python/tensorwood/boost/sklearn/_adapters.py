@@ -8,14 +8,15 @@ import numpy as np
 
 from ..booster import CustomObjective, Metric
 from ..dmatrix import DMatrix, Floats
+from ..loss import Loss
 from ..objective import Objective
 
-LabelsFirstObjective = Callable[..., tuple[Any, Any]] | Objective
+LabelsFirstObjective = Callable[..., tuple[Any, Any]] | Objective | Loss
 LabelsFirstMetric = Callable[..., float]
 
 
 def adapt_objective(objective: LabelsFirstObjective) -> CustomObjective:
-    if isinstance(objective, Objective):
+    if isinstance(objective, Objective | Loss):
         return objective
     return lambda margins, data: objective(data.get_label(), margins, **_weights_of(data))
 

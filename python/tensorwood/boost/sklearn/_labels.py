@@ -33,6 +33,21 @@ def as_labels(y: Any) -> Labels:
     return labels
 
 
+def split_columns(y: Any, names: list[str]) -> tuple[Any, list[NDArray[np.float64]]]:
+    """The labels in `y`, and the columns of numbers that follow them for a `Loss`."""
+    if not names:
+        return y, []
+    if hasattr(y, "iloc") and y.ndim == 2:  # A frame's columns keep their own types.
+        columns = [y.iloc[:, at] for at in range(y.shape[1])]
+    else:
+        columns = list(np.atleast_2d(to_array(y).T))
+    if len(columns) <= len(names):
+        raise Error(f"the loss takes {names} after the label; give them as the last columns of y")
+    labels, others = columns[: -len(names)], columns[-len(names) :]
+    own = labels[0] if len(labels) == 1 else np.column_stack(labels)
+    return own, [np.asarray(column, dtype=np.float64) for column in others]
+
+
 def _refuse_missing(missing: NDArray[np.bool_]) -> None:
     if missing.any():
         row = np.argwhere(missing)[0, 0]

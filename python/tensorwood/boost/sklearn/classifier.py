@@ -12,8 +12,9 @@ from .._signatures import allow_positional
 from ..booster import Booster
 from ..compat import XGBClassifierBase
 from ..dmatrix import Floats
+from ..loss import Loss
 from ._adapters import LabelsFirstObjective
-from ._labels import Labels, as_labels, encode, find_classes
+from ._labels import Labels, as_labels, encode, find_classes, split_columns
 from .model import XGBModel
 
 
@@ -44,6 +45,8 @@ class XGBClassifier(XGBClassifierBase, XGBModel):
     def _plan_labels(
         self, y: Any, params: dict[str, Any], booster: Booster
     ) -> Callable[[Any], Any]:
+        if isinstance(params.get("objective"), Loss):
+            return _plan_for_loss(y, params["objective"], booster)
         labels = as_labels(y)
         params["objective"] = params.get("objective") or "binary:logistic"
         task = Task.of(params["objective"])
@@ -61,11 +64,13 @@ class XGBClassifier(XGBClassifierBase, XGBModel):
         return lambda given: encode(labels if given is y else as_labels(given), classes)
 
     def _adopt(self, booster: Booster) -> None:
-        task = Task.of(booster._objective())
+        loss = booster.loss
+        task = Task.of(booster._objective()) if loss is None else _task_of(loss)
         if task == Task.Numbers:
             raise TypeError("this model predicts numbers; use XGBRegressor")
         super()._adopt(booster)
         self._is_multilabel = task == Task.TwoClasses and booster._outputs() > 1
+        self._is_multilabel &= loss is None or loss.margins == 1 or loss.labels > 1
         self.classes_ = _classes_of(booster)
         # Each tag is present or absent, while `classes_` numbers the tags, as scikit-learn wants.
         self.n_classes_ = 2 if self._is_multilabel else len(self.classes_)
@@ -101,6 +106,32 @@ class XGBClassifier(XGBClassifierBase, XGBModel):
         return self.classes_[probabilities.argmax(1)]
 
 
+def _task_of(loss: Loss) -> Task:
+    is_many = loss.labels == 1 and loss._loss.predictions > 1
+    return Task.ManyClasses if is_many else Task.TwoClasses
+
+
+def _plan_for_loss(y: Any, loss: Loss, booster: Booster) -> Callable[[Any], Any]:
+    """The loss gets the classes' numbers, and then its other columns as they are."""
+    labels = as_labels(split_columns(y, loss.columns)[0])
+    if labels.ndim == 2:
+        return lambda given: given
+    predicted = loss._loss.predictions
+    if (count := len(find_classes(labels))) > max(predicted, 2):
+        raise Error(
+            f"the labels have {count} classes, but the loss tells {max(predicted, 2)} apart; give "
+            f"it `margins={count}`"
+        )
+    classes = _plan_classes(labels, predicted, booster)
+    booster._classes = classes.tolist()
+
+    def encode_labels(given: Any) -> Any:
+        own, others = split_columns(given, loss.columns)
+        return np.column_stack([encode(as_labels(own), classes), *others])
+
+    return encode_labels
+
+
 def _plan_classes(labels: Labels, count: int | None, booster: Booster) -> Labels:
     """The classes to train for, which a batch of `labels` need not all have."""
     if booster.num_features():
@@ -117,5 +148,7 @@ def _plan_classes(labels: Labels, count: int | None, booster: Booster) -> Labels
 
 
 def _classes_of(booster: Booster) -> Labels:
-    classes = booster._classes
-    return np.arange(max(booster._outputs(), 2)) if classes is None else np.array(classes)
+    classes, loss = booster._classes, booster.loss
+    count = booster._outputs() if loss is None or loss.margins == 1 else 0
+    count = max(count, 2, 0 if loss is None else loss._loss.predictions)
+    return np.arange(count) if classes is None else np.array(classes)

@@ -29,8 +29,8 @@ class XGBModel(Parameters):
 
     Besides the booster's parameters, which may also be given by keyword, there are:
         n_estimators: The number of rounds, 100 by default.
-        objective: A name, an `Objective`, or a function from labels and margins to gradients and
-            Hessians.
+        objective: A name, a `Loss`, an `Objective`, or a function from labels and margins to
+            gradients and Hessians.
         eval_metric: Names, or functions from labels and predictions to a score.
         importance_type: What `feature_importances_` measures: by default `gain`, or for a linear
             model `weight`.
@@ -211,7 +211,7 @@ class XGBModel(Parameters):
         booster.set_attr(scikit_learn=None)
         self._adopt(booster)
         if not callable(self.objective):
-            self.objective = booster._objective()
+            self.objective = booster.loss or booster._objective()
         if _native.linear_weights(booster) is not None:
             self.booster = "gblinear"
         if "c" in (types := booster.feature_types or ()):

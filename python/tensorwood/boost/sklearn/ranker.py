@@ -8,6 +8,7 @@ from ..._native import Task
 from .._signatures import allow_positional
 from ..booster import Booster, ModelSource
 from ..dmatrix import DMatrix, Floats
+from ..loss import Loss
 from ._adapters import split_metrics
 from .model import Rows, XGBModel, zip_evals
 
@@ -22,7 +23,7 @@ class XGBRanker(XGBModel):
     _estimator_type = "ranker"
 
     @allow_positional
-    def __init__(self, *, objective: str = "rank:ndcg", **kwargs: Any) -> None:
+    def __init__(self, *, objective: str | Loss = "rank:ndcg", **kwargs: Any) -> None:
         super().__init__(objective=objective, **kwargs)
 
     @allow_positional
@@ -60,8 +61,11 @@ class XGBRanker(XGBModel):
     def _plan_labels(
         self, y: Any, params: dict[str, Any], booster: Booster
     ) -> Callable[[Any], Any]:
-        if not isinstance(self.objective, str) or Task.of(self.objective) != Task.Ranks:
-            raise Error("a ranker's `objective` is `rank:ndcg`, `rank:map` or `rank:pairwise`")
+        is_ranking = isinstance(self.objective, str) and Task.of(self.objective) == Task.Ranks
+        if not (is_ranking or isinstance(self.objective, Loss)):
+            raise Error(
+                "a ranker's `objective` is `rank:ndcg`, `rank:map` or `rank:pairwise`, or a `Loss`"
+            )
         return super()._plan_labels(y, params, booster)
 
     def _predict(

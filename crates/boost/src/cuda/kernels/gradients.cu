@@ -4,6 +4,10 @@ KERNEL fill_runs(const float* values, u64 rows, u64 count, float* out) {
     if (thread_index() < count) out[thread_index()] = values[thread_index() / rows];
 }
 
+KERNEL take_values(const float* values, const u64* places, u64 count, float* out) {
+    if (thread_index() < count) out[thread_index()] = values[places[thread_index()]];
+}
+
 // The softmax of one row, whose margins are `stride` apart.
 struct Softmax {
     const float* margins;

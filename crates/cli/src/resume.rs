@@ -1,0 +1,51 @@
+//! `tensorwood train --resume`: more rounds for a saved model, with its own objective.
+
+use std::path::Path;
+
+use tensorwood::boost::Learner;
+use tensorwood::table::files::Request;
+use tensorwood::{Result, ensure};
+
+use crate::args::Train;
+use crate::labelled::Labelled;
+use crate::output;
+
+pub fn train(args: &Train, model: &Path) -> Result<()> {
+    output::check(&args.output, [&*args.data].into_iter().chain(args.eval.as_deref()))?;
+    ensure!(
+        args.categorical.is_empty(),
+        "the model decides which columns are categorical; leave out --categorical"
+    );
+    let mut learner = Learner::load(model)?;
+    let mut params = learner.params().clone();
+    params.set_all(args.common.pairs())?;
+    learner.set_params(params)?;
+    learner.keep_best_round();
+
+    let (spelling, label) =
+        (args.common.spelling()?, args.label.clone().or(learner.label().map(String::from)));
+    let (model, classes) = (learner.fitted()?, learner.classes().cloned());
+    let request = Request {
+        schema: Some(&model.schema),
+        label: label.as_deref(),
+        ignore: &args.ignore,
+        ..spelling.request()
+    };
+    let read =
+        |path| Labelled::read(path, args.roles.add_to(request), &model.params, classes.as_ref());
+    // The model's thresholds may fall inside the bins of these rows, so they keep their values.
+    let build = |rows: &Labelled| rows.builder(spelling.marker, model.params.nthread).build();
+    let all = read(&args.data)?;
+    let (training, held_out) = match &args.eval {
+        Some(path) => {
+            (build(&all), Some(build(&read(path)?).map_err(|error| error.context(path.display()))?))
+        }
+        None => match crate::train::hold_out(args, all, &model.params, classes.is_some())? {
+            (kept, Some(held)) => (build(&kept), Some(build(&held)?)),
+            (all, None) => (build(&all), None),
+        },
+    };
+    let training = training.map_err(|error| error.context(args.data.display()))?;
+    learner.set_target(label, classes);
+    crate::train::finish(learner, args, &training, held_out.as_ref())
+}
