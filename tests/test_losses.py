@@ -389,6 +389,17 @@ def test_a_branch_on_values_is_kept():
     same(loss.values([0, 0], [2, 7]), [2, 7])
 
 
+def test_a_loss_that_no_shift_changes_starts_at_zero():
+    def cox(margin, time):
+        ordered = margin[time.argsort(descending=True)]
+        return (ordered.exp().cumsum(0).log() - ordered).sum()
+
+    x, y = smooth(300)
+    for unit in (1, 2, 3, 5):
+        config = json.loads(fit(xgb.Loss(cox), x, unit * np.exp(-y / 2), 1).save_config())
+        assert json.loads(config["learner"]["learner_model_param"]["base_score"]) == [0]
+
+
 def test_a_gradient_that_is_not_finite_names_its_round_and_row():
     x, y = smooth(100)
     y = np.abs(y)
@@ -416,6 +427,15 @@ class Reversed(tw.autograd.Function):
         (lambda: xgb.Loss(lambda m, y: (m > y).float()), "no gradient"),
         (lambda: xgb.Loss(lambda m, y: Reversed.apply(m - y) * m), "not its `backward`"),
         (lambda: xgb.Loss(focal, lambda m: m - m.mean()), "each row's own margins"),
+        (lambda: xgb.Loss(lambda m, y: (m - y + tw.randn_like(m)) ** 2), "is random"),
+        (
+            lambda: (
+                xgb.XGBClassifier(objective=xgb.Loss(focal, tw.exp), n_estimators=1)
+                .fit([[0]] * 40, [0, 1, 1, 1] * 10)
+                .predict_proba([[0]])
+            ),
+            "is no probability",
+        ),
         (lambda: xgb.Booster({"objective": "custom"}), "give a `Loss`"),
         (
             lambda: fit("reg:squarederror", [[1]], [1], eval_metric="loss").eval(

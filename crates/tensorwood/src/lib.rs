@@ -1,7 +1,8 @@
 //! A small, thread-safe machine-learning runtime for people who model tables.
 //!
 //! [`table`] describes data where it lies, and [`boost`] trains gradient-boosted trees on it and
-//! reads and writes XGBoost's model files.
+//! reads and writes XGBoost's model files. [`jit`] joins it to [`tensor`]: a [`boost::Loss`] can be
+//! a program, and a program can call [`jit::Trees`].
 //!
 //! ```
 //! use std::ops::ControlFlow;

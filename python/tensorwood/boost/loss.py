@@ -70,7 +70,7 @@ class Loss:
 
     @property
     def is_formula(self) -> bool:
-        """Whether it is one formula of a row, which trains as fast as a built-in objective."""
+        """Whether it is one formula of a row, which trains without autograd."""
         return self._loss.is_formula
 
     def values(self, margin: Any, label: Any, *columns: Any) -> Floats:

@@ -60,19 +60,22 @@ impl Joint {
         Ok(joint)
     }
 
-    /// Fails now, rather than in the first round, if there are no derivatives.
+    /// Fails now, rather than in the first round, if it is random or has no derivatives.
     fn try_out(&self) -> Result<()> {
         let rows = TRIALS[0];
         let runs = |tensor: &Tensor| tensor.reshape(&[rows as i64, -1])?.t()?.to_vec::<f32>();
         let mut runs =
             examples(&self.inputs, rows)?.iter().map(runs).collect::<Result<Vec<_>>>()?;
         let margins = runs.remove(0);
-        self.derivatives(
-            &margins,
-            &Targets { rows, labels: &runs.concat(), ..Targets::default() },
-            true,
-        )
-        .map(drop)
+        let targets = Targets { rows, labels: &runs.concat(), ..Targets::default() };
+        let bits = || -> Result<Vec<_>> {
+            Ok(self.values(&margins, &targets)?.into_iter().map(f32::to_bits).collect())
+        };
+        ensure!(
+            bits()? == bits()?,
+            "the loss is random, so no model could be trained twice; give the noise as a column"
+        );
+        self.derivatives(&margins, &targets, true).map(drop)
     }
 
     fn call(&self, arguments: Vec<Tensor>) -> Result<Tensor> {

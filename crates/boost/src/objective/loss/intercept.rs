@@ -13,6 +13,8 @@ const SWEEPS: (usize, f32) = (12, 1e-4);
 /// A search widens by this factor, so many times at most.
 const WIDENING: (f32, usize) = (4.0, 32);
 const MOST_NARROWINGS: usize = 64;
+/// A loss that is lower by less than this share may differ only by rounding.
+const NOISE: f64 = 1e-4;
 
 impl Loss {
     /// The margins of every output.
@@ -49,7 +51,8 @@ impl Loss {
             let loss = self.mean_at(cpu, Margins::All(&vec![start; count]), targets)?;
             finite.extend(loss.is_finite().then_some((start, loss)));
         }
-        let plainest = finite.first().map_or(0.0, |first| first.0);
+        let (plainest, usual) = finite.first().copied().unwrap_or_default();
+        finite.retain(|&(start, loss)| start == plainest || loss < usual - NOISE * usual.abs());
         finite.sort_by(|a, b| a.1.total_cmp(&b.1));
         for (start, _) in finite {
             let margins = vec![start; count];

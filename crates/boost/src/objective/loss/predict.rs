@@ -1,6 +1,6 @@
 //! What a model with a user's loss predicts, and how it is scored.
 
-use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_base::{Cpu, Result, bail, ensure};
 use tensorwood_expr::{Input, math};
 
 use super::Loss;
@@ -70,6 +70,11 @@ impl Loss {
             return Ok(like.probabilities(cpu.level(), margins, classes));
         }
         let Prediction { values, columns } = self.predict(cpu, margins)?;
+        if let Some(odd) = values.iter().find(|&&p| !(-1e-4..=1.0001).contains(&p)) {
+            bail!(
+                "the loss's `output` gives {odd}, which is no probability; try a sigmoid or a softmax"
+            );
+        }
         if columns > 1 {
             return Ok(Prediction { values, columns });
         }
@@ -118,7 +123,14 @@ impl Loss {
         }
         let labels = if inputs.columns.is_empty() { usize::MAX } else { rows * inputs.labels };
         let labels = &targets.labels[..labels.min(targets.labels.len())];
-        metric.evaluate(cpu, &like, &values, &Targets { labels, ..*targets })
+        metric.evaluate(cpu, &like, &values, &Targets { labels, ..*targets }).map_err(|error| {
+            match predictions.columns {
+                1 => error,
+                count => {
+                    error.context(format_args!("`{metric}` of the loss's {count} predictions"))
+                }
+            }
+        })
     }
 }
 
