@@ -1,5 +1,8 @@
 """Standing in for XGBoost, under libraries that know nothing of tensorwood."""
 
+import subprocess
+import sys
+
 import pytest
 
 import tensorwood as tw
@@ -122,3 +125,22 @@ def test_xgboosts_pickles_open_as_our_models(child, tmp_path, xy):
         config = json.loads(classifier.get_booster().save_config())["learner"]
         assert float(config["gradient_booster"]["tree_train_param"]["eta"]) == 0.125
     """)
+
+
+def test_a_script_runs_with_both_libraries_replaced(tmp_path):
+    (tmp_path / "beside.py").write_text("import torch.nn\nLAYER = torch.nn.Linear\n")
+    (tmp_path / "job.py").write_text(
+        "import sys, beside, xgboost\n"
+        "print(__name__, sys.argv[1:], beside.LAYER.__module__, xgboost.__name__)\n"
+        "sys.exit(3)\n"
+    )
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "tensorwood", *arguments]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    done = run(tmp_path / "job.py", "--rows", "5")
+    assert done.returncode == 3, done.stderr
+    assert done.stdout.startswith("__main__ ['--rows', '5'] tensorwood.nn")
+    assert done.stdout.endswith("tensorwood.boost\n")
+    assert "no script at absent.py" in run("absent.py").stderr

@@ -1,8 +1,11 @@
-"""The `tensorwood` command."""
+"""The `tensorwood` command, and `python -m tensorwood script.py`."""
 
+import runpy
 import signal
 import sys
+from pathlib import Path
 
+from ._install import install_as
 from ._native import run_command
 
 
@@ -14,5 +17,20 @@ def main() -> int:
     return run_command(["tensorwood", *sys.argv[1:]])
 
 
+def run_script(script: Path) -> None:
+    """Runs a script as `python` would, with tensorwood in place of `xgboost` and `torch`."""
+    if not script.is_file():
+        sys.exit(f"tensorwood: there is no script at {script}")
+    install_as("xgboost")
+    install_as("torch")
+    del sys.argv[0]
+    if not sys.flags.safe_path:
+        sys.path[0] = str(script.resolve().parent)
+    runpy.run_path(str(script), run_name="__main__")
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    if sys.argv[1:] and sys.argv[1].endswith(".py"):
+        run_script(Path(sys.argv[1]))
+    else:
+        sys.exit(main())
