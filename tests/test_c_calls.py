@@ -202,5 +202,5 @@ def test_the_communicator_answers_for_one_process():
     assert xgb.collective.broadcast("text", 0) == "text"
     assert xgb.collective.get_processor_name()
     xgb.collective.finalize()
-    with pytest.raises(ValueError, match="not supported yet"):
+    with pytest.raises(ValueError, match="not supported"):
         xgb.collective.init(dmlc_communicator="federated")

@@ -32,7 +32,6 @@ BORROWED = {
     ],
     ".sklearn": ["ArrayLike", "_metric_decorator"],
     ".collective": ["_Args"],
-    "": ["RabitTracker"],
 }
 
 

@@ -47,10 +47,15 @@ pub(crate) fn map_groups<R: Send>(
     work: impl Fn(&[u32]) -> Result<Vec<R>> + Sync,
 ) -> Result<Vec<R>> {
     let features: Vec<u32> = (0..view.columns() as u32).collect();
-    let tasks = features.len().div_ceil(TILE.0).next_multiple_of(cpu.threads());
-    let groups = features.chunks(features.len().div_ceil(tasks.max(1)).max(1));
+    let groups = features.chunks(group_len(cpu, features.len()));
     let results = cpu.map(groups, work)?.into_iter().collect::<Result<Vec<_>>>()?;
     Ok(results.into_iter().flatten().collect())
+}
+
+/// How many of this many dense columns a task should read.
+pub(crate) fn group_len(cpu: Cpu, columns: usize) -> usize {
+    let tasks = columns.div_ceil(TILE.0).next_multiple_of(cpu.threads());
+    columns.div_ceil(tasks.max(1)).max(1)
 }
 
 /// Visits `features` a run of rows at a time, each with its position among them.

@@ -26,7 +26,7 @@ mod tree;
 
 pub use columns::transposed;
 pub use cuda::{DeviceTable, compile_kernels};
-pub use dataset::{Annotations, Batches, Dataset, DatasetBuilder, Field};
+pub use dataset::{Annotations, Batches, Cache, Dataset, DatasetBuilder, Field};
 pub use dump::{DumpFormat, FeatureMap, GraphStyle, NodeTable};
 pub use format::{Format, XGBOOST_VERSION};
 pub use gradient::GradientPair;

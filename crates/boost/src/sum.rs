@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result, dispatch};
+use tensorwood_collective::Group;
 
 /// The rows whose terms are made and added together, while they are in the L1 cache.
 pub(crate) const TILE: usize = 512;
@@ -20,12 +21,14 @@ const DIGITS: usize = 2048 / DIGIT_BITS + 2;
 /// Terms of at least 2⁹⁷⁷ count as infinite. No product of a few `f32`s comes near.
 const HUGE_EXPONENT: u64 = 2000;
 
-/// The sum over `rows` of weight × term, exact until it is read as an `f64`.
+/// The sum of weight × term over the `rows` of every worker in `group`, exact until it is read as
+/// an `f64`.
 ///
 /// `terms` fills in the terms of at most [`TILE`] rows, and takes about `nanoseconds` for each.
 /// A row of weight zero adds nothing, whatever its term.
 pub(crate) fn weighted_sum(
     cpu: Cpu,
+    group: &Group,
     rows: usize,
     weights: Option<&[f32]>,
     nanoseconds: usize,
@@ -42,14 +45,38 @@ pub(crate) fn weighted_sum(
             sum.add(cpu.level(), tile, weights.map(|weights| &weights[at]));
         }
     })?;
-    Ok(sums.into_iter().fold(ExactSum::ZERO, ExactSum::merge).value())
+    sums.into_iter().fold(ExactSum::ZERO, ExactSum::merge).total(group)
 }
 
 /// The exact sum of weight × value.
-pub(crate) fn sum_of(cpu: Cpu, values: &[f32], weights: Option<&[f32]>) -> Result<f64> {
-    weighted_sum(cpu, values.len(), weights, 1, |at, terms| {
+pub(crate) fn sum_of(
+    cpu: Cpu,
+    group: &Group,
+    values: &[f32],
+    weights: Option<&[f32]>,
+) -> Result<f64> {
+    weighted_sum(cpu, group, values.len(), weights, 1, |at, terms| {
         zip(terms, &values[at]).for_each(|(term, &value)| *term = value.into());
     })
+}
+
+/// The exact sum of the weights of the `rows` of every worker. Rows without any weigh one.
+pub(crate) fn total_weight(
+    cpu: Cpu,
+    group: &Group,
+    rows: usize,
+    weights: Option<&[f32]>,
+) -> Result<f64> {
+    match weights {
+        Some(weights) => sum_of(cpu, group, weights, None),
+        None if group.is_alone() => Ok(rows as f64),
+        None => weighted_sum(cpu, group, 1, None, 1, |_, term| term.fill(rows as f64)),
+    }
+}
+
+/// How many of `rows` have weight.
+pub(crate) fn count_weighty(rows: usize, weights: Option<&[f32]>) -> usize {
+    weights.map_or(rows, |all| all.iter().filter(|&&weight| weight > 0.0).count())
 }
 
 /// A fixed-point number that spans the range of `f64`.
@@ -104,6 +131,20 @@ impl ExactSum {
         self
     }
 
+    /// The value of the sum of every worker's.
+    fn total(mut self, group: &Group) -> Result<f64> {
+        if !group.is_alone() {
+            // Counts of the two infinities, where a NaN is one of each, travel with the digits.
+            let kinds = [f64::NEG_INFINITY, f64::INFINITY];
+            let has = |kind: f64| self.not_finite.is_nan() || self.not_finite == kind;
+            let mut all = [&self.digits[..], &kinds.map(|kind| has(kind).into())].concat();
+            group.reduce(&mut all, |a, b| a + b)?;
+            self.digits.copy_from_slice(&all[..DIGITS]);
+            self.not_finite = zip(&all[DIGITS..], kinds).filter(|k| *k.0 > 0).map(|k| k.1).sum();
+        }
+        Ok(self.value())
+    }
+
     fn value(self) -> f64 {
         if self.not_finite != 0.0 {
             return self.not_finite;
@@ -129,7 +170,7 @@ mod tests {
     use super::*;
 
     fn sum(threads: usize, values: &[f32]) -> f64 {
-        sum_of(Cpu::new(threads).unwrap(), values, None).unwrap()
+        sum_of(Cpu::new(threads).unwrap(), Group::alone(), values, None).unwrap()
     }
 
     #[test]
@@ -160,6 +201,9 @@ mod tests {
         let values = [1.0, f32::NEG_INFINITY, f32::NAN];
         assert_eq!(sum(1, &values[..2]), f64::NEG_INFINITY);
         assert!(sum(1, &values).is_nan());
-        assert_eq!(sum_of(Cpu::new(1).unwrap(), &values, Some(&[2.0, 0.0, 0.0])).unwrap(), 2.0);
+        assert_eq!(
+            sum_of(Cpu::new(1).unwrap(), Group::alone(), &values, Some(&[2.0, 0.0, 0.0])).unwrap(),
+            2.0
+        );
     }
 }

@@ -57,6 +57,10 @@ pub fn log(line: &str) {
     }
 }
 
+pub fn last_error() -> String {
+    LAST_ERROR.try_with(|last| last.borrow().to_string_lossy().into()).unwrap_or_default()
+}
+
 /// The message of the last call that failed on this thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn XGBGetLastError() -> *const c_char {

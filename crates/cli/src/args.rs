@@ -28,7 +28,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Train {
-    /// The table to learn from
+    /// The table to learn from: a file, or a folder of files
     pub data: PathBuf,
     /// The column to predict (a LIBSVM file needs none)
     #[arg(short, long, value_name = "COLUMN")]
@@ -51,6 +51,9 @@ pub struct Train {
     /// Score on this file instead of holding out rows
     #[arg(long, value_name = "FILE", conflicts_with = "holdout")]
     pub eval: Option<PathBuf>,
+    /// Keep the table on this folder's disk [default: the model's, if memory is short]
+    #[arg(long, value_name = "FOLDER")]
+    pub cache: Option<PathBuf>,
     #[command(flatten)]
     pub roles: Roles,
     /// A column to leave out (repeatable)

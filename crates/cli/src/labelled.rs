@@ -5,14 +5,15 @@ use std::ops::Range;
 use std::path::Path;
 
 use tensorwood::boost::{Classes, Dataset, DatasetBuilder, Field, Objective, Params, Targets};
-use tensorwood::table::files::{self, Data, Request};
+use tensorwood::table::files::{Data, Request};
 use tensorwood::table::{Column, Table};
 use tensorwood::{Cpu, Result};
 
+use crate::features::{Access, Features};
 use crate::{arguments, labels, refusal};
 
-pub struct Labelled {
-    pub table: Table<'static>,
+pub struct Labelled<T = Table<'static>> {
+    pub table: T,
     /// With `upper_bounds`, these are the lower ones.
     pub labels: Vec<f32>,
     /// A run for each further column that a user's loss takes.
@@ -23,9 +24,9 @@ pub struct Labelled {
     queries: Option<Vec<usize>>,
 }
 
-impl Labelled {
+impl<T: Features> Labelled<T> {
     /// Call [`grouped`](Self::grouped) before making a dataset of it.
-    pub fn new(data: Data, objective: Objective, classes: Option<&Classes>) -> Result<Self> {
+    pub fn new(data: Data<T>, objective: Objective, classes: Option<&Classes>) -> Result<Self> {
         let labels = labels::encode(Self::label_of(&data)?, classes)?;
         let Data { table, weights, upper_bounds, queries, .. } = data;
         if objective.is_ranking() && queries.is_none() {
@@ -54,14 +55,15 @@ impl Labelled {
         request: Request,
         params: &Params,
         classes: Option<&Classes>,
+        access: Access,
     ) -> Result<Self> {
         let as_text = request.label.filter(|_| matches!(classes, Some(Classes::Text(_))));
         let (categorical, cpu) =
-            (Vec::from_iter(as_text.map(String::from)), Cpu::new(params.nthread)?);
+            (Vec::from_iter(as_text.map(String::from)), access.cpu);
         let names = params.loss().map_or(&[][..], |loss| &loss.inputs().columns);
         let ignore = [request.ignore, names].concat();
         let request = Request { categorical: &categorical, ignore: &ignore, ..request };
-        let data = files::read(path, &request, cpu)?;
+        let data = T::read(path, &request, access)?;
         let others = if names.is_empty() {
             Vec::new()
         } else {
@@ -72,7 +74,7 @@ impl Labelled {
         rows.map_err(|error| error.context(path.display()))
     }
 
-    pub fn label_of(data: &Data) -> Result<&Column<'static>> {
+    pub fn label_of(data: &Data<T>) -> Result<&Column<'static>> {
         const SHOWN: usize = 12;
         match (&data.label, data.table.names()) {
             _ if data.table.rows() == 0 => Err(refusal("there are no rows")),
@@ -117,7 +119,10 @@ impl Labelled {
                 "rows {one} and {other} are of one query, but differ in weight; a query is weighed as a whole"
             )));
         }
-        if order.is_sorted() { Ok(self) } else { self.take_rows(cpu, &order) }
+        if order.is_sorted() {
+            return Ok(self);
+        }
+        self.take_rows(cpu, &order).map_err(|error| error.context("sort the rows by their query"))
     }
 
     /// The runs of rows that must stay together: the queries, or else each row.
@@ -145,8 +150,7 @@ impl Labelled {
     }
 
     pub fn builder(&self, marker: Option<f32>, threads: usize) -> DatasetBuilder<'_> {
-        let builder =
-            Dataset::builder(&self.table).missing(marker.unwrap_or(f32::NAN)).threads(threads);
+        let builder = self.table.builder().missing(marker.unwrap_or(f32::NAN)).threads(threads);
         if self.queries.is_none() {
             return self.attach(builder, self.weights.clone());
         }

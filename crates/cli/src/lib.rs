@@ -3,9 +3,11 @@
 mod args;
 mod arguments;
 mod dump;
+mod features;
 mod holdout;
 mod labelled;
 mod labels;
+mod memory;
 mod output;
 mod pipeline;
 mod predict;

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use tensorwood::table::files;
 use tensorwood::{Error, Result, file};
 
 use crate::refusal;
@@ -20,12 +21,13 @@ pub fn note(message: impl Display) {
 pub fn check<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Result<()> {
     let shown = output.display();
     // Comparing opens both files, which a pipe would notice.
-    let is_output = |input: &&Path| {
+    let is_output = |input: &PathBuf| {
         output.is_file()
             && input.is_file()
             && same_file::is_same_file(input, output).unwrap_or(false)
     };
-    if let Some(input) = inputs.into_iter().find(is_output) {
+    let mut files = inputs.into_iter().flat_map(|input| files::list(input).unwrap_or_default());
+    if let Some(input) = files.find(is_output) {
         return Err(refusal(format!(
             "writing {shown} would overwrite the input {}; give -o another name",
             input.display()

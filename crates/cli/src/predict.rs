@@ -9,6 +9,7 @@ use tensorwood::warning::warn;
 use tensorwood::{Cpu, Result, ensure};
 
 use crate::args::{Apply, Evaluate, Explain, Predict};
+use crate::features::Access;
 use crate::labelled::Labelled;
 use crate::{labels, output, pipeline};
 
@@ -110,7 +111,14 @@ pub fn evaluate(Evaluate { label, roles, apply: args }: &Evaluate) -> Result<()>
         ignore: &args.ignore,
         ..spelling.request()
     };
-    let rows = Labelled::read(&args.data, roles.add_to(request), &model.params, learner.classes())?;
+    let access = Access { cpu: Cpu::new(threads)?, marker: spelling.marker, cache: None };
+    let rows = Labelled::read(
+        &args.data,
+        roles.add_to(request),
+        &model.params,
+        learner.classes(),
+        access,
+    )?;
     warn_of_unseen(model, &rows.table);
     let scores =
         rows.builder(spelling.marker, threads).build().and_then(|data| learner.evaluate(&data));

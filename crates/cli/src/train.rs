@@ -2,17 +2,19 @@
 
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tensorwood::boost::{Classes, Dataset, Learner, Metric, Objective, Params, Training};
-use tensorwood::table::Table;
-use tensorwood::table::files::{self, Request};
+use tensorwood::table::files::{Data, Request};
+use tensorwood::table::{Chunks, Schema, Table};
 use tensorwood::{Cpu, Result};
 
 use crate::args::{Spelling, Train};
+use crate::features::{Access, Features};
 use crate::labelled::Labelled;
 use crate::output::{self, note};
-use crate::{holdout, labels, refusal};
+use crate::{holdout, labels, memory, refusal};
 
 const ROUNDS_WITH_EARLY_STOPPING: usize = 1000;
 const ROUNDS_WITHOUT: usize = 100;
@@ -28,10 +30,36 @@ pub fn train(args: &Train) -> Result<()> {
         categorical: &args.categorical,
         ..spelling.request()
     };
-    let data = files::read(&args.data, &args.roles.add_to(request), Cpu::new(params.nthread)?)?;
+    let fits = memory::fits(&args.data)? && args.eval.as_deref().map_or(Ok(true), memory::fits)?;
+    let beside_model =
+        args.output.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
+    let cache = args.cache.as_deref().or((!fits).then_some(beside_model));
+    let access = Access { cpu: Cpu::new(params.nthread)?, marker: spelling.marker, cache };
+    let request = args.roles.add_to(request);
+    let Some(folder) = cache else {
+        return train_on(
+            Table::read(&args.data, &request, access)?,
+            args,
+            params,
+            &spelling,
+            access,
+        );
+    };
+    note(format_args!("Keeping the table on the disk of {}", folder.display()));
+    train_on(Chunks::read(&args.data, &request, access)?, args, params, &spelling, access)
+}
+
+fn train_on<T: Features>(
+    data: Data<T>,
+    args: &Train,
+    mut params: Params,
+    spelling: &Spelling,
+    access: Access,
+) -> Result<()> {
     let in_file = |error: tensorwood::Error| error.context(args.data.display());
     let label = Labelled::label_of(&data).map_err(in_file)?;
-    if data.table.columns() == 0 {
+    let schema = data.table.schema().map_err(in_file)?;
+    if schema.columns == 0 {
         return Err(in_file(refusal("there is no column to learn from, besides the label")));
     }
     let is_given = args.common.sets("objective");
@@ -42,7 +70,7 @@ pub fn train(args: &Train) -> Result<()> {
     let classes =
         labels::choose_task(label, &mut params, is_given || implied.is_some()).map_err(in_file)?;
     let all = Labelled::new(data, params.objective, classes.as_ref()).map_err(in_file)?;
-    describe(&all.table, &params, classes.as_ref());
+    describe(all.labels.len(), &schema, &params, classes.as_ref());
     let has_odds = classes.is_some() && params.objective != Objective::Hinge;
     if has_odds && params.eval_metric.is_empty() && !params.disable_default_eval_metric {
         // The share of mistakes is easier to read, but early stopping watches the last metric.
@@ -51,7 +79,7 @@ pub fn train(args: &Train) -> Result<()> {
         params.eval_metric = vec![mistakes, params.objective.default_metric(&params)];
     }
 
-    let (training, held_out) = datasets(args, all, &params, classes.as_ref(), &spelling)?;
+    let (training, held_out) = datasets(args, all, &params, classes.as_ref(), spelling, access)?;
     let mut learner = Learner::new(params)?;
     learner.set_target(args.label.clone(), classes);
     finish(learner, args, &training, held_out.as_ref())
@@ -76,7 +104,7 @@ pub fn finish(
     })
 }
 
-fn describe(table: &Table, params: &Params, classes: Option<&Classes>) {
+fn describe(rows: usize, schema: &Schema, params: &Params, classes: Option<&Classes>) {
     let task = match classes {
         Some(Classes::Integer(values)) if values.len() > 2 => {
             format!(
@@ -87,11 +115,11 @@ fn describe(table: &Table, params: &Params, classes: Option<&Classes>) {
         Some(classes) => format!(" for {} classes", labels::names(classes).len()),
         None => String::new(),
     };
-    note(format_args!("Read {} rows and {} feature columns", table.rows(), table.columns()));
+    note(format_args!("Read {rows} rows and {} feature columns", schema.columns));
     note(format_args!("Objective: {}{task}", params.objective));
-    for (position, name) in table.names().unwrap_or_default().iter().enumerate() {
-        let count = table.column(position).and_then(|column| Some(column.categories()?.len()));
-        if let Some(count) = count.filter(|&count| count > 20.max(table.rows() / 2)) {
+    for (position, name) in schema.names.iter().flatten().enumerate() {
+        if let Some(count) = schema.kind(position).count().filter(|&count| count > 20.max(rows / 2))
+        {
             tensorwood::warning::warn(format!(
                 "column {name:?} has {count} different texts, so trees can only memorise it; leave it out with --ignore"
             ));
@@ -100,16 +128,17 @@ fn describe(table: &Table, params: &Params, classes: Option<&Classes>) {
 }
 
 /// The rows to train on, and those to score, if there are any.
-fn datasets(
+fn datasets<T: Features>(
     args: &Train,
-    all: Labelled,
+    all: Labelled<T>,
     params: &Params,
     classes: Option<&Classes>,
     spelling: &Spelling,
+    access: Access,
 ) -> Result<(Dataset, Option<Dataset>)> {
-    let cpu = Cpu::new(params.nthread)?;
+    let cpu = access.cpu;
     let in_file = |error: tensorwood::Error| error.context(args.data.display());
-    let build = |rows: &Labelled, like: Option<&Dataset>| {
+    let build = |rows: &Labelled<T>, like: Option<&Dataset>| {
         let builder = rows.builder(spelling.marker, params.nthread);
         match like {
             _ if !params.trains_on_bins() => builder.build(),
@@ -126,7 +155,7 @@ fn datasets(
             label: args.label.as_deref(),
             ..spelling.request()
         };
-        let other = Labelled::read(path, args.roles.add_to(request), params, classes)?;
+        let other = Labelled::read(path, args.roles.add_to(request), params, classes, access)?;
         let other =
             build(&other, Some(&training)).map_err(|error| error.context(path.display()))?;
         return Ok((training, Some(other)));

@@ -466,3 +466,35 @@ fn dump_prints_trees_in_each_format() {
     folder.refuses("dump m.json --feature-map map.txt", "map.txt: line 1");
     assert!(folder.exits(2, "dump m.json --format xml").err.contains("text, json or dot"));
 }
+
+#[test]
+fn a_folder_on_disk_gives_the_model_of_one_file_in_memory() {
+    let folder = Folder::with(PENGUINS);
+    let (header, rows) = PENGUINS.split_once('\n').unwrap();
+    fs::create_dir_all(folder.0.path().join("parts/more")).unwrap();
+    // No part has every species or island.
+    for (part, name) in Vec::from_iter(rows.lines()).chunks(120).zip(["a.csv", "b", "more/a.csv"]) {
+        folder.write(&format!("parts/{name}"), &format!("{header}\n{}", part.join("\n")));
+    }
+    folder.write("parts/_SUCCESS", "done");
+    folder.write("parts/empty.csv", "");
+    for options in ["--label species", "--label year --query species --holdout 0 ndcg_exp_gain=0"] {
+        let train = |data: &str| {
+            let out = folder
+                .run(&format!("train {data} {options} -o m.json --rounds 3 subsample=0.7"))
+                .out;
+            (out, folder.read("m.json"))
+        };
+        let expected = train("data.csv");
+        assert!(train("parts") == expected && train("parts --cache .") == expected);
+    }
+    assert_eq!(folder.run("predict m.json parts").out, folder.run("predict m.json data.csv").out);
+    folder.refuses("train parts --label species -o parts/b", "would overwrite the input");
+    folder.refuses(
+        "train parts --label year --query sex --missing none -o m.json --cache .",
+        "sort the rows",
+    );
+    folder.refuses("train parts --label species -o m.json --cache nowhere", "cannot keep pages in");
+    folder.write("parts/c.csv", "species,other\nAdelie,1\n");
+    folder.refuses("train parts --label species -o m.json", "parts/c.csv: it has 1 columns");
+}

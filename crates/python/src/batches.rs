@@ -1,11 +1,13 @@
 //! The batches of a `DataIter`.
 
+use std::path::PathBuf;
+
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tensorwood::Result;
-use tensorwood::boost::{self, Annotations};
-use tensorwood::table::Table;
+use tensorwood::boost::{self, Cache};
 
+use crate::call;
 use crate::info::Description;
 use crate::shared::Shared;
 use crate::table::with_table;
@@ -15,17 +17,29 @@ use crate::table::with_table;
 pub struct Batches(Shared<boost::Batches>);
 
 impl Batches {
-    /// Joins them, leaving none. Only for use within [`crate::call::long`].
-    pub fn finish(&self) -> Result<(Table<'static>, Annotations)> {
-        std::mem::take(&mut *self.0.write()?).finish()
+    /// Takes them, leaving none. Only for use within [`call::long`].
+    pub fn take(&self) -> Result<boost::Batches> {
+        Ok(std::mem::take(&mut *self.0.write()?))
     }
 }
 
 #[pymethods]
 impl Batches {
+    /// They go to disk if there is a `cache`: a prefix, and the size of a page.
     #[new]
-    fn new(threads: usize) -> Self {
-        Self(Shared::new(boost::Batches::new(threads)))
+    fn new(
+        py: Python<'_>,
+        missing: Option<f32>,
+        threads: usize,
+        cache: Option<(Option<PathBuf>, Option<usize>)>,
+    ) -> PyResult<Self> {
+        let cache = cache.map(|(prefix, bytes)| Cache::from_prefix(prefix.as_deref(), bytes));
+        let new = || boost::Batches::new(missing.unwrap_or(f32::NAN), threads, cache.as_ref());
+        call::brief(py, new).map(|batches| Self(Shared::new(batches)))
+    }
+
+    fn discard(&self, py: Python<'_>) -> PyResult<()> {
+        call::long(py, || self.take().map(drop))
     }
 
     fn push(&self, data: &Bound<'_, PyAny>, info: &Bound<'_, PyDict>) -> PyResult<()> {

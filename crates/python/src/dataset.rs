@@ -66,7 +66,7 @@ impl Dataset {
         Self(Shared::default())
     }
 
-    /// `data` may be [`Batches`], which have their own `info`. `binning` is `max_bin` and the data
+    /// `data` may be [`Batches`], to whose own `info` this is added. `binning` is `max_bin` and the data
     /// whose bins to share, if only bins are to be kept.
     fn _build(
         &self,
@@ -88,13 +88,14 @@ impl Dataset {
                 None => builder.build_quantiles(max_bin, None),
             }
         };
+        let description = Description::read(data, info)?;
         if let Ok(batches) = data.cast::<Batches>().map(Bound::get) {
             return self.fill(data.py(), || {
-                let (table, annotations) = batches.finish()?;
-                build(boost::Dataset::builder(&table), annotations)
+                let batches = batches.take()?;
+                let annotations = description.annotations(batches.rows())?;
+                batches.finish(|builder| build(builder, annotations))
             });
         }
-        let description = Description::read(data, info)?;
         with_rows(data, |rows| {
             self.fill(data.py(), || match rows {
                 Rows::Host(table) => {

@@ -6,6 +6,7 @@ mod autograd;
 mod batches;
 mod call;
 mod classes;
+mod collective;
 mod dataset;
 mod device;
 mod dlpack;
@@ -39,6 +40,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::batches::Batches;
+    #[pymodule_export]
+    use crate::collective::{Group, Tracker};
     #[pymodule_export]
     use crate::dataset::Dataset;
     #[pymodule_export]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::{DefaultHashBuilder, HashSet, HashTable};
 use tensorwood_base::{Result, ensure};
 
 use crate::{Column, DType, Matrix};
@@ -145,6 +145,19 @@ impl Categories {
             Some(integers) => Self::from_integers(integers),
             None => Self::from_strings(names.map(|name| name.to_string())),
         }
+    }
+
+    /// The names in any of `all`: `sorted`, or else in the order in which they first come.
+    pub(crate) fn united(all: &[&Self], sorted: bool) -> Result<Self> {
+        // Integers beside text become text first, so that they sort and match as that does.
+        let joined = Self::from_names(all.iter().flat_map(|categories| categories.iter()));
+        let mut seen = HashSet::new();
+        let mut names: Vec<_> = joined.iter().filter(|&name| seen.insert(name)).collect();
+        check_count(names.len())?;
+        if sorted {
+            names.sort_unstable();
+        }
+        Ok(Self::from_names(names.into_iter()))
     }
 
     /// The number of categories.

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hashbrown::HashSet;
 use tensorwood_base::simd::Level;
 use tensorwood_base::{Error, Result, ensure};
 
@@ -170,6 +169,10 @@ impl<'a> Column<'a> {
         Self { dictionary: Some(dictionary), ..Self::new(codes) }
     }
 
+    pub(crate) fn with_dictionary(self, dictionary: Option<Dictionary>) -> Self {
+        Self { dictionary, ..self }
+    }
+
     /// Takes the values for codes of `categories`. One that names no category, such as -1, is
     /// missing.
     ///
@@ -237,14 +240,8 @@ impl<'a> Column<'a> {
         let dictionaries: Vec<_> = parts.iter().filter_map(Self::dictionary).collect();
         ensure!(dictionaries.len() == parts.len(), "the chunks of a column have different types");
         let interned = dictionaries.iter().any(|dictionary| dictionary.interned);
-        let mut seen = HashSet::new();
-        let all = dictionaries.iter().flat_map(|dictionary| dictionary.categories.iter());
-        let mut names: Vec<_> = all.filter(|&name| seen.insert(name)).collect();
-        check_count(names.len())?;
-        if interned {
-            names.sort_unstable();
-        }
-        let categories = Arc::new(Categories::from_names(names.into_iter()));
+        let all = Vec::from_iter(dictionaries.iter().map(|dictionary| &*dictionary.categories));
+        let categories = Arc::new(Categories::united(&all, interned)?);
         let mut codes = Vec::with_capacity(parts.iter().map(Self::rows).sum());
         for (part, dictionary) in parts.iter().zip(dictionaries) {
             let recode = |name| categories.code_of(name).map_or(-1, |code| code as i32);

@@ -75,7 +75,7 @@ impl Table<'_> {
     }
 
     /// The stored numbers of a table that has no named categories.
-    fn stored(&self) -> Result<View<'_>> {
+    pub(crate) fn stored(&self) -> Result<View<'_>> {
         Schema::numbers(self.columns()).view(self, Reading::default())
     }
 
@@ -111,7 +111,11 @@ impl Table<'_> {
 }
 
 fn join_column(batches: &[Table<'static>], column: usize) -> Result<Column<'static>> {
-    let parts: Vec<_> = batches.iter().filter_map(|batch| batch.column(column)).collect();
+    join_parts(batches.iter().filter_map(|batch| batch.column(column)).collect())
+}
+
+/// As [`Column::concat`], for numbers of any types too.
+pub(crate) fn join_parts(parts: Vec<Column<'static>>) -> Result<Column<'static>> {
     let is_mixed = parts.iter().any(|part| part.dtype() != parts[0].dtype());
     if is_mixed && parts[0].categories().is_none() {
         return Ok(Column::new(parts.iter().flat_map(Column::to_f64).collect::<Vec<_>>()));

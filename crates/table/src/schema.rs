@@ -134,6 +134,11 @@ impl Schema {
         View::new(self, table, self.sources(table, reading)?, reading)
     }
 
+    /// Whether it reads a sparse table's absent entries as missing, so that the view is sparse.
+    pub fn keeps_sparse(&self, reading: Reading) -> bool {
+        self.zeros != Zeros::AbsentIsZero || reading.missing.unwrap_or(self.missing) == 0.0
+    }
+
     /// The table's column for each of ours; empty if each is in its own place.
     ///
     /// # Errors
@@ -245,15 +250,28 @@ impl Kind {
 
 impl Zeros {
     fn of(table: &Table) -> Self {
-        if table.is_literal() {
-            return Self::AsGiven;
+        match table.is_literal() {
+            true => Self::AsGiven,
+            false => Self::of_counts([table.rows(), table.columns()], Self::count(table)),
         }
-        let Storage::Sparse(sparse) = &table.storage else { return Self::AbsentIsZero };
-        let absent = sparse.rows().saturating_mul(sparse.columns()) - sparse.entries();
+    }
+
+    /// A sparse table's entries, and the zeros among them.
+    pub(crate) fn count(table: &Table) -> Option<[usize; 2]> {
+        let Storage::Sparse(sparse) = &table.storage else { return None };
         let mut zeros = 0;
         let count = |_, _, value: f64| zeros += usize::from(value as f32 == 0.0);
         sparse.for_each(0..sparse.rows(), 0..sparse.columns(), count);
+        Some([sparse.entries(), zeros])
+    }
+
+    pub(crate) fn of_counts([rows, columns]: [usize; 2], counts: Option<[usize; 2]>) -> Self {
+        let Some([entries, zeros]) = counts else { return Self::AbsentIsZero };
         // A dense copy cannot tell the two apart, so its zeros are taken for the commoner.
-        if zeros > absent { Self::AsGiven } else { Self::ZeroIsAbsent }
+        if zeros > rows.saturating_mul(columns) - entries {
+            Self::AsGiven
+        } else {
+            Self::ZeroIsAbsent
+        }
     }
 }

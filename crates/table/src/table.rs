@@ -18,7 +18,7 @@ const COPY_BLOCK: usize = 1 << 16;
 #[derive(Clone, Debug)]
 pub struct Table<'a> {
     pub(crate) storage: Storage<'a>,
-    names: Option<Vec<String>>,
+    pub(crate) names: Option<Vec<String>>,
     /// Which plain columns hold codes; empty if none does.
     categorical: Vec<bool>,
     is_literal: bool,
@@ -211,6 +211,14 @@ impl<'a> Table<'a> {
     #[inline]
     pub fn names(&self) -> Option<&[String]> {
         self.names.as_deref()
+    }
+
+    /// The number of values that it stores.
+    pub(crate) fn entries(&self) -> usize {
+        match &self.storage {
+            Storage::Sparse(sparse) => sparse.entries(),
+            _ => self.rows() * self.columns(),
+        }
     }
 
     /// Whether entries can be absent.

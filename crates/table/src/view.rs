@@ -121,10 +121,7 @@ impl<'t> View<'t> {
 
     /// The number of values that the table stores, in all its columns.
     pub fn entries(&self) -> usize {
-        match &self.table.storage {
-            Storage::Sparse(sparse) => sparse.entries(),
-            _ => self.rows() * self.table.columns(),
-        }
+        self.table.entries()
     }
 
     /// All the rows, when the user's memory already is exactly that.

@@ -40,6 +40,7 @@ pub use tensorwood_base::{
     Cpu, Error, ErrorKind, Result, bail, ensure, error, file, interrupt, knobs, warning,
 };
 pub use tensorwood_boost as boost;
+pub use tensorwood_collective as collective;
 pub use tensorwood_expr as expr;
 pub use tensorwood_jit as jit;
 pub use tensorwood_table as table;

@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .. import _native
-from . import callback, interpret
+from . import callback, collective, interpret
 from . import config as config
 from . import core as core
 from . import objective as objective
 from . import plotting as plotting
+from . import tracker as tracker
 from . import training as training
 from .callback import EarlyStopping, EvaluationMonitor, TrainingCallback
 from .config import build_info, config_context, get_config, set_config
@@ -22,6 +23,7 @@ from .core import (
 )
 from .loss import Loss
 from .plotting import plot_importance, plot_tree, to_graphviz
+from .tracker import RabitTracker
 from .training import cv, train
 
 __version__ = _native.XGBOOST_VERSION
@@ -36,6 +38,7 @@ __all__ = [
     "ExtMemQuantileDMatrix",
     "Loss",
     "QuantileDMatrix",
+    "RabitTracker",
     "TrainingCallback",
     "XGBClassifier",
     "XGBModel",
@@ -46,6 +49,7 @@ __all__ = [
     "XGBoostError",
     "build_info",
     "callback",
+    "collective",
     "config_context",
     "cv",
     "get_config",
@@ -59,6 +63,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from . import compat as compat
+    from . import dask as dask
     from . import sklearn as sklearn
     from .sklearn import (
         XGBClassifier,
@@ -72,7 +77,7 @@ else:
 
     def __getattr__(name: str) -> object:
         # The estimators import scikit-learn, which takes a second, so they wait until asked for.
-        if name in ("compat", "sklearn"):
+        if name in ("compat", "dask", "sklearn"):
             return import_module(f".{name}", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

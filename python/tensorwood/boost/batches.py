@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 from .._errors import Error
 
@@ -9,9 +10,14 @@ from .._errors import Error
 class DataIter(ABC):
     """A source of batches of rows, which any kind of `DMatrix` takes in place of a table.
 
-    It is read once, and the batches are copied into memory, so each may be freed or overwritten as
-    soon as `input_data` returns. Nothing is paged to disk: the arguments, which say where XGBoost
-    keeps its pages, change nothing.
+    It is read once, and the batches are copied, so each may be freed or overwritten as soon as
+    `input_data` returns.
+
+    Args:
+        cache_prefix: A folder, or the start of a file's name in one. An `ExtMemQuantileDMatrix` or
+            a `DMatrix` keeps its rows on that disk; the first uses the temporary folder otherwise.
+        min_cache_page_bytes: About how many bytes of bins a page has; by default 32 MiB.
+        release_data, on_host: Change nothing, since no batch is held, and pages are not for GPUs.
     """
 
     def __init__(
@@ -36,6 +42,10 @@ class DataIter(ABC):
 
         `input_data` takes `data` and the arguments of `DMatrix.set_info`, all by keyword.
         """
+
+
+class Pieces(list[Any]):
+    """Tables that a `DMatrix` joins end to end. Labels and the like are given for the whole."""
 
 
 def read_batches(source: DataIter, take: Callable[..., None]) -> None:

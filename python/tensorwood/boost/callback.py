@@ -3,12 +3,13 @@
 import os
 import pickle
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from .. import _native
 from .._errors import Error
+from . import collective
 from ._signatures import allow_positional
+from ._whole_metric import WholeMetric
 from .booster import Booster, Metric
 from .dmatrix import DMatrix, FilePath
 
@@ -125,23 +126,29 @@ def _choose(name: str | None, names: list[str], what: str) -> str:
 
 
 class EvaluationMonitor(TrainingCallback):
-    """Prints the scores of every `period`-th round, and of the last."""
+    """Prints the scores of every `period`-th round, and of the last. Among workers, the one of
+    this `rank` has the tracker print them.
+    """
 
     def __init__(
         self,
         rank: int = 0,
         period: int = 1,
         show_stdv: bool = False,
-        logger: Callable[[str], None] = partial(print, end="", flush=True),  # noqa: B008
+        logger: Callable[[str], None] = collective.communicator_print,
     ) -> None:
-        if rank != 0:
-            raise Error(f"training runs in one process, so `rank` is 0, not {rank}")
         if period < 1:
             raise Error(f"scores are printed every 1 or more rounds, not every {period}")
         self.period = period
         self.show_stdv = show_stdv
+        self.printer_rank = rank
         self._logger = logger
         self._unprinted = ""
+
+    def before_training(self, model: Booster) -> Booster:
+        if not 0 <= self.printer_rank < (workers := collective.get_world_size()):
+            raise Error(f"`rank` is from 0 to {workers - 1} here, not {self.printer_rank}")
+        return model
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
         if evals_log:
@@ -165,7 +172,7 @@ class EvaluationMonitor(TrainingCallback):
         return f"{score[0]:.5f}+{score[1]:.5f}" if self.show_stdv else f"{score[0]:.5f}"
 
     def _print(self) -> None:
-        if self._unprinted:
+        if self._unprinted and collective.get_rank() == self.printer_rank:
             self._logger(self._unprinted)
         self._unprinted = ""
 
@@ -192,6 +199,7 @@ class TrainingCheckPoint(TrainingCallback):
     """Saves the model after rounds `interval`, twice that and so on, counted from 0.
 
     The files are `directory/name_ROUND.ubj`, or `.pkl`. ROUND counts any earlier training too.
+    Among workers, the first writes them.
     """
 
     default_format = "ubj"
@@ -206,7 +214,7 @@ class TrainingCheckPoint(TrainingCallback):
         self._interval = interval
 
     def after_iteration(self, model: Booster, epoch: int, evals_log: EvalsLog) -> bool:
-        if epoch > 0 and epoch % self._interval == 0:
+        if epoch > 0 and epoch % self._interval == 0 and collective.get_rank() == 0:
             path = f"{self._stem}_{model.num_boosted_rounds() - 1}"
             if self._as_pickle:
                 _native.replace_file(f"{path}.pkl", pickle.dumps(model))
@@ -235,7 +243,7 @@ class CallbackContainer:
             raise TypeError("each callback must be an instance of `TrainingCallback`")
         if not (metric is None or callable(metric)):
             raise TypeError("`custom_metric` is a function; name a built-in one in `eval_metric`")
-        self.metric = metric
+        self.metric = WholeMetric(metric) if metric and collective.get_world_size() > 1 else metric
         self.is_cv = is_cv
         self.history: EvalsLog = {}
         self._output_margin = output_margin

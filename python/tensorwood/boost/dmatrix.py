@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .. import _native
 from .._errors import Error
 from ._signatures import allow_positional
-from .batches import DataIter, read_batches
+from .batches import DataIter, Pieces, read_batches
 from .categories import Categories
 from .config import get_config
 
@@ -49,6 +49,8 @@ class DMatrix(_native.Dataset):
     # Set before `__init__` to keep bins alone: `max_bin`, and the data whose bins to share.
     _binning: "tuple[str | None, DMatrix | None]"
     _has_own_bins = False
+    # Whether batches go to disk; if None, their `cache_prefix` decides.
+    _is_paged: bool | None = None
     _was_predicted = False
 
     @allow_positional
@@ -98,10 +100,30 @@ class DMatrix(_native.Dataset):
             if path is not None:
                 data, info = _read_file(path, info, threads)
             elif isinstance(data, DataIter):
-                data, info = _read_all(data, info, threads), {}
+                data, info = self._read_all(data, info, missing, threads), {}
+            elif isinstance(data, Pieces):
+                data, info = _read_pieces(data, info, missing, threads)
             self._build(data, _given(info), missing, threads, binning)
         if not enable_categorical and "c" in (self.feature_types or ()):
             raise Error("the data has categorical columns; set `enable_categorical` to True")
+
+    def _read_all(
+        self, source: DataIter, info: dict[str, Any], missing: float | None, threads: int
+    ) -> _native.Batches:
+        if beside := list(_given(info)):
+            raise Error(f"with a DataIter, {beside} must be specified as batch arguments instead")
+        # A subclass may not have called `DataIter.__init__`.
+        prefix, size = (getattr(source, n, None) for n in ("cache_prefix", "min_cache_page_bytes"))
+        cache = None
+        if prefix if self._is_paged is None else self._is_paged:
+            cache = prefix and os.path.expanduser(prefix), None if size is None or size < 0 else size
+        batches = _native.Batches(missing, threads, cache)
+        try:
+            read_batches(source, lambda *, data, **info: batches.push(data, _given(info)))
+        except BaseException:
+            batches.discard()  # A traceback may be kept for long, but its files must not be.
+            raise
+        return batches
 
     @allow_positional
     def set_info(
@@ -228,12 +250,15 @@ def _given(info: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _read_all(source: DataIter, info: dict[str, Any], threads: int) -> _native.Batches:
-    if beside := list(_given(info)):
-        raise Error(f"with a DataIter, {beside} must be specified as batch arguments instead")
-    batches = _native.Batches(threads)
-    read_batches(source, lambda *, data, **info: batches.push(data, _given(info)))
-    return batches
+def _read_pieces(
+    pieces: Pieces, info: dict[str, Any], missing: float | None, threads: int
+) -> tuple[_native.Batches, dict[str, Any]]:
+    """The tables, and what is left of `info` once their columns are described."""
+    batches, info = _native.Batches(missing, threads, None), dict(info)
+    columns = _given({name: info.pop(name) for name in ("feature_names", "feature_types")})
+    for table in pieces:
+        batches.push(table, columns)
+    return batches, info if pieces else {}
 
 
 def _read_file(uri: str, info: dict[str, Any], threads: int) -> tuple[Any, dict[str, Any]]:

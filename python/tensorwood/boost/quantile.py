@@ -19,6 +19,7 @@ class QuantileDMatrix(DMatrix):
     """
 
     ref: "weakref.ref[DMatrix] | None" = None
+    _is_paged = False
 
     @allow_positional
     def __init__(
@@ -69,9 +70,13 @@ class QuantileDMatrix(DMatrix):
 
 
 class ExtMemQuantileDMatrix(QuantileDMatrix):
-    """A `QuantileDMatrix` of the batches of a `DataIter`. Unlike XGBoost's, it stays in memory, so
-    `cache_host_ratio` changes nothing.
+    """A `QuantileDMatrix` of the batches of a `DataIter`, whose bins are in pages on disk.
+
+    The iterator's `cache_prefix` says on which. The files have no names, and go when this does.
+    `cache_host_ratio` changes nothing, since pages train on the CPU.
     """
+
+    _is_paged = True
 
     @allow_positional
     def __init__(
@@ -86,6 +91,8 @@ class ExtMemQuantileDMatrix(QuantileDMatrix):
         max_quantile_batches: int | None = None,
         cache_host_ratio: float | None = None,
     ) -> None:
+        if not isinstance(data, DataIter):
+            raise TypeError(f"pages are made from a DataIter, not {type(data).__name__}")
         super().__init__(
             data,
             missing=missing,

@@ -149,22 +149,4 @@ impl Column {
             }
         });
     }
-
-    /// The bin that holds most rows, if one does, and how many rows are in other bins.
-    pub fn commonest(&self, rows: usize) -> (u32, usize) {
-        if let Some(present) = &self.present {
-            return (0, present.len());
-        }
-        with_packed!(&self.bins, bins => {
-            // Boyer and Moore's majority vote, over a sample.
-            let vote = |(leader, lead), &bin| match lead {
-                0 => (bin, 1),
-                _ if bin == leader => (leader, lead + 1),
-                _ => (leader, lead - 1),
-            };
-            let (leader, _) = bins.iter().step_by(rows / 256 + 1).fold((0, 0), vote);
-            let others = |run: &[_]| run.iter().map(|&bin| u8::from(bin != leader)).sum::<u8>();
-            (leader.index() as u32, bins.chunks(128).map(|run| usize::from(others(run))).sum())
-        })
-    }
 }

@@ -5,9 +5,13 @@
 //! until they are few enough. A heavy row's priority is halved beforehand, so that a few rows that
 //! hold most of the weight are not missed.
 
+use tensorwood_base::{Cpu, Result};
+use tensorwood_collective::Group;
+
 use super::Cuts;
 use crate::random::Stream;
 use crate::rank::from_sort_key;
+use crate::sum::{count_weighty, total_weight};
 
 /// Quantiles come from a sample of at most this many values a bin, and at least half as many.
 const SAMPLE_PER_BIN: usize = 128;
@@ -17,32 +21,45 @@ const SMALLEST_SAMPLE: usize = 8192;
 pub(crate) type Weighted = (f32, f64);
 
 /// What all the columns of one table share.
+#[derive(Clone, Copy)]
 pub(crate) struct CutRules<'a> {
     pub max_bin: usize,
     pub has_weightless_rows: bool,
+    /// Those of this worker. The other fields are about the rows of all.
     rows: usize,
     weights: Option<&'a [f32]>,
     weighty_rows: usize,
+    /// Those of them that earlier workers have.
+    weighty_before: usize,
     mean_weight: f32,
 }
 
 impl<'a> CutRules<'a> {
-    pub fn new(rows: usize, weights: Option<&'a [f32]>, max_bin: u32) -> Self {
-        let weighty_rows =
-            weights.map_or(rows, |all| all.iter().filter(|&&weight| weight > 0.0).count());
-        let mean = |all: &[f32]| {
-            all.iter().map(|&weight| f64::from(weight)).sum::<f64>() / weighty_rows as f64
-        };
-        let (mean_weight, has_weightless_rows) =
-            (weights.map_or(1.0, mean) as f32, weighty_rows < rows);
-        Self {
+    pub fn new(
+        cpu: Cpu,
+        group: &Group,
+        rows: usize,
+        weights: Option<&'a [f32]>,
+        max_bin: u32,
+    ) -> Result<Self> {
+        let (weighty_before, weighty_rows) = group.sum_before(count_weighty(rows, weights))?;
+        Ok(Self {
             max_bin: max_bin as usize,
-            has_weightless_rows,
+            has_weightless_rows: weighty_rows < group.sum(rows)?,
             rows,
             weights,
             weighty_rows,
-            mean_weight,
-        }
+            weighty_before,
+            mean_weight: (total_weight(cpu, group, rows, weights)? / weighty_rows as f64) as f32,
+        })
+    }
+
+    /// The same rules, to [weigh](Self::weigh) a sample whose rows have these weights.
+    pub fn with_weights<'w>(&self, weights: &'w [f32]) -> CutRules<'w>
+    where
+        'a: 'w,
+    {
+        CutRules { rows: weights.len(), weights: Some(weights), ..*self }
     }
 
     /// The top 31 bits of its `n`th value, counted from 1, are for the `n`th row that has weight.
@@ -52,7 +69,7 @@ impl<'a> CutRules<'a> {
 
     /// Each row's priority. One without weight has the largest number, which is in no sample.
     pub fn priorities(&self) -> Vec<u32> {
-        let (stream, mut weighty) = (Self::stream(), 0);
+        let (stream, mut weighty) = (Self::stream(), self.weighty_before as u64);
         let priority = |row| match self.weight(row) {
             0.0 => u32::MAX,
             weight => {
@@ -63,7 +80,7 @@ impl<'a> CutRules<'a> {
         (0..self.rows).map(priority).collect()
     }
 
-    fn weight(&self, row: usize) -> f32 {
+    pub fn weight(&self, row: usize) -> f32 {
         self.weights.map_or(1.0, |weights| weights[row])
     }
 

@@ -4,14 +4,22 @@ mod build;
 mod column;
 mod cuts;
 mod decode;
+mod encode;
+mod parts;
 mod sketch;
+mod store;
+mod survey;
+mod tally;
 
 use std::sync::Arc;
 
 pub(crate) use build::{CutSource, check_rows};
 pub(crate) use column::{Bin, Column, Packed, Shape, with_packed};
 pub(crate) use cuts::CutRules;
+pub(crate) use parts::{Paging, Parts, Visit};
 pub(crate) use sketch::Sampling;
+pub(crate) use store::{Columns, Pages, Store};
+pub(crate) use tally::Tally;
 
 /// How one column's values fall into bins.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,12 +1,16 @@
 //! Learning a column's cuts in one pass over its values, or seldom two.
 //!
-//! Cuts depend only on the rows that have weight, and on their order: never on threads or tiles.
+//! Cuts depend only on the rows that have weight, and on their order: never on threads, tiles
+//! or workers.
 
 use std::mem::{replace, take};
 
+use tensorwood_base::Result;
+use tensorwood_collective::Group;
+
 use super::Cuts;
 use super::cuts::{CutRules, Weighted};
-use crate::rank::sort_key;
+use crate::rank::{from_sort_key, sort_key};
 
 /// What all the sketches of one table share.
 pub(crate) struct Sampling<'a> {
@@ -45,6 +49,8 @@ pub(super) struct Sketch<'a> {
     sample: Vec<u64>,
     /// How many times the bound on its priorities has been halved.
     halvings: u32,
+    /// Once the workers have pooled their samples, the rows are places among these weights.
+    pooled_weights: Option<Vec<f32>>,
 }
 
 enum Stage {
@@ -59,15 +65,14 @@ enum Stage {
 }
 
 impl<'a> Sketch<'a> {
-    /// A sketch for at most `values` values.
+    /// It starts with room for this many `values`.
     pub fn new(sampling: &'a Sampling<'a>, is_categorical: bool, values: usize) -> Self {
-        let room = sampling.rules.max_bin.min(values);
         let stage = if is_categorical {
             Stage::Categories { count: 0 }
         } else {
-            Stage::Few(Distinct::new(room))
+            Stage::Few(Distinct::new(sampling.rules.max_bin, values))
         };
-        Self { sampling, stage, count: 0, sample: Vec::new(), halvings: 0 }
+        Self { sampling, stage, count: 0, sample: Vec::new(), halvings: 0, pooled_weights: None }
     }
 
     /// Takes in `values`, which come from `rows`.
@@ -102,28 +107,106 @@ impl<'a> Sketch<'a> {
     #[inline(always)]
     fn draw(&mut self, most: usize, entries: impl Iterator<Item = (usize, f32)>) {
         let (sample, priorities) = (&mut self.sample, &self.sampling.priorities[..]);
-        let (mut len, mut bound) = (sample.len(), 1 << 31 >> self.halvings);
+        let (mut len, bound) = (sample.len(), 1 << 31 >> self.halvings);
         sample.resize(len + most, 0);
         for (row, value) in entries {
             sample[len] = u64::from(sort_key(value)) << 32 | row as u64;
             len += usize::from(!value.is_nan() & (priorities[row] < bound));
         }
         sample.truncate(len);
-        while sample.len() > self.sampling.rules.sample_size() && bound > 1 {
-            (self.halvings, bound) = (self.halvings + 1, bound / 2);
-            let mut kept = 0;
-            for at in 0..sample.len() {
-                sample[kept] = sample[at];
-                kept += usize::from(priorities[sample[at] as u32 as usize] < bound);
-            }
-            sample.truncate(kept);
+        while self.is_too_full(self.sample.len()) {
+            self.thin_to(self.halvings + 1);
         }
+    }
+
+    fn is_too_full(&self, sampled: usize) -> bool {
+        sampled > self.sampling.rules.sample_size() && self.halvings < 31
+    }
+
+    /// Drops from the sample what this many halvings of the bound leave out.
+    fn thin_to(&mut self, halvings: u32) {
+        let (sample, priorities) = (&mut self.sample, &self.sampling.priorities[..]);
+        let mut kept = 0;
+        for at in 0..sample.len() {
+            sample[kept] = sample[at];
+            kept += usize::from(priorities[sample[at] as u32 as usize] < 1 << 31 >> halvings);
+        }
+        sample.truncate(kept);
+        self.halvings = halvings;
+    }
+
+    /// Makes each of `sketches` what it would be after a pass over all the workers' rows.
+    pub fn pool(group: &Group, sketches: &mut [&mut Self]) -> Result<()> {
+        let facts = |sketch: &&mut Self| match sketch.stage {
+            Stage::Categories { count } => [sketch.count, count as usize],
+            Stage::Few(_) => [sketch.count, 0],
+            Stage::Many | Stage::Others(..) => [sketch.count, 1],
+        };
+        let mut facts: Vec<_> = sketches.iter().map(facts).collect();
+        group.reduce(&mut facts, |a, b| [a[0] + b[0], a[1].max(b[1])])?;
+        for (sketch, [count, most]) in sketches.iter_mut().zip(facts) {
+            sketch.count = count;
+            match &mut sketch.stage {
+                Stage::Categories { count } => *count = most as u32,
+                Stage::Few(_) if most > 0 => sketch.stage = Stage::Many,
+                _ => {}
+            }
+        }
+        let keys = sketches.iter().map(|sketch| match &sketch.stage {
+            Stage::Few(set) => set.keys().collect(),
+            _ => Vec::new(),
+        });
+        let keys = gather_each(group, keys)?;
+        for (sketch, keys) in sketches.iter_mut().zip(keys) {
+            if let Stage::Few(set) = &mut sketch.stage
+                && !keys.into_iter().all(|key| set.insert(from_sort_key(key)))
+            {
+                sketch.stage = Stage::Many;
+            }
+        }
+        let sampled =
+            sketches.iter_mut().filter(|s| matches!(s.stage, Stage::Many | Stage::Others(..)));
+        Self::pool_samples(group, &mut Vec::from_iter(sampled.map(|sketch| &mut **sketch)))
+    }
+
+    /// The workers thin their samples until those are small enough together, and only then send them.
+    fn pool_samples(group: &Group, sketches: &mut [&mut Self]) -> Result<()> {
+        let mut wanted = Vec::from_iter(sketches.iter().map(|sketch| sketch.halvings));
+        group.reduce(&mut wanted, u32::max)?;
+        loop {
+            sketches.iter_mut().zip(&wanted).for_each(|(sketch, &wanted)| sketch.thin_to(wanted));
+            let mut sizes = Vec::from_iter(sketches.iter().map(|sketch| sketch.sample.len()));
+            group.reduce(&mut sizes, |a, b| a + b)?;
+            let next = |(sketch, size): (&&mut Self, _)| {
+                sketch.halvings + u32::from(sketch.is_too_full(size))
+            };
+            if replace(&mut wanted, sketches.iter().zip(sizes).map(next).collect()) == wanted {
+                break;
+            }
+        }
+        let entries = sketches.iter_mut().map(|sketch| {
+            let weight = |entry: u64| sketch.sampling.rules.weight(entry as u32 as usize).to_bits();
+            take(&mut sketch.sample)
+                .into_iter()
+                .map(|entry| [(entry >> 32) as u32, weight(entry)])
+                .collect()
+        });
+        let entries = gather_each(group, entries)?;
+        for (sketch, entries) in sketches.iter_mut().zip(entries) {
+            sketch.sample =
+                entries.iter().zip(0..).map(|(e, place)| u64::from(e[0]) << 32 | place).collect();
+            sketch.pooled_weights = Some(entries.iter().map(|e| f32::from_bits(e[1])).collect());
+        }
+        Ok(())
     }
 
     /// The cuts, and whether they give every value of the column a bin of its own. None if the
     /// sketch needs to see the column again.
     pub fn end_pass(&mut self) -> Option<(Cuts, bool)> {
-        let rules = self.sampling.rules;
+        let weights = self.pooled_weights.take();
+        let rules = weights
+            .as_deref()
+            .map_or(*self.sampling.rules, |all| self.sampling.rules.with_weights(all));
         let (mut sample, halvings, count) =
             (take(&mut self.sample), take(&mut self.halvings), take(&mut self.count));
         let values = match replace(&mut self.stage, Stage::Many) {
@@ -134,7 +217,7 @@ impl<'a> Sketch<'a> {
             Stage::Many => {
                 let values = rules.weigh(&mut sample, halvings);
                 if rules.is_crowded(&values) {
-                    let mut common = Distinct::new(values.len());
+                    let mut common = Distinct::new(values.len(), values.len());
                     values.iter().for_each(|&(value, _)| _ = common.insert(value));
                     self.stage = Stage::Others(common, values);
                     return None;
@@ -151,17 +234,52 @@ impl<'a> Sketch<'a> {
     }
 }
 
+/// Each of `lists`, with its twins on all the workers joined in the order of their ranks.
+fn gather_each<T: bytemuck::Pod>(
+    group: &Group,
+    lists: impl Iterator<Item = Vec<T>>,
+) -> Result<Vec<Vec<T>>> {
+    let (mut lengths, mut values) = (Vec::new(), Vec::new());
+    for list in lists {
+        lengths.push(list.len());
+        values.extend(list);
+    }
+    let mut joined = vec![Vec::new(); lengths.len()];
+    for (lengths, values) in group.gather(&lengths)?.into_iter().zip(group.gather(&values)?) {
+        let mut values = values.into_iter();
+        joined.iter_mut().zip(lengths).for_each(|(all, len)| all.extend(values.by_ref().take(len)));
+    }
+    Ok(joined)
+}
+
 /// A bounded set of numbers. It is mostly asked for what it has, so it is kept nearly empty and a
 /// lookup is one comparison.
 struct Distinct {
     /// Sort keys; 0 is that of a NaN, and marks a free slot.
     slots: Vec<u32>,
-    room: usize,
+    len: usize,
+    most: usize,
 }
 
 impl Distinct {
-    fn new(room: usize) -> Self {
-        Self { slots: vec![0; (8 * room + 2).next_power_of_two()], room }
+    /// It grows if it gets more than are `expected`.
+    fn new(most: usize, expected: usize) -> Self {
+        Self { slots: vec![0; (8 * most.min(expected) + 2).next_power_of_two()], len: 0, most }
+    }
+
+    fn keys(&self) -> impl Iterator<Item = u32> {
+        self.slots.iter().copied().filter(|&key| key != 0)
+    }
+
+    /// Adds a new key, which belongs in this free slot.
+    #[cold]
+    fn add(&mut self, slot: usize, key: u32) {
+        self.slots[slot] = key;
+        self.len += 1;
+        if 8 * self.len > self.slots.len() {
+            let old = replace(self, Self::new(self.most, self.len));
+            old.keys().for_each(|key| _ = self.insert(from_sort_key(key)));
+        }
     }
 
     /// Whether `value` is now in the set.
@@ -173,11 +291,11 @@ impl Distinct {
         while self.slots[slot] != key {
             if self.slots[slot] != 0 {
                 slot = (slot + 1) & (self.slots.len() - 1);
-            } else if self.room == 0 {
+            } else if self.len == self.most {
                 return false;
             } else {
-                self.slots[slot] = key;
-                self.room -= 1;
+                self.add(slot, key);
+                break;
             }
         }
         true
@@ -190,9 +308,10 @@ mod tests {
     use crate::random::Stream;
 
     fn cuts(values: &[f32], weights: Option<&[f32]>, max_bin: u32, tile: usize) -> Vec<f32> {
-        let rules = CutRules::new(values.len(), weights, max_bin);
+        let cpu = tensorwood_base::Cpu::new(1).unwrap();
+        let rules = CutRules::new(cpu, Group::alone(), values.len(), weights, max_bin).unwrap();
         let sampling = Sampling::new(&rules);
-        let mut sketch = Sketch::new(&sampling, false, values.len());
+        let mut sketch = Sketch::new(&sampling, false, 0);
         values.chunks(tile).enumerate().for_each(|(i, run)| sketch.add(i * tile.., run));
         let cuts = sampling.cuts(values);
         assert!(sketch.end_pass().is_none_or(|(tiled, _)| tiled == cuts));

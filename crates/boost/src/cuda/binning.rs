@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 use tensorwood_base::{Cpu, Result};
+use tensorwood_collective::Group;
 use tensorwood_cuda::Grid;
 use tensorwood_table::Schema;
 
@@ -56,7 +57,8 @@ impl DeviceBins {
         let (gpu, mut array, [rows, columns]) = (&table.gpu, table.raw, table.shape());
         check_rows(rows)?;
         array.blanks[0] = schema.missing;
-        let (module, rules) = (kernels(gpu)?, CutRules::new(rows, weights, max_bin));
+        let (module, rules) =
+            (kernels(gpu)?, CutRules::new(cpu, Group::alone(), rows, weights, max_bin)?);
         // Without weights, kernels work the priorities out.
         let priorities = weights.map(|_| gpu.upload(&rules.priorities())).transpose()?;
         let (stream, sampling) = (CutRules::stream(), OnceLock::new());

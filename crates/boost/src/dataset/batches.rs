@@ -1,14 +1,47 @@
 //! Rows that arrive a batch at a time.
 
+use std::path::{Path, PathBuf};
+
 use tensorwood_base::{Cpu, Result, ensure};
-use tensorwood_table::Table;
+use tensorwood_collective::Group;
+use tensorwood_table::{Chunks, Table};
 
-use super::{Annotations, Field};
+use super::{Annotations, Dataset, DatasetBuilder, Field};
 
-/// Collects batches of rows in memory. A dataset built of them is that of all the rows at once.
+/// Where the rows of a dataset that does not fit in memory are kept.
+#[derive(Clone, Debug)]
+pub struct Cache {
+    /// The folder on whose disk its files are. They have no names, and go when the dataset does.
+    pub folder: PathBuf,
+    /// See [`DatasetBuilder::page_bytes`].
+    pub page_bytes: usize,
+}
+
+impl Cache {
+    /// Two pages are in memory at a time.
+    pub const PAGE_BYTES: usize = 32 << 20;
+
+    /// The cache for XGBoost's `cache_prefix` and `min_cache_page_bytes`. The prefix is a folder, or
+    /// the start of the name of a file in one. Without any, it is in the temporary folder.
+    pub fn from_prefix(prefix: Option<&Path>, page_bytes: Option<usize>) -> Self {
+        let folder = match prefix.filter(|prefix| !prefix.as_os_str().is_empty()) {
+            None => std::env::temp_dir(),
+            Some(path) if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+                path.into()
+            }
+            Some(path) => Path::new(".").join(path).parent().unwrap_or(path).into(),
+        };
+        // Pages are made later too, by when the process may have moved.
+        let folder = std::path::absolute(&folder).unwrap_or(folder);
+        Self { folder, page_bytes: page_bytes.unwrap_or(Self::PAGE_BYTES) }
+    }
+}
+
+/// Collects batches of rows, in memory or on disk. A dataset built of them is that of all the rows
+/// at once.
 ///
 /// ```
-/// use tensorwood_boost::{Annotations, Batches, Dataset, Field};
+/// use tensorwood_boost::{Annotations, Batches, Field};
 /// use tensorwood_table::Table;
 ///
 /// let mut batches = Batches::default();
@@ -16,63 +49,114 @@ use super::{Annotations, Field};
 ///     let fields = vec![(Field::Label, vec![value])];
 ///     batches.push(&Table::from_rows(&[value; 3], 3)?, Annotations { fields, ..Default::default() })?;
 /// }
-/// let (table, annotations) = batches.finish()?;
-/// let data = Dataset::builder(&table).annotated(annotations).build()?;
+/// let data = batches.finish(|builder| builder.build())?;
 /// assert_eq!((data.rows(), data.labels()), (2, Some(&[1.0, 2.0][..])));
 /// # Ok::<(), tensorwood_base::Error>(())
 /// ```
 #[derive(Debug, Default)]
 pub struct Batches {
+    /// Those that are to be joined into one table.
     tables: Vec<Table<'static>>,
-    annotations: Vec<Annotations>,
+    /// Or else all the rows, and the size of their pages.
+    chunks: Option<(Chunks, usize)>,
+    /// Each batch's rows, and what came with them.
+    annotations: Vec<(usize, Annotations)>,
+    missing: Option<f32>,
     threads: usize,
 }
 
 impl Batches {
-    /// No batches yet. They are copied by `threads`, where 0 leaves it to the `threads` knob.
-    pub fn new(threads: usize) -> Self {
-        Self { threads, ..Self::default() }
+    /// No batches yet. `missing` marks their missing values. They are copied by `threads`, where 0
+    /// leaves it to the `threads` knob, into the `cache` or else into memory.
+    ///
+    /// # Errors
+    ///
+    /// If no file can be made in the cache's folder.
+    pub fn new(missing: f32, threads: usize, cache: Option<&Cache>) -> Result<Self> {
+        let page_bytes = cache.map_or(Cache::PAGE_BYTES, |cache| cache.page_bytes);
+        let chunks = (cache.is_some() || Group::current().has_joined())
+            .then(|| Chunks::new(cache.map(|cache| &*cache.folder), missing));
+        let chunks = chunks.transpose()?.map(|chunks| (chunks, page_bytes));
+        Ok(Self { chunks, missing: Some(missing), threads, ..Self::default() })
     }
 
     /// How many there are.
     pub fn count(&self) -> usize {
-        self.tables.len()
+        self.annotations.len()
     }
+
+    /// Their rows in all.
+    pub fn rows(&self) -> usize {
+        self.annotations.iter().map(|(rows, _)| rows).sum()
+    }
+
     /// Adds a copy of a batch.
     ///
     /// # Errors
     ///
-    /// If its names or types do not suit it, or the call is interrupted.
+    /// If its names or types do not suit it, the disk is full, or the call is interrupted.
     pub fn push(&mut self, table: &Table, annotations: Annotations) -> Result<()> {
-        self.tables.push(annotations.describe(table.clone())?.into_owned(Cpu::new(self.threads)?)?);
-        self.annotations.push(annotations);
+        let (table, cpu, index) =
+            (annotations.describe(table.clone())?, Cpu::new(self.threads)?, self.count());
+        let rows = table.rows();
+        match &mut self.chunks {
+            Some((chunks, _)) => {
+                chunks
+                    .push(cpu, &table)
+                    .map_err(|error| error.context(format_args!("batch {index}")))?;
+            }
+            None => self.tables.push(table.into_owned(cpu)?),
+        }
+        self.annotations.push((rows, annotations));
         Ok(())
     }
 
-    /// All the rows, named and marked, with what came with them.
+    /// Lets `build` make a dataset of all the rows, with what came with them.
     ///
     /// # Errors
     ///
-    /// If there is no batch, they differ in their columns, or only some have a field.
-    pub fn finish(self) -> Result<(Table<'static>, Annotations)> {
-        let rows: Vec<_> = self.tables.iter().map(Table::rows).collect();
-        let table = Table::concat(self.tables)?;
-        let last = self.annotations.last().expect("there was a table to join");
-        let mut all = Annotations { types: last.types.clone(), ..Annotations::default() };
-        let filled: Vec<_> = rows.into_iter().zip(&self.annotations).filter(|b| b.0 > 0).collect();
-        for field in Field::ALL {
-            let values = if field == Field::FeatureWeights {
-                self.annotations.iter().rev().find_map(|batch| batch.field(field)).map(Vec::from)
-            } else {
-                let parts = parts(&filled, field.name(), |batch| batch.field(field))?;
-                parts.map(|parts| join(field, &parts)).transpose()?
-            };
-            all.set_field(field, values);
-        }
-        all.groups = parts(&filled, "group", |batch| batch.groups.as_deref())?.map(flatten);
-        all.qid = parts(&filled, "qid", |batch| batch.qid.as_deref())?.map(flatten);
-        Ok((table, all))
+    /// If there is no batch, they differ in their columns, only some have a field, or `build` fails.
+    pub fn finish(
+        mut self,
+        build: impl FnOnce(DatasetBuilder) -> Result<Dataset>,
+    ) -> Result<Dataset> {
+        let table;
+        let builder = match &self.chunks {
+            Some((chunks, page_bytes)) => {
+                ensure!(
+                    self.count() > 0 || !Group::current().is_alone(),
+                    "there must be at least 1 batch of rows, but there is none"
+                );
+                Dataset::builder_of_chunks(chunks).page_bytes(*page_bytes)
+            }
+            None => {
+                table = Table::concat(std::mem::take(&mut self.tables))?;
+                Dataset::builder(&table).missing(self.missing.unwrap_or(f32::NAN))
+            }
+        };
+        let annotations = join_all(&std::mem::take(&mut self.annotations))?;
+        build(builder.threads(self.threads).annotated(annotations))
     }
+}
+
+fn join_all(batches: &[(usize, Annotations)]) -> Result<Annotations> {
+    let filled: Vec<_> =
+        batches.iter().filter(|b| b.0 > 0).map(|(rows, batch)| (*rows, batch)).collect();
+    let last = filled.last().map(|b| b.1).or(batches.last().map(|b| &b.1));
+    let mut all =
+        Annotations { types: last.and_then(|last| last.types.clone()), ..Annotations::default() };
+    for field in Field::ALL {
+        let values = if field == Field::FeatureWeights {
+            batches.iter().rev().find_map(|(_, batch)| batch.field(field)).map(Vec::from)
+        } else {
+            let parts = parts(&filled, field.name(), |batch| batch.field(field))?;
+            parts.map(|parts| join(field, &parts)).transpose()?
+        };
+        all.set_field(field, values);
+    }
+    all.groups = parts(&filled, "group", |batch| batch.groups.as_deref())?.map(flatten);
+    all.qid = parts(&filled, "qid", |batch| batch.qid.as_deref())?.map(flatten);
+    Ok(all)
 }
 
 /// A batch's number of rows, and its share of a field.

@@ -1,14 +1,15 @@
 //! Making a [`Dataset`].
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use tensorwood_base::{Cpu, Result, ensure, error};
-use tensorwood_table::{Reading, Schema, Table, Unseen};
+use tensorwood_base::{Cpu, ErrorKind, Result, ensure, error};
+use tensorwood_collective::Group;
+use tensorwood_table::{Chunks, Outline, Reading, Schema, Table, Unseen};
 
 use super::content::{Binned, Content, Values};
 use super::info::{Info, starts_of, starts_of_queries};
-use super::{Annotations, Dataset, Field};
-use crate::bin::{Bins, CutSource};
+use super::{Annotations, Cache, Dataset, Field, binning, shared};
+use crate::bin::{Bins, CutSource, Paging, Parts, Store, Visit};
 use crate::cuda::DeviceBins;
 use crate::{DeviceTable, Params};
 
@@ -16,6 +17,7 @@ use crate::{DeviceTable, Params};
 pub(super) enum Rows<'t> {
     Host(&'t Table<'t>),
     Device(&'t DeviceTable<'t>),
+    Chunks(&'t Chunks),
 }
 
 impl Rows<'_> {
@@ -23,7 +25,70 @@ impl Rows<'_> {
         match self {
             Self::Host(table) => table.is_literal(),
             Self::Device(table) => table.is_literal(),
+            Self::Chunks(chunks) => chunks.outline().is_literal(),
         }
+    }
+
+    fn is_sparse(self) -> bool {
+        match self {
+            Self::Host(table) => table.is_sparse(),
+            Self::Device(_) => false,
+            Self::Chunks(chunks) => chunks.outline().is_sparse(),
+        }
+    }
+
+    fn shape(self) -> [usize; 2] {
+        match self {
+            Self::Host(table) => [table.rows(), table.columns()],
+            Self::Device(table) => table.shape(),
+            Self::Chunks(chunks) => [chunks.rows(), chunks.outline().columns()],
+        }
+    }
+
+    fn outline(self, missing: f32) -> Result<Outline> {
+        match self {
+            Self::Host(table) => {
+                table.warn_of_merged_values();
+                Outline::of(table, missing)
+            }
+            Self::Device(table) => Rows::Host(&table.to_host()?).outline(missing),
+            Self::Chunks(chunks) => Ok(chunks.outline().clone()),
+        }
+    }
+
+    /// Visits them on the host, as `schema` reads them.
+    fn for_each_view(self, schema: &Schema, reading: Reading, visit: Visit) -> Result<()> {
+        match self {
+            // A worker that has no rows may not know the columns.
+            _ if self.shape() == [0, 0] && Group::current().has_joined() => Ok(()),
+            Self::Host(table) => visit(0..table.rows(), &schema.view(table, reading)?),
+            Self::Device(table) => {
+                Rows::Host(&table.to_host()?).for_each_view(schema, reading, visit)
+            }
+            Self::Chunks(chunks) => binning::for_each_view(chunks, schema, reading, visit),
+        }
+    }
+
+    /// Their bins on the host, which are in pages if the rows are on disk.
+    fn bin(
+        self,
+        cpu: Cpu,
+        group: &Group,
+        (schema, reading): (&Schema, Reading),
+        source: CutSource,
+        page_bytes: usize,
+    ) -> Result<Store> {
+        let folder = match self {
+            Self::Host(table) if !group.has_joined() || (group.is_alone() && table.rows() > 0) => {
+                return Bins::new(cpu, &schema.view(table, reading)?, schema, source)
+                    .map(Store::from);
+            }
+            Self::Chunks(chunks) => chunks.folder(),
+            _ => None,
+        };
+        let for_each = &|visit: Visit| self.for_each_view(schema, reading, visit);
+        let parts = Parts { rows: self.shape()[0], schema, is_sparse: self.is_sparse(), for_each };
+        parts.bin(cpu, group, source, folder.map(|folder| Paging { folder, page_bytes }))
     }
 }
 
@@ -34,6 +99,8 @@ enum Groups {
 }
 
 /// Collects the parts of a [`Dataset`]; see [`Dataset::builder`].
+///
+/// On a thread that is [in a job](Group::current), the rows are this worker's share of a table.
 #[derive(Debug)]
 #[must_use]
 pub struct DatasetBuilder<'t> {
@@ -43,6 +110,7 @@ pub struct DatasetBuilder<'t> {
     types: Option<Vec<String>>,
     missing: f32,
     threads: usize,
+    page_bytes: usize,
 }
 
 impl<'t> DatasetBuilder<'t> {
@@ -52,8 +120,9 @@ impl<'t> DatasetBuilder<'t> {
             info: Info::default(),
             groups: None,
             types: None,
-            missing: f32::NAN,
+            missing: if let Rows::Chunks(chunks) = table { chunks.missing() } else { f32::NAN },
             threads: 0,
+            page_bytes: Cache::PAGE_BYTES,
         }
     }
 
@@ -67,7 +136,7 @@ impl<'t> DatasetBuilder<'t> {
         let Annotations { fields, groups, qid, types, .. } = annotations;
         fields.into_iter().for_each(|(field, values)| self.info.set(field, Some(values)));
         let groups = qid.map(Groups::Queries).or(groups.map(Groups::Sizes)).or(self.groups);
-        Self { groups, types, ..self }
+        Self { groups, types: types.or(self.types), ..self }
     }
 
     /// Any field.
@@ -101,9 +170,14 @@ impl<'t> DatasetBuilder<'t> {
         Self { groups: Some(Groups::Queries(qid)), ..self }
     }
 
-    /// A number that means missing, as NaN always does.
+    /// A number that means missing, as NaN always does. Chunks keep the one that they were made with.
     pub fn missing(self, missing: f32) -> Self {
-        Self { missing, ..self }
+        if let Rows::Chunks(_) = self.table { self } else { Self { missing, ..self } }
+    }
+
+    /// For rows on disk, a page takes whole chunks until it has this many bytes of bins.
+    pub fn page_bytes(self, page_bytes: usize) -> Self {
+        Self { page_bytes, ..self }
     }
 
     /// Threads to build with; 0, the default, leaves it to the `threads` knob.
@@ -123,6 +197,10 @@ impl<'t> DatasetBuilder<'t> {
             Ok(Content::Values(match table {
                 Rows::Host(table) => Values::on_host(table.to_blanked(cpu, blanked)?),
                 Rows::Device(table) => Values::on_device(table.to_blanked(blanked)?),
+                Rows::Chunks(chunks) if chunks.folder().is_some() => {
+                    Values::on_disk(chunks.clone())
+                }
+                Rows::Chunks(chunks) => Values::on_host(chunks.to_table()?),
             }))
         })
     }
@@ -138,24 +216,36 @@ impl<'t> DatasetBuilder<'t> {
     ///
     /// # Errors
     ///
-    /// As [`build`](Self::build), or if `max_bin` is below 2.
-    pub fn build_binned(self, max_bin: u32) -> Result<Dataset> {
-        ensure!(max_bin >= 2, "`max_bin` must be at least 2, not {max_bin}");
-        let schema = self.own_schema()?;
-        self.finish(schema, |table, cpu, schema, weights| {
-            Ok(Content::Bins(match table {
-                Rows::Host(table) => {
-                    let view = schema.view(table, Reading::default())?;
-                    Binned::on_host(
-                        Bins::new(cpu, &view, schema, CutSource::Values { max_bin, weights })?,
+    /// As [`build`](Self::build), or if `max_bin` is below 2. In a job, all the workers must call
+    /// it, and get the columns and the cuts of all their rows.
+    pub fn build_binned(mut self, max_bin: u32) -> Result<Dataset> {
+        let (group, page_bytes) = (Group::current(), self.page_bytes);
+        group.together(|| {
+            ensure!(max_bin >= 2, "`max_bin` must be at least 2, not {max_bin}");
+            let schema = if group.is_alone() {
+                self.own_schema()?
+            } else {
+                let (outline, types) = (self.table.outline(self.missing)?, self.types.take());
+                let schema;
+                (schema, self.types) = shared::describe(&group, &outline, self.missing, types)?;
+                schema
+            };
+            self.finish(schema, |table, cpu, schema, weights| {
+                Ok(Content::Bins(match table {
+                    Rows::Device(table) if group.is_alone() => Binned::on_device(
+                        DeviceBins::new(cpu, table, schema, max_bin, weights)?,
                         max_bin,
-                    )
-                }
-                Rows::Device(table) => Binned::on_device(
-                    DeviceBins::new(cpu, table, schema, max_bin, weights)?,
-                    max_bin,
-                ),
-            }))
+                    ),
+                    _ => {
+                        let (read_as, source) =
+                            ((schema, Reading::default()), CutSource::Values { max_bin, weights });
+                        Binned::on_host(
+                            table.bin(cpu, &group, read_as, source, page_bytes)?,
+                            max_bin,
+                        )
+                    }
+                }))
+            })
         })
     }
 
@@ -173,20 +263,23 @@ impl<'t> DatasetBuilder<'t> {
         let missing = (!self.missing.is_nan()).then_some(self.missing);
         // Evaluation sets are scored on the host.
         let table = match self.table {
-            Rows::Host(table) => table,
-            Rows::Device(table) => &table.to_host()?,
+            Rows::Device(table) => Rows::Host(&table.to_host()?),
+            table => table,
         };
         let (schema, reading) = (&reference.schema, Reading { missing, ..Reading::default() });
-        let Ok(view) = schema.view(table, Reading { unseen: Unseen::Error, ..reading }) else {
+        let check = |reading| table.for_each_view(schema, reading, &mut |_, _| Ok(()));
+        if check(Reading { unseen: Unseen::Error, ..reading }).is_err() {
             // Bins would lose the categories that `reference` lacks, whose fate is a model's choice.
-            schema.view(table, reading).map_err(|cause| {
-                error!("a matrix and its `ref` must have the same features. Here, {cause}")
+            check(reading).map_err(|cause| match cause.kind() {
+                ErrorKind::Interrupted | ErrorKind::Io(_) => cause,
+                _ => error!("a matrix and its `ref` must have the same features. Here, {cause}"),
             })?;
             return self.build();
-        };
+        }
+        let (source, page_bytes) = (CutSource::Given(&like.cuts), self.page_bytes);
         self.finish(schema.clone(), |_, cpu, schema, _| {
-            let bins = Bins::new(cpu, &view, schema, CutSource::Given(&like.cuts))?;
-            Ok(Content::Bins(Binned::on_host(bins, like.max_bin)))
+            let store = table.bin(cpu, &Group::current(), (schema, reading), source, page_bytes)?;
+            Ok(Content::Bins(Binned::on_host(store, like.max_bin)))
         })
     }
 
@@ -220,6 +313,7 @@ impl<'t> DatasetBuilder<'t> {
             Rows::Device(table) => {
                 table.warn_of_merged_values().and_then(|()| table.schema(self.missing))
             }
+            Rows::Chunks(chunks) => Ok(chunks.schema()),
         }
     }
 
@@ -228,10 +322,7 @@ impl<'t> DatasetBuilder<'t> {
         mut schema: Schema,
         content: impl FnOnce(Rows, Cpu, &Schema, Option<&[f32]>) -> Result<Content>,
     ) -> Result<Dataset> {
-        let rows = match self.table {
-            Rows::Host(table) => table.rows(),
-            Rows::Device(table) => table.shape()[0],
-        };
+        let [rows, _] = self.table.shape();
         let mut info = self.info;
         for field in Field::ALL {
             info.get(field).map_or(Ok(()), |values| field.check([rows, schema.columns], values))?;
@@ -246,7 +337,7 @@ impl<'t> DatasetBuilder<'t> {
         info.settle(rows);
         let weights = info.row_weights.as_deref().map(Vec::as_slice);
         let content = content(self.table, Cpu::new(self.threads)?, &schema, weights)?;
-        let is_sparse = matches!(self.table, Rows::Host(table) if table.is_sparse());
+        let is_sparse = self.table.is_sparse();
         let (is_literal, feature_types, identity) =
             (self.table.is_literal(), self.types, Arc::default());
         if is_literal {
@@ -268,6 +359,9 @@ impl<'t> DatasetBuilder<'t> {
             is_sparse,
             is_literal,
             threads: self.threads,
+            page_bytes: self.page_bytes,
+            stand_in: Mutex::default(),
+            is_stand_in: false,
             identity,
         })
     }

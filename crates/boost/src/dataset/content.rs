@@ -1,13 +1,15 @@
-//! What a dataset holds of its table: values or bins, on the host, on a GPU or on both.
+//! What a dataset holds of its table: values or bins, in memory, on disk or on a GPU.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tensorwood_base::{Cpu, Result};
+use tensorwood_collective::Group;
 use tensorwood_cuda::Gpu;
-use tensorwood_table::{Schema, Table};
+use tensorwood_table::{Chunks, Schema, Table};
 
 use crate::DeviceTable;
-use crate::bin::{Bins, Cuts, Shape};
+use crate::bin::{Cuts, Shape, Store};
 use crate::cuda::{DeviceBins, OnGpu};
 use crate::grow::Layout;
 
@@ -43,6 +45,8 @@ pub(super) enum Content {
 pub(super) struct Values {
     /// Set if they came from a GPU.
     pub device: Option<DeviceTable<'static>>,
+    /// Set if they are on disk. Only what cannot take them in chunks has them read into memory.
+    pub chunks: Option<Chunks>,
     host: Once<Table<'static>>,
     /// What the last model trained on, and how it read the table. A search over other parameters
     /// then bins once.
@@ -51,15 +55,26 @@ pub(super) struct Values {
 
 impl Values {
     pub fn on_host(table: Table<'static>) -> Self {
-        Self { device: None, host: Once::new(Some(table)), last_binned: Mutex::default() }
+        Self { host: Once::new(Some(table)), ..Self::nowhere() }
     }
 
     pub fn on_device(table: DeviceTable<'static>) -> Self {
-        Self { device: Some(table), host: Once::new(None), last_binned: Mutex::default() }
+        Self { device: Some(table), ..Self::nowhere() }
+    }
+
+    pub fn on_disk(chunks: Chunks) -> Self {
+        Self { chunks: Some(chunks), ..Self::nowhere() }
+    }
+
+    fn nowhere() -> Self {
+        Self { device: None, chunks: None, host: Once::new(None), last_binned: Mutex::default() }
     }
 
     pub fn host(&self) -> Result<&Table<'static>> {
-        self.host.get(|| self.device.as_ref().expect("values are somewhere").to_host())
+        self.host.get(|| match &self.device {
+            Some(table) => table.to_host(),
+            None => self.chunks.as_ref().expect("values are somewhere").to_table(),
+        })
     }
 
     /// The same values under other names, or with other columns marked as codes.
@@ -71,6 +86,9 @@ impl Values {
         if let Some(mut table) = self.device.clone() {
             table.describe(names, categorical.unwrap_or_else(|| table.categorical().to_vec()))?;
             return Ok(Self::on_device(table));
+        }
+        if let (Some(chunks), None) = (&self.chunks, &categorical) {
+            return Ok(Self::on_disk(chunks.clone().with_names(names)));
         }
         let mut table = self.host()?.clone();
         table.set_names(names)?;
@@ -93,17 +111,16 @@ pub(crate) struct Binned {
     pub max_bin: u32,
     /// Set if they were made on a GPU.
     made_on_device: Option<Arc<DeviceBins>>,
-    host: Once<Arc<Bins>>,
+    host: Once<Store>,
     uploaded: OnGpu<DeviceBins>,
     layout: Once<Arc<Layout>>,
 }
 
 impl Binned {
-    pub(super) fn on_host(bins: Bins, max_bin: u32) -> Arc<Self> {
-        let (cuts, shapes) =
-            (bins.cuts.clone(), bins.columns.iter().map(|column| column.shape).collect());
-        let (host, uploaded, layout) =
-            (Once::new(Some(Arc::new(bins))), OnGpu::default(), Once::new(None));
+    pub(super) fn on_host(store: impl Into<Store>, max_bin: u32) -> Arc<Self> {
+        let store = store.into();
+        let (cuts, shapes) = (store.cuts().clone(), store.shapes());
+        let (host, uploaded, layout) = (Once::new(Some(store)), OnGpu::default(), Once::new(None));
         Arc::new(Self { cuts, shapes, max_bin, made_on_device: None, host, uploaded, layout })
     }
 
@@ -121,20 +138,31 @@ impl Binned {
         })
     }
 
-    pub fn host(&self) -> Result<&Arc<Bins>> {
+    pub fn host(&self) -> Result<&Store> {
         self.host.get(|| {
-            self.made_on_device.as_ref().expect("bins are somewhere").download().map(Arc::new)
+            self.made_on_device.as_ref().expect("bins are somewhere").download().map(Store::from)
         })
     }
 
-    pub fn layout(&self, cpu: Cpu) -> Result<&Arc<Layout>> {
-        self.layout.get(|| Layout::new(cpu, self.host()?).map(Arc::new))
+    /// Where its pages are, if they are on disk.
+    pub fn folder(&self) -> Option<&Path> {
+        self.host.0.get()?.folder()
     }
 
+    /// That for several workers depends on all their rows, and is not kept.
+    pub fn layout(&self, cpu: Cpu, group: &Group) -> Result<Arc<Layout>> {
+        let make = || Layout::new(cpu, group, self.host()?).map(Arc::new);
+        if group.is_alone() { self.layout.get(make).cloned() } else { make() }
+    }
+
+    /// The bins must not be in pages.
     pub fn device(&self, gpu: &Gpu) -> Result<Arc<DeviceBins>> {
         match self.made_on_device.as_ref().filter(|bins| bins.gpu().ordinal() == gpu.ordinal()) {
             Some(bins) => Ok(bins.clone()),
-            None => self.uploaded.get(gpu, || DeviceBins::upload(gpu, self.host()?)),
+            None => self.uploaded.get(gpu, || match self.host()? {
+                Store::Memory(bins) => DeviceBins::upload(gpu, bins),
+                Store::Disk(_) => unreachable!("pages train on the CPU"),
+            }),
         }
     }
 }

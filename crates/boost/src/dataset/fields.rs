@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tensorwood_base::Result;
+use tensorwood_collective::Group;
 
 use super::info::{starts_of, starts_of_queries};
 use super::{Dataset, Field};
@@ -86,8 +87,8 @@ impl Dataset {
     }
 
     /// What objectives and metrics read, if groups and weights fit the rows.
-    pub(crate) fn targets(&self) -> Result<Targets<'_>> {
-        self.info.targets(self.rows)
+    pub(crate) fn targets<'a>(&'a self, group: &'a Group) -> Result<Targets<'a>> {
+        Ok(Targets { group, ..self.info.targets(self.rows)? })
     }
 
     pub(crate) fn shared_weights(&self) -> Option<Arc<Vec<f32>>> {

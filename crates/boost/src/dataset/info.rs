@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use tensorwood_base::{Error, Result, bail, ensure, error};
+use tensorwood_collective::Group;
 
 use crate::{LabelOrders, Targets};
 
@@ -57,14 +58,14 @@ impl Field {
             Self::Weight => {
                 // Fewer may be for groups that are yet to be set.
                 ensure!(count <= rows, "there are {count} sample weights for {rows} rows");
-                check_weights(if count == rows { "row" } else { "group" }, values)
+                check_weights(if count == rows { "row" } else { "group" }, values, is_share())
             }
             Self::FeatureWeights => {
                 ensure!(
                     count == columns,
                     "there are {count} feature weights for {columns} columns"
                 );
-                check_weights("column", values)
+                check_weights("column", values, false)
             }
             Self::LabelLowerBound | Self::LabelUpperBound => {
                 let name = self.name();
@@ -150,7 +151,8 @@ impl Info {
         );
         ensure!(
             zip(weights, starts.windows(2))
-                .any(|(&weight, ends)| weight > 0.0 && ends[0] < ends[1]),
+                .any(|(&weight, ends)| weight > 0.0 && ends[0] < ends[1])
+                || is_share(),
             "only empty query groups have weight; at least one row needs a positive weight"
         );
         Ok(())
@@ -166,6 +168,7 @@ impl Info {
             group_starts: self.group_starts.as_deref(),
             bounds: bounds.map(Into::into),
             orders: Some(&self.orders),
+            group: Group::alone(),
         })
     }
 
@@ -241,7 +244,12 @@ fn check_labels(rows: usize, labels: &[f32]) -> Result<()> {
     Ok(())
 }
 
-fn check_weights(bearer: &str, weights: &[f32]) -> Result<()> {
+/// Whether other workers hold more rows, which may have all the weight.
+fn is_share() -> bool {
+    !Group::current().is_alone()
+}
+
+fn check_weights(bearer: &str, weights: &[f32], may_be_zero: bool) -> Result<()> {
     if let Some(at) = weights.iter().position(|weight| !(0.0..f32::INFINITY).contains(weight)) {
         bail!(
             "the weight of {bearer} {at} is {}; weights must be finite and not negative",
@@ -249,7 +257,7 @@ fn check_weights(bearer: &str, weights: &[f32]) -> Result<()> {
         );
     }
     ensure!(
-        weights.is_empty() || weights.iter().any(|&weight| weight > 0.0),
+        may_be_zero || weights.is_empty() || weights.iter().any(|&weight| weight > 0.0),
         "every weight is zero; at least one {bearer} needs a positive weight"
     );
     Ok(())

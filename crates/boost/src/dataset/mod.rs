@@ -2,30 +2,33 @@
 
 mod annotations;
 mod batches;
+mod binning;
 mod builder;
 mod content;
 mod cuts;
 mod export;
 mod fields;
 mod info;
+mod shared;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 pub use annotations::Annotations;
 pub(crate) use annotations::categorical;
-pub use batches::Batches;
+pub use batches::{Batches, Cache};
 pub use builder::DatasetBuilder;
 pub(crate) use content::Binned;
 use content::Content;
 pub use info::Field;
 use info::Info;
 pub(crate) use info::check_base_margin;
+pub(crate) use shared::{Whole, check_same};
 use tensorwood_base::{Cpu, Result, bail, ensure};
-use tensorwood_table::{Kind, Reading, Schema, Table, View};
+use tensorwood_collective::Group;
+use tensorwood_table::{Chunks, Kind, Reading, Schema, Table, View};
 
-use crate::bin::{Bins, CutSource, Cuts};
-use crate::cuda::DeviceBins;
+use crate::bin::{Bins, Cuts, Store};
 use crate::{Condition, DeviceTable, Model, Tree, columns};
 
 /// Bins are decoded for prediction about this many at a time.
@@ -55,6 +58,11 @@ pub struct Dataset {
     is_literal: bool,
     /// What it was built with, and makes its slices with.
     threads: usize,
+    /// If it is on disk, about how many bytes of bins a page has.
+    page_bytes: usize,
+    /// If it has no rows, what last took its place among workers.
+    stand_in: Mutex<Option<Arc<Dataset>>>,
+    is_stand_in: bool,
     /// Replaced by every change, so that nothing cached for the old contents is found again.
     identity: Arc<()>,
 }
@@ -89,6 +97,11 @@ impl Dataset {
     /// only if the CPU is asked to read them.
     pub fn builder_on_device<'t>(table: &'t DeviceTable<'t>) -> DatasetBuilder<'t> {
         DatasetBuilder::new(builder::Rows::Device(table))
+    }
+
+    /// Starts a dataset of rows that are in chunks. If those are on disk, so will the dataset be.
+    pub fn builder_of_chunks(chunks: &Chunks) -> DatasetBuilder<'_> {
+        DatasetBuilder::new(builder::Rows::Chunks(chunks))
     }
 
     /// The number of rows.
@@ -188,7 +201,13 @@ impl Dataset {
     pub fn to_table(&self) -> Result<Table<'static>> {
         match &self.content {
             Content::Values(values) => values.host().cloned(),
-            Content::Bins(binned) => self.decode(binned.host()?, &(0..self.rows)),
+            Content::Bins(binned) => {
+                let mut pages = Vec::new();
+                binned.host()?.for_each_page(|_, bins| {
+                    self.decode(bins, &(0..bins.rows)).map(|page| pages.push(page))
+                })?;
+                Table::concat(pages)
+            }
         }
     }
 
@@ -258,78 +277,9 @@ impl Dataset {
         Reading { missing, unseen: model.params.unseen_category, match_names: true }
     }
 
-    /// The bins that `model` trains on.
-    pub(crate) fn training_bins(&self, cpu: Cpu, model: &Model) -> Result<Arc<Binned>> {
-        let (schema, max_bin) = (&model.schema, model.params.max_bin);
-        let bin = || self.bins_weighted_by(cpu, model, self.weights());
-        match &self.content {
-            Content::Bins(binned) => {
-                ensure!(
-                    binned.max_bin == max_bin,
-                    "the data was binned with `max_bin` {}, but the parameter is {max_bin}; they must be consistent, so give both the same",
-                    binned.max_bin
-                );
-                if self.schema == *schema { Ok(binned.clone()) } else { bin() }
-            }
-            Content::Values(values) => {
-                let bin_values = || match values.device.as_ref().filter(|_| self.schema == *schema)
-                {
-                    Some(table) => Ok(Binned::on_device(
-                        DeviceBins::new(cpu, table, schema, max_bin, self.weights())?,
-                        max_bin,
-                    )),
-                    None => bin(),
-                };
-                let lock = || values.last_binned.lock().unwrap_or_else(PoisonError::into_inner);
-                let last = lock()
-                    .take()
-                    .filter(|(read_as, binned)| read_as == schema && binned.max_bin == max_bin);
-                let binned = last.map_or_else(bin_values, |(_, binned)| Ok(binned))?;
-                *lock() = Some((schema.clone(), binned.clone()));
-                Ok(binned)
-            }
-        }
-    }
-
-    /// Its rows in new bins for `model`, each with about the same share of `weights`.
-    pub(crate) fn bins_weighted_by(
-        &self,
-        cpu: Cpu,
-        model: &Model,
-        weights: Option<&[f32]>,
-    ) -> Result<Arc<Binned>> {
-        let (table, max_bin) = (self.to_table()?, model.params.max_bin);
-        let view = model.schema.view(&table, self.reading(model))?;
-        let bins = Bins::new(cpu, &view, &model.schema, CutSource::Values { max_bin, weights })?;
-        Ok(Binned::on_host(bins, max_bin))
-    }
-
     /// A copy of its columns, as `model` reads them.
     pub(crate) fn read_columns(&self, cpu: Cpu, model: &Model) -> Result<Vec<columns::Values>> {
         columns::read_all(cpu, &model.schema.view(&self.to_table()?, self.reading(model))?)
-    }
-
-    /// Its rows in the bins of `cuts`; none if it was binned some other way, or is sparse and
-    /// would have to be filled with zeros.
-    pub(crate) fn bins_like(
-        &self,
-        cpu: Cpu,
-        model: &Model,
-        cuts: &Arc<[Cuts]>,
-    ) -> Result<Option<Arc<Bins>>> {
-        match &self.content {
-            Content::Bins(binned) => {
-                let is_alike = self.schema == model.schema && binned.cuts == *cuts;
-                is_alike.then(|| binned.host().cloned()).transpose()
-            }
-            Content::Values(values) => {
-                let view = model.schema.view(values.host()?, self.reading(model))?;
-                if values.host()?.is_sparse() && !view.is_sparse() {
-                    return Ok(None);
-                }
-                Ok(Some(Arc::new(Bins::new(cpu, &view, &model.schema, CutSource::Given(cuts))?)))
-            }
-        }
     }
 
     /// Visits its rows as `schema` reads them, in one or more runs.
@@ -339,16 +289,24 @@ impl Dataset {
         reading: Reading,
         mut visit: impl FnMut(Range<usize>, &View) -> Result<()>,
     ) -> Result<()> {
-        let bins = match &self.content {
-            Content::Values(values) => {
-                return visit(0..self.rows, &schema.view(values.host()?, reading)?);
-            }
+        // A worker that has no rows may not know the columns.
+        if (self.rows, self.columns()) == (0, 0) && Group::current().has_joined() {
+            return Ok(());
+        }
+        let store: &Store = match &self.content {
+            Content::Values(values) => match &values.chunks {
+                Some(chunks) => return binning::for_each_view(chunks, schema, reading, &mut visit),
+                None => return visit(0..self.rows, &schema.view(values.host()?, reading)?),
+            },
             Content::Bins(binned) => binned.host()?,
         };
-        let step = (DECODED_TOGETHER / bins.stored_per_row()).max(1);
-        (0..self.rows.max(1)).step_by(step).try_for_each(|start| {
-            let rows = start..self.rows.min(start + step);
-            visit(rows.clone(), &schema.view(&self.decode(bins, &rows)?, reading)?)
+        store.for_each_page(|first, bins| {
+            let step = (DECODED_TOGETHER / bins.stored_per_row()).max(1);
+            (0..bins.rows.max(1)).step_by(step).try_for_each(|start| {
+                let rows = start..bins.rows.min(start + step);
+                let table = self.decode(bins, &rows)?;
+                visit(first + rows.start..first + rows.end, &schema.view(&table, reading)?)
+            })
         })
     }
 

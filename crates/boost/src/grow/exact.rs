@@ -9,6 +9,7 @@ use std::ops::Range;
 use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 use tensorwood_base::{Cpu, Result, dispatch};
+use tensorwood_collective::Group;
 
 use super::gain::Sums;
 use super::search::Search;
@@ -154,7 +155,7 @@ impl Source for ExactSource<'_> {
     }
 
     fn make_summable(&mut self) -> Result<bool> {
-        make_summable(self.cpu, self.pairs, self.table.rows)
+        make_summable(self.cpu, Group::alone(), self.pairs, self.table.rows)
     }
 
     fn pairs(&self) -> Result<Cow<'_, [GradientPair]>> {

@@ -1,5 +1,8 @@
 //! Changing a finished tree: pruning it, and refreshing it on other gradients.
 
+use tensorwood_base::Result;
+use tensorwood_collective::Group;
+
 use super::{Rules, Sum, cover, saturate};
 use crate::{GradientPair, Tree};
 
@@ -32,12 +35,13 @@ pub(crate) fn prune(tree: &mut Tree, rules: &Rules) {
 /// Takes a tree's covers, gains and weights from the rows that reach the given `leaves`. `pairs` is
 /// summable, with a run of rows for each value that a node is to have.
 pub(crate) fn refresh(
+    group: &Group,
     tree: &mut Tree,
     rules: &Rules,
     leaves: &[f32],
     pairs: &[GradientPair],
     changes_leaves: bool,
-) {
+) -> Result<()> {
     let (width, regulariser) = (pairs.len() / leaves.len(), rules.regulariser);
     let mut sums = vec![Sum::ZERO; tree.nodes.len() * width];
     for (output, run) in pairs.chunks(leaves.len()).enumerate() {
@@ -45,6 +49,7 @@ pub(crate) fn refresh(
             sums[id as u32 as usize * width + output] += pair.into();
         }
     }
+    group.reduce(&mut sums, |a, b| a + b)?;
     tree.vectors.resize(if width > 1 { sums.len() } else { 0 }, 0.0);
     let mut scores = vec![0.0; tree.nodes.len()];
     for (id, _) in bottom_up(tree) {
@@ -76,4 +81,5 @@ pub(crate) fn refresh(
             *value = regulariser.weight(sum) as f32 * factor;
         }
     }
+    Ok(())
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use tensorwood_base::{Cpu, Result};
+use tensorwood_collective::Group;
 use tensorwood_expr::math;
 
 use crate::random::Stream;
-use crate::sum::weighted_sum;
+use crate::sum::{count_weighty, weighted_sum};
 use crate::{GradientPair, Params, SamplingMethod};
 
 /// How much a Hessian's square counts beside a gradient's, in gradient-based sampling.
@@ -101,6 +102,7 @@ impl RowSample {
 /// rows for each output, and is finite.
 pub(crate) fn row_factors(
     cpu: Cpu,
+    group: &Group,
     params: &Params,
     pairs: &[GradientPair],
     rows: usize,
@@ -109,7 +111,8 @@ pub(crate) fn row_factors(
 ) -> Result<Vec<f32>> {
     let sample = RowSample::new(params, random);
     let has_weight = |row: usize| weights.is_none_or(|weights| weights[row] > 0.0);
-    let ordinals = (0..rows).scan(0, |next, row| {
+    let (before, weighty) = group.sum_before(count_weighty(rows, weights))?;
+    let ordinals = (0..rows).scan(before, |next, row| {
         *next += usize::from(has_weight(row));
         Some(has_weight(row).then(|| *next - 1))
     });
@@ -126,9 +129,7 @@ pub(crate) fn row_factors(
         }
     }
     sizes.iter_mut().for_each(|size: &mut f64| *size = size.sqrt());
-    let wanted =
-        f64::from(params.subsample) * (0..rows).filter(|&row| has_weight(row)).count() as f64;
-    let certain = certain_size(cpu, &sizes, wanted)?;
+    let certain = certain_size(cpu, group, &sizes, f64::from(params.subsample) * weighty as f64)?;
     let factor = |(ordinal, size): (Option<usize>, &f64)| {
         let chance = (size / certain).min(1.0);
         let is_taken = ordinal.is_some_and(|at| random.fraction(at as u64) < chance);
@@ -139,10 +140,10 @@ pub(crate) fn row_factors(
 
 /// The size from which rows are certain to be taken, if smaller ones are in proportion and `wanted`
 /// are expected in all. This has the least variance.
-fn certain_size(cpu: Cpu, sizes: &[f64], wanted: f64) -> Result<f64> {
+fn certain_size(cpu: Cpu, group: &Group, sizes: &[f64], wanted: f64) -> Result<f64> {
     let (mut certain, mut taken) = (f64::INFINITY, 0);
     loop {
-        let smaller = weighted_sum(cpu, sizes.len(), None, 1, |at, terms| {
+        let smaller = weighted_sum(cpu, group, sizes.len(), None, 1, |at, terms| {
             for (term, &size) in terms.iter_mut().zip(&sizes[at]) {
                 *term = if size < certain { size } else { 0.0 };
             }
@@ -151,8 +152,8 @@ fn certain_size(cpu: Cpu, sizes: &[f64], wanted: f64) -> Result<f64> {
             return Ok(certain);
         }
         certain = smaller / (wanted - taken as f64);
-        let before =
-            std::mem::replace(&mut taken, sizes.iter().filter(|&&size| size >= certain).count());
+        let now = group.sum(sizes.iter().filter(|&&size| size >= certain).count())?;
+        let before = std::mem::replace(&mut taken, now);
         if taken <= before {
             return Ok(certain);
         }

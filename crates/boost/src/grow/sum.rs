@@ -10,6 +10,7 @@ use std::ops::{Add, AddAssign, Sub, SubAssign};
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16, u32x16};
 use tensorwood_base::{Cpu, Result, dispatch};
+use tensorwood_collective::Group;
 
 use super::PerOutput;
 use crate::GradientPair;
@@ -128,17 +129,24 @@ impl Scale {
     }
 }
 
-/// Rounds each run of `rows` pairs so that every sum of them is exact. A positive Hessian stays
-/// positive. Returns false if a pair is not finite.
-pub(crate) fn make_summable(cpu: Cpu, pairs: &mut [GradientPair], rows: usize) -> Result<bool> {
-    pairs.chunks_mut(rows).try_fold(true, |is_finite, run| Ok(is_finite && round_run(cpu, run)?))
+/// Rounds each run of `rows` pairs so that every sum of them, and of the other workers', is exact.
+/// A positive Hessian stays positive. Returns false if any worker has a pair that is not finite.
+pub(crate) fn make_summable(
+    cpu: Cpu,
+    group: &Group,
+    pairs: &mut [GradientPair],
+    rows: usize,
+) -> Result<bool> {
+    pairs
+        .chunks_mut(rows)
+        .try_fold(true, |is_finite, run| Ok(is_finite && round_run(cpu, group, run)?))
 }
 
-fn round_run(cpu: Cpu, pairs: &mut [GradientPair]) -> Result<bool> {
+fn round_run(cpu: Cpu, group: &Group, pairs: &mut [GradientPair]) -> Result<bool> {
     let cpu = cpu.for_work(pairs.len() / 2);
     let numbers: &mut [f32] = bytemuck::cast_slice_mut(pairs);
     let in_lanes = |two: [f32; 2]| -> [f32; LANES] { std::array::from_fn(|lane| two[lane % 2]) };
-    let greatest = reduce(cpu, numbers, u64::max, |chunk| {
+    let greatest = reduce(cpu, group, numbers, u64::max, |chunk| {
         dispatch!(cpu.level(), simd => {
             let mut most = u32x16::splat(simd, 0);
             for_each_run(simd, chunk, #[inline(always)] |run| most = most.max(run.abs().bitcast::<u32x16<_>>()));
@@ -147,7 +155,7 @@ fn round_run(cpu: Cpu, pairs: &mut [GradientPair]) -> Result<bool> {
     })?;
     let Some(units) = Scale::units(greatest) else { return Ok(false) };
     let inverses = in_lanes(units.inverses());
-    let totals = reduce(cpu, numbers, u64::wrapping_add, |chunk| {
+    let totals = reduce(cpu, group, numbers, u64::wrapping_add, |chunk| {
         dispatch!(cpu.level(), simd => {
             // Each has at most 31 bits, so the halves of a chunk's add up within 32.
             let [mut high, mut low] = [u32x16::splat(simd, 0); 2];
@@ -189,12 +197,15 @@ fn round<S: Simd>(simd: S, run: &mut [f32; LANES], shifts: [f32; LANES], floors:
 /// Combines what `measure` makes of each chunk, for gradients and for Hessians.
 fn reduce(
     cpu: Cpu,
+    group: &Group,
     numbers: &[f32],
     combine: fn(u64, u64) -> u64,
     measure: impl Fn(&[f32]) -> [u64; LANES] + Sync,
 ) -> Result<[u64; 2]> {
     let parts = cpu.map(numbers.chunks(2 * CHUNK), measure)?;
-    Ok([0, 1].map(|first| parts.iter().flatten().skip(first).step_by(2).copied().fold(0, combine)))
+    let mut both =
+        [0, 1].map(|first| parts.iter().flatten().skip(first).step_by(2).copied().fold(0, combine));
+    group.reduce(&mut both, combine).map(|()| both)
 }
 
 /// The last run is padded with zeros.
@@ -231,7 +242,7 @@ mod tests {
             let pair = |two: &[_]| GradientPair { gradient: number(two[0]), hessian: number(two[1]).abs() };
             let given: Vec<_> = numbers.chunks_exact(2).map(pair).collect();
             let mut pairs = given.clone();
-            prop_assert!(make_summable(Cpu::new(1)?, &mut pairs, given.len())?);
+            prop_assert!(make_summable(Cpu::new(1)?, Group::alone(), &mut pairs, given.len())?);
 
             let total: Sum = pairs.iter().map(|&pair| pair.into()).sum();
             prop_assert_eq!(total, pairs.iter().rev().map(|&pair| pair.into()).sum());

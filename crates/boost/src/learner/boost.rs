@@ -2,10 +2,12 @@
 
 use tensorwood_base::warning::warn;
 use tensorwood_base::{Cpu, Result, ensure, error};
+use tensorwood_collective::Group;
 
 use super::Learner;
 use super::round::Forest;
 use super::trainer::{Prepared, Trainer, check_not_empty};
+use crate::dataset::Whole;
 use crate::grow::{Rules, Source, check_constraints};
 use crate::params::plan::{Method, Plan};
 use crate::{
@@ -51,6 +53,20 @@ struct Given {
     reduced: Option<Vec<GradientPair>>,
 }
 
+impl Given {
+    /// Gives zeros to the row that stands in for a worker's, if it has none.
+    fn pad(&mut self, group: &Group, rows: usize, outputs: usize) -> Result<()> {
+        let zeros = GradientPair::default();
+        self.pairs.iter_mut().for_each(|pairs| pairs.resize(rows * outputs, zeros));
+        if let Some(reduced) = &mut self.reduced {
+            let mut width = [reduced.len() / rows.max(1)];
+            group.reduce(&mut width, usize::max)?;
+            reduced.resize(rows * width[0], zeros);
+        }
+        Ok(())
+    }
+}
+
 /// What a round has made.
 struct Fitted {
     trees: Vec<Tree>,
@@ -71,8 +87,13 @@ impl Learner {
         if !(is_new || (self.awaits_intercept && self.rounds() == 0)) {
             return Ok(());
         }
+        data.on_workers(|group, data| self.start_model(group, data, is_new))
+    }
+
+    fn start_model(&mut self, group: &Group, data: &Dataset, is_new: bool) -> Result<()> {
         check_not_empty(data)?;
-        let (params, targets) = (&self.model.params, data.targets()?);
+        let Whole { schema, feature_types, .. } = data.whole(group)?;
+        let (params, targets) = (&self.model.params, data.targets(group)?);
         let objective = params.objective;
         if data.labels().is_some() && params.boost_from_average && params.base_score.is_none() {
             objective.check_labels(params, &targets)?;
@@ -86,8 +107,8 @@ impl Learner {
             return Ok(());
         }
         self.forget_layouts();
-        self.model.schema = data.schema().clone();
-        self.model.feature_types = data.feature_types().unwrap_or_default().to_vec();
+        self.model.schema = schema;
+        self.model.feature_types = feature_types.unwrap_or_default();
         (self.model.outputs, self.model.base_score) = (base_score.len(), base_score);
         self.model.start_weights();
         Ok(())
@@ -115,6 +136,9 @@ impl Learner {
     }
 
     /// Adds a round of trees that lower the objective's loss on `data`.
+    ///
+    /// On a thread that is [in a job](Group::current), every worker must call it with its share of
+    /// the rows. Each gets the model that all the rows would give in the order of the workers' ranks.
     ///
     /// # Errors
     ///
@@ -179,25 +203,32 @@ impl Learner {
             && self.model.linear.is_none()
     }
 
-    fn add_round(&mut self, data: &Dataset, given: Given) -> Result<()> {
+    fn add_round(&mut self, data: &Dataset, mut given: Given) -> Result<()> {
+        data.on_workers(|group, data| {
+            given.pad(group, data.rows(), self.model.outputs)?;
+            self.add_round_among(group, data, given)
+        })
+    }
+
+    fn add_round_among(&mut self, group: &Group, data: &Dataset, given: Given) -> Result<()> {
         check_constraints(&self.model.params, &self.model.schema)?;
         let plan = Plan::new(self.params(), self.model.outputs)?;
         if !self.is_about_to_revise() {
-            return self.follow(plan, data, given);
+            return self.follow(group, plan, data, given);
         }
         let mut revised = self.slice([])?;
         revised.unrevised = Some(self.model.rounds().map(<[Tree]>::to_vec).collect());
-        revised.follow(plan, data, given)?;
+        revised.follow(group, plan, data, given)?;
         *self = revised;
         Ok(())
     }
 
     /// The trainer is put back only on success, so a failure leaves nothing stale.
-    fn follow(&mut self, plan: Plan, data: &Dataset, given: Given) -> Result<()> {
+    fn follow(&mut self, group: &Group, plan: Plan, data: &Dataset, given: Given) -> Result<()> {
         let (cpu, round) = (self.cpu()?.for_many_jobs(), self.rounds());
-        let mut trainer = self.take_trainer(cpu, data, plan)?;
+        let mut trainer = self.take_trainer(cpu, group, data, plan)?;
         if given.pairs.is_none() && !std::mem::replace(&mut trainer.has_checked_labels, true) {
-            self.params().objective.check_labels(self.params(), &data.targets()?)?;
+            self.params().objective.check_labels(self.params(), &data.targets(group)?)?;
         }
         let dropped = self.dropped_trees();
         let needs_margins = match trainer.rows {
@@ -215,7 +246,7 @@ impl Learner {
             trees.iter().all(is_finite),
             "in round {round}, a leaf is too large for float32; raise `lambda` or set `max_delta_step`"
         );
-        if round == 0 && weights.is_none() {
+        if round == 0 && weights.is_none() && group.rank() == 0 {
             warn_if_too_light(&trees, &self.model.params, data);
         }
 
@@ -241,15 +272,16 @@ impl Learner {
         Given { pairs, reduced }: Given,
         has_dropped: bool,
     ) -> Result<Fitted> {
-        let (model, params, targets, plan) =
-            (&self.model, self.params(), data.targets()?, &trainer.plan);
+        let (model, params, group, plan) =
+            (&self.model, self.params(), &trainer.group, &trainer.plan);
+        let targets = data.targets(group)?;
         // The exact method leaves `gamma` to pruning.
         let gamma =
             if plan.method == Method::Exact { 0.0 } else { f64::from(params.gamma).next_down() };
         let rules =
             Rules::new(params, trainer.noise.max(gamma), trainer.feature_weights.as_deref());
         let adds_leaves = plan.revisions.is_empty() && reduced.is_none() && !has_dropped;
-        let forest = Forest { cpu, model, data, plan, rules, adds_leaves };
+        let forest = Forest { cpu, group, model, data, plan, rules, adds_leaves };
         let grow = |source: &mut dyn Source, output| forest.grow(source, output);
         let mut round = Round { index: self.rounds(), position_bias: model.position_bias.clone() };
         let mut on_host = |pairs: Option<Vec<GradientPair>>| -> Result<_> {
@@ -271,7 +303,7 @@ impl Learner {
                     None => rows.engine.differentiate(cpu, params, &targets, &mut round)?,
                 }
                 if plan.method == Method::Approx {
-                    rows.follow_hessians(cpu, model, plan, data)?;
+                    rows.follow_hessians(cpu, group, model, plan, data)?;
                 }
                 let pairs = match pairs {
                     None if plan.revisions.contains(&Updater::Refresh) => {

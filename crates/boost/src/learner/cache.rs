@@ -12,7 +12,7 @@ use tensorwood_base::{Cpu, Result, ensure};
 
 use super::Learner;
 use super::trainer::APPROXIMATE;
-use crate::bin::Bins;
+use crate::bin::Store;
 use crate::columns::transposed;
 use crate::dataset::Identity;
 use crate::grow::Routes;
@@ -26,7 +26,7 @@ pub(super) struct Margins {
     /// How many of the model's trees they include.
     trees: usize,
     /// The rows in the training data's bins, where a new tree is quickest to apply.
-    binned: Option<(Arc<Bins>, Routes)>,
+    binned: Option<(Store, Routes)>,
 }
 
 impl Learner {
@@ -39,20 +39,23 @@ impl Learner {
         self.with_margins(data, |_, _, margins| Ok(transposed(margins, data.rows())))
     }
 
-    /// Scores the model on `data` by each of the parameters' metrics.
+    /// Scores the model on `data` by each of the parameters' metrics. In a job, every worker must
+    /// call it, and gets the scores of all their rows.
     ///
     /// # Errors
     ///
     /// As [`predict`](Self::predict), or if the labels do not suit a metric.
     pub fn evaluate(&mut self, data: &Dataset) -> Result<Vec<(Metric, f64)>> {
-        self.with_margins(data, |learner, cpu, margins| {
-            let params = learner.params();
-            let score = |metric: Metric| {
-                ensure!(data.rows() > 0, "evaluation needs rows, but the data has none");
-                let value = metric.evaluate(cpu, params, margins, &data.targets()?)?;
-                Ok((metric, value))
-            };
-            params.metrics().into_iter().map(score).collect()
+        data.on_workers(|group, data| {
+            self.with_margins(data, |learner, cpu, margins| {
+                let params = learner.params();
+                let score = |metric: Metric| {
+                    ensure!(data.rows() > 0, "evaluation needs rows, but the data has none");
+                    let value = metric.evaluate(cpu, params, margins, &data.targets(group)?)?;
+                    Ok((metric, value))
+                };
+                params.metrics().into_iter().map(score).collect()
+            })
         })
     }
 
@@ -123,11 +126,11 @@ impl Learner {
         let trainer = self.trainer.as_ref().filter(|trainer| margins.trees >= trainer.first_tree);
         let cuts = trainer.and_then(|trainer| trainer.cuts());
         margins.binned.take_if(|(bins, _)| {
-            cuts.is_none_or(|cuts| !Arc::ptr_eq(cuts, &bins.cuts) && *cuts != bins.cuts)
+            cuts.is_none_or(|cuts| !Arc::ptr_eq(cuts, bins.cuts()) && cuts != bins.cuts())
         });
         if let (None, Some(cuts)) = (&margins.binned, cuts) {
-            margins.binned =
-                data.bins_like(cpu, model, cuts)?.map(|bins| (bins, Routes::new(rows, None)));
+            let routed = |bins: Store| (bins.clone(), Routes::new(&bins, None, 0));
+            margins.binned = data.bins_like(cpu, model, cuts)?.map(routed);
         }
         if let Some((bins, routes)) = &mut margins.binned {
             for tree in pending {

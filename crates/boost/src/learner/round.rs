@@ -1,6 +1,7 @@
 //! Making the trees of one round.
 
 use tensorwood_base::{Cpu, Result, bail, ensure};
+use tensorwood_collective::Group;
 
 use crate::grow::{self, RowSample, Rules, Source, revise};
 use crate::params::plan::Plan;
@@ -10,6 +11,7 @@ use crate::{Dataset, GradientPair, Model, Tree, Updater};
 /// What the trees of a round have in common.
 pub(super) struct Forest<'a> {
     pub cpu: Cpu,
+    pub group: &'a Group,
     pub model: &'a Model,
     pub data: &'a Dataset,
     pub plan: &'a Plan,
@@ -57,8 +59,15 @@ impl Forest<'_> {
     ) -> Result<Vec<GradientPair>> {
         let (params, rows) = (self.rules.params, self.data.rows());
         let random = grow::streams(params, index)[0];
-        let factors =
-            grow::row_factors(self.cpu, params, guide, rows, self.data.weights(), random)?;
+        let factors = grow::row_factors(
+            self.cpu,
+            self.group,
+            params,
+            guide,
+            rows,
+            self.data.weights(),
+            random,
+        )?;
         let scale = |(pair, factor): (&GradientPair, &f32)| GradientPair {
             gradient: pair.gradient * factor,
             hessian: pair.hessian * factor,
@@ -105,8 +114,8 @@ impl Forest<'_> {
         mut pairs: Vec<GradientPair>,
         changes_leaves: bool,
     ) -> Result<()> {
-        let (&Self { cpu, model, data, .. }, alone) = (self, std::slice::from_ref(tree));
-        if !grow::make_summable(cpu, &mut pairs, data.rows())? {
+        let (&Self { cpu, group, model, data, .. }, alone) = (self, std::slice::from_ref(tree));
+        if !grow::make_summable(cpu, group, &mut pairs, data.rows())? {
             self.check_finite(&pairs)?;
         }
         data.check_resolves(&model.schema, data.reading(model), alone)?;
@@ -114,8 +123,7 @@ impl Forest<'_> {
         data.for_each_view(&model.schema, data.reading(model), |rows, view| {
             predictor.leaves(alone).find(cpu, 0..1, view, &mut ids[rows])
         })?;
-        revise::refresh(tree, &self.rules, &ids, &pairs, changes_leaves);
-        Ok(())
+        revise::refresh(group, tree, &self.rules, &ids, &pairs, changes_leaves)
     }
 
     pub fn check_finite(&self, pairs: &[GradientPair]) -> Result<()> {

@@ -5,21 +5,25 @@ use std::sync::Arc;
 
 use tensorwood_base::warning::warn;
 use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_collective::Group;
+use tensorwood_table::Schema;
 
 use super::Learner;
 use crate::bin::Cuts;
 use crate::cuda::DeviceSource;
-use crate::dataset::{Binned, Identity};
+use crate::dataset::{Binned, Identity, Whole, check_same};
 use crate::grow::{Engine, MemoryEngine, SortedColumns, Start};
 use crate::linear::Descent;
 use crate::params::plan::{Method, Plan};
-use crate::{Condition, Dataset, GradientPair, Model};
+use crate::sum::sum_of;
+use crate::{Condition, Dataset, Device, GradientPair, Model};
 
 pub(super) const APPROXIMATE: &str = "training goes on from approximate predictions, since the \
     model's earlier splits fall inside this matrix's bins; use a `DMatrix` for exact ones";
 
 pub(super) struct Trainer {
     pub data: Identity,
+    pub group: Group,
     pub plan: Plan,
     pub rows: Prepared,
     /// The model's trees when it started.
@@ -77,6 +81,7 @@ impl BinnedRows {
     pub fn follow_hessians(
         &mut self,
         cpu: Cpu,
+        group: &Group,
         model: &Model,
         plan: &Plan,
         data: &Dataset,
@@ -92,13 +97,12 @@ impl BinnedRows {
             None => weights.iter().all(|&weight| weight == 1.0),
         };
         // Growing refuses Hessians that are not finite, and needs no cuts if all are zero.
-        let total: f32 = weights.iter().sum();
-        if is_same || !total.is_normal() {
+        if !group.any(!is_same)? || !(sum_of(cpu, group, &weights, None)? as f32).is_normal() {
             return Ok(());
         }
-        let binned = data.bins_weighted_by(cpu, model, Some(&weights))?;
+        let binned = data.bins_weighted_by(cpu, group, model, Some(&weights))?;
         let margins = Start::Margins(self.engine.margins()?.into_owned());
-        let mut engine = new_engine(cpu, model, plan, data, &binned, margins)?;
+        let mut engine = new_engine(cpu, group, model, plan, data, &binned, margins)?;
         engine.set_pairs(&pairs)?;
         (self.engine, self.cut_weights) = (engine, Some(weights));
         Ok(())
@@ -107,26 +111,75 @@ impl BinnedRows {
 
 fn new_engine(
     cpu: Cpu,
+    group: &Group,
     model: &Model,
     plan: &Plan,
     data: &Dataset,
     binned: &Binned,
     start: Start,
 ) -> Result<Box<dyn Engine>> {
+    binned.check_shared(group)?;
     if plan.runs_on_gpu()
+        && is_all_here(group, data)
         && let Some(gpu) = model.params.device.gpu()?
     {
         return Ok(Box::new(DeviceSource::new(cpu, binned.device(&gpu)?, data.weights(), start)?));
     }
-    let (bins, layout) = (binned.host()?.clone(), binned.layout(cpu)?.clone());
-    Ok(Box::new(MemoryEngine::new(bins, layout, data.shared_weights(), start)?))
+    let (bins, layout) = (binned.host()?.clone(), binned.layout(cpu, group)?);
+    Ok(Box::new(MemoryEngine::new(group, bins, layout, data.shared_weights(), start)?))
+}
+
+/// Whether all the rows are in this process's memory.
+fn is_all_here(group: &Group, data: &Dataset) -> bool {
+    group.is_alone() && data.folder().is_none()
+}
+
+/// Checks that the plan runs where the rows are, and that all workers are to train one model.
+fn check_place(group: &Group, data: &Dataset, plan: &Plan, model: &Model) -> Result<()> {
+    const OF_EACH_WORKER: [&str; 4] = ["nthread", "device", "verbosity", "validate_parameters"];
+
+    let name = match plan.method {
+        Method::Exact => Some("the `exact` tree method"),
+        Method::Linear => Some("the linear booster"),
+        Method::Hist | Method::Approx | Method::Revise => None,
+    };
+    if let Some(name) = name {
+        ensure!(!group.has_joined(), "{name} does not run on workers; use trees grown by `hist`");
+        if data.folder().is_some() {
+            warn(format!("{name} reads all the rows into memory; `hist` leaves them on disk"));
+        }
+    }
+    if model.params.device != Device::Cpu && plan.runs_on_gpu() && !is_all_here(group, data) {
+        warn("training runs on the CPU: the GPU takes neither pages on disk nor several workers");
+    }
+    if group.is_alone() {
+        return Ok(());
+    }
+    let mut params = model.params.pairs();
+    params.retain(|(name, _)| !OF_EACH_WORKER.contains(name));
+    let leaves = model.trees.iter().flat_map(|tree| &tree.nodes).map(|node| node.value.to_bits());
+    check_same(
+        group,
+        (params, Vec::from_iter(leaves)),
+        "differ in their parameters or models; give all the same",
+    )
 }
 
 impl Learner {
     /// Takes out the trainer for `data` and `plan`, which is new unless the last round had the same.
-    pub(super) fn take_trainer(&mut self, cpu: Cpu, data: &Dataset, plan: Plan) -> Result<Trainer> {
+    pub(super) fn take_trainer(
+        &mut self,
+        cpu: Cpu,
+        group: &Group,
+        data: &Dataset,
+        plan: Plan,
+    ) -> Result<Trainer> {
         match self.trainer.take() {
-            Some(trainer) if trainer.data.is(data) && trainer.plan == plan => return Ok(trainer),
+            Some(trainer)
+                if trainer.data.is(data) && trainer.plan == plan && trainer.group == *group =>
+            {
+                return Ok(trainer);
+            }
             Some(other) => {
                 if let Some(engine) = other.current_engine() {
                     self.keep_margins(other.data.clone(), engine.margins()?.into_owned());
@@ -137,11 +190,15 @@ impl Learner {
         check_not_empty(data)?;
         plan.check(data)?;
         plan.warn_of_unused(self.params());
-        self.admit_categories(data);
-        self.admit_marker(data.schema().missing);
+        check_place(group, data, &plan, &self.model)?;
+        let whole = data.whole(group)?;
+        self.admit_categories(&whole.schema);
+        self.admit_marker(whole.schema.missing);
         let model = &self.model;
         let rows = match plan.method {
-            Method::Hist | Method::Approx => Prepared::Binned(self.bin_rows(cpu, data, &plan)?),
+            Method::Hist | Method::Approx => {
+                Prepared::Binned(self.bin_rows(cpu, group, data, &plan)?)
+            }
             Method::Exact => Prepared::Sorted(SortedColumns::new(
                 cpu,
                 data.read_columns(cpu, model)?,
@@ -158,18 +215,25 @@ impl Learner {
         };
         Ok(Trainer {
             data: data.identity(),
+            group: group.clone(),
             plan,
             rows,
             first_tree: self.model.trees.len(),
             given_cuts: data.cuts().cloned(),
-            noise: self.params().objective.min_gain(cpu, &data.targets()?)?,
-            feature_weights: feature_weights(data, &self.model),
+            noise: self.params().objective.min_gain(cpu, &data.targets(group)?)?,
+            feature_weights: feature_weights(whole, &self.model),
             has_checked_labels: false,
         })
     }
 
-    fn bin_rows(&mut self, cpu: Cpu, data: &Dataset, plan: &Plan) -> Result<BinnedRows> {
-        let (model, binned) = (&self.model, data.training_bins(cpu, &self.model)?);
+    fn bin_rows(
+        &mut self,
+        cpu: Cpu,
+        group: &Group,
+        data: &Dataset,
+        plan: &Plan,
+    ) -> Result<BinnedRows> {
+        let (model, binned) = (&self.model, data.training_bins(cpu, group, &self.model)?);
         if data.check_resolves(&model.schema, data.reading(model), &model.trees).is_err() {
             warn(APPROXIMATE);
         }
@@ -178,16 +242,16 @@ impl Learner {
         } else {
             Start::Margins(self.take_margins(cpu, data)?.values)
         };
-        let engine = new_engine(cpu, &self.model, plan, data, &binned, start)?;
+        let engine = new_engine(cpu, group, &self.model, plan, data, &binned, start)?;
         Ok(BinnedRows { engine, is_current: true, cut_weights: None })
     }
 
-    /// Lets later trees learn the categories that are new in `data`. Earlier trees go on sending
+    /// Lets later trees learn the categories that are new in `given`. Earlier trees go on sending
     /// them the way of missing values, so no prediction changes.
-    fn admit_categories(&mut self, data: &Dataset) {
+    fn admit_categories(&mut self, given: &Schema) {
         let Model { schema, trees, .. } = &mut self.model;
         let mut new_codes = HashMap::new();
-        for (column, kind) in schema.widened_kinds(data.schema()) {
+        for (column, kind) in schema.widened_kinds(given) {
             let counts = [&schema.kinds[column], &kind].map(|kind| kind.count().unwrap_or(0));
             new_codes.insert(column as u32, counts[0] as u32..counts[1] as u32);
             schema.kinds[column] = kind;
@@ -227,9 +291,9 @@ impl Learner {
     }
 }
 
-fn feature_weights(data: &Dataset, model: &Model) -> Option<Vec<f32>> {
-    let mut weights = data.feature_weights()?.to_vec();
-    if let (Some(wanted), Some(names)) = (&model.schema.names, &data.schema().names) {
+fn feature_weights(data: Whole, model: &Model) -> Option<Vec<f32>> {
+    let mut weights = data.feature_weights?;
+    if let (Some(wanted), Some(names)) = (&model.schema.names, &data.schema.names) {
         let by_name: HashMap<_, _> = names.iter().zip(weights).collect();
         weights = wanted.iter().map(|name| by_name.get(name).copied().unwrap_or(0.0)).collect();
     }

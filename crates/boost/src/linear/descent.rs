@@ -1,10 +1,11 @@
 //! Coordinate descent on a quadratic model of the loss, with L1 and L2 penalties.
 
 use tensorwood_base::{Cpu, Result, dispatch, ensure, interrupt};
+use tensorwood_collective::Group;
 
 use crate::columns::Values;
 use crate::random::Stream;
-use crate::sum::sum_of;
+use crate::sum::total_weight;
 use crate::{FeatureSelector, GradientPair, Params};
 
 /// Rows in one task. Sums are taken in an order that depends on this and `LANES` alone.
@@ -46,7 +47,7 @@ impl Descent {
             );
         }
         columns.push(Values { values: vec![1.0; rows], rows: None });
-        let total_weight = weights.map_or(Ok(rows as f64), |weights| sum_of(cpu, weights, None))?;
+        let total_weight = total_weight(cpu, Group::alone(), rows, weights)?;
         Ok(Self { rows, columns, total_weight, has_converged: false })
     }
 

@@ -6,10 +6,12 @@ use std::ops::Range;
 
 use tensorwood_base::warning::warn;
 use tensorwood_base::{Cpu, Result, dispatch, ensure};
+use tensorwood_collective::Group;
 use tensorwood_expr::math;
 
 use super::Scored;
 use crate::objective::softmax::{self, Softmax};
+use crate::sum::weighted_sum;
 
 /// Every thread that sorts reads all the scores, so more than this gain little.
 const MOST_PARTS: usize = 16;
@@ -21,10 +23,17 @@ pub(super) enum Curve {
 }
 
 /// The weight of some rows' positive and negative labels, in fixed point so that sums are exact.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 struct Mass {
     positive: u64,
     negative: u64,
+}
+
+impl Mass {
+    fn plus(self, other: Self) -> Self {
+        Self { positive: self.positive + other.positive, negative: self.negative + other.negative }
+    }
 }
 
 impl Scored<'_> {
@@ -33,7 +42,7 @@ impl Scored<'_> {
         if self.targets.group_starts.is_some() {
             return self.area_by_query(curve);
         }
-        let (cpu, rows, unit) = (self.cpu, self.targets.rows, self.unit()?);
+        let (rows, unit) = (self.targets.rows, self.unit()?);
         let is_multiclass = self.params.objective.is_multiclass();
         let scores = if is_multiclass {
             Cow::Owned(self.class_probabilities()?)
@@ -45,7 +54,7 @@ impl Scored<'_> {
             let labels = &self.targets.labels[output * rows % self.targets.labels.len()..];
             let class = is_multiclass.then_some(output as f32);
             let entries = entries(scores, labels, class, self.targets.weights);
-            let (area, all) = curve.area(&rank(cpu, entries)?, unit);
+            let (area, all) = self.area_of_all(curve, entries, unit)?;
             if all.positive == 0 || all.negative == 0 {
                 warn("`auc` and `aucpr` are NaN unless the data has rows of every class");
                 return Ok(f64::NAN);
@@ -56,6 +65,26 @@ impl Scored<'_> {
             total += share;
         }
         Ok(sum / total)
+    }
+
+    /// The area of every worker's entries, and their mass. Each worker takes a range of scores.
+    fn area_of_all(&self, curve: Curve, entries: Vec<Ranked>, unit: f64) -> Result<(f64, Mass)> {
+        let (cpu, group) = (self.cpu, self.targets.group);
+        let ranked = rank(cpu, deal_by_score(group, entries)?)?;
+        let mut above = Mass::default();
+        if !group.is_alone() {
+            let masses =
+                group.gather(&[for_each_tie(&ranked, unit, above, |_, _, _| ())])?.concat();
+            above = masses[..group.rank()].iter().copied().fold(above, Mass::plus);
+        }
+        let mut terms = Vec::new();
+        let mut ends = [curve.trace(&ranked, unit, above, |term| terms.push(term))];
+        // The last worker's curve ends at the mass of all.
+        group.reduce(&mut ends, |a, b| [a[0] + b[0], a[1].max(b[1]), a[2].max(b[2])])?;
+        let sum = weighted_sum(cpu, group, terms.len(), None, 1, |at, out| {
+            out.copy_from_slice(&terms[at])
+        })?;
+        Ok(curve.area(ends[0], sum))
     }
 
     /// The approximate median significance of selecting the top `share` of rows, or with 0 or 1, the
@@ -74,6 +103,8 @@ impl Scored<'_> {
         };
         let entries: Vec<_> =
             (0..scores.len()).map(entry).filter(|entry| entry.weight != 0.0).collect();
+        let group = self.targets.group;
+        let entries = if group.is_alone() { entries } else { group.gather(&entries)?.concat() };
         let (count, selected) = (entries.len(), (share * entries.len() as f32) as usize);
         let ranked = rank(self.cpu, entries)?;
         let significance = |above: Mass, tie: Mass, part: f64| {
@@ -88,14 +119,14 @@ impl Scored<'_> {
         if selected == 0 || selected >= count {
             // The best threshold has just passed some signal, and leaves out some row.
             let mut before = (Mass::default(), Mass::default());
-            for_each_tie(&ranked, unit, |above, tie, _| {
+            for_each_tie(&ranked, unit, Mass::default(), |above, tie, _| {
                 if before.1.positive > 0 {
                     best = significance(before.0, before.1, 1.0).max(best);
                 }
                 before = (above, tie);
             });
         } else {
-            for_each_tie(&ranked, unit, |above, tie, places| {
+            for_each_tie(&ranked, unit, Mass::default(), |above, tie, places| {
                 if places.contains(&selected) {
                     best = significance(
                         above,
@@ -108,15 +139,13 @@ impl Scored<'_> {
         Ok(best)
     }
 
-    /// The power of two that takes the total weight to between 2⁶¹ and 2⁶².
     fn unit(&self) -> Result<f64> {
         let rows = self.targets.rows;
         ensure!(
             i32::try_from(rows).is_ok(),
             "`auc`, `aucpr` and `ams` take fewer than 2³¹ rows, not {rows}"
         );
-        let exponent = self.targets.total_weight(self.cpu)?.to_bits() >> 52;
-        Ok(f64::from_bits((2 * 1023 + 61 - exponent).min(2046) << 52))
+        self.targets.weight_unit(self.cpu)
     }
 
     fn class_probabilities(&self) -> Result<Vec<f32>> {
@@ -137,34 +166,42 @@ impl Curve {
     /// The area of fewer than 2³² rows of equal weight, if they have both classes.
     pub(super) fn area_of_query(self, scores: &[f32], labels: &[f32]) -> Option<f64> {
         let ranked = radix_sort(entries(scores, labels, None, None));
-        let (area, all) = self.area(&[ranked], f64::from(1 << 30));
+        let mut sum = 0.0;
+        let end = self.trace(&[ranked], f64::from(1 << 30), Mass::default(), |term| sum += term);
+        let (area, all) = self.area(end, sum);
         (all.positive > 0 && all.negative > 0).then_some(area)
     }
 
-    /// The area, and the mass of all rows.
-    fn area(self, ranked: &[Vec<Ranked>], unit: f64) -> (f64, Mass) {
-        match self {
-            Self::Roc => {
-                let mut twice = 0_u128;
-                let all = for_each_tie(ranked, unit, |above, tie, _| {
-                    twice +=
-                        u128::from(tie.negative) * u128::from(2 * above.positive + tie.positive);
-                });
-                (
-                    twice as f64 / (2 * u128::from(all.positive) * u128::from(all.negative)) as f64,
-                    all,
-                )
-            }
-            Self::PrecisionRecall => {
-                let mut area = 0.0;
-                let all = for_each_tie(ranked, unit, |above, tie, _| {
-                    if tie.positive > 0 {
-                        area += tie.positive as f64 * mean_precision(above, tie);
-                    }
-                });
-                (area / all.positive as f64, all)
-            }
-        }
+    /// Follows the curve on from the mass `above`. Returns twice the area that the ROC curve adds,
+    /// and the positive and the negative mass at the end. The other curve's area goes to `add`.
+    fn trace(
+        self,
+        ranked: &[Vec<Ranked>],
+        unit: f64,
+        above: Mass,
+        mut add: impl FnMut(f64),
+    ) -> [u128; 3] {
+        let mut twice = 0;
+        let all = match self {
+            Self::Roc => for_each_tie(ranked, unit, above, |above, tie, _| {
+                twice += u128::from(tie.negative) * u128::from(2 * above.positive + tie.positive);
+            }),
+            Self::PrecisionRecall => for_each_tie(ranked, unit, above, |above, tie, _| {
+                if tie.positive > 0 {
+                    add(tie.positive as f64 * mean_precision(above, tie));
+                }
+            }),
+        };
+        [twice, all.positive.into(), all.negative.into()]
+    }
+
+    /// The area and the mass of all rows, from what a whole [`trace`](Self::trace) returns and adds.
+    fn area(self, [twice, positive, negative]: [u128; 3], sum: f64) -> (f64, Mass) {
+        let area = match self {
+            Self::Roc => twice as f64 / (2 * positive * negative) as f64,
+            Self::PrecisionRecall => sum / positive as f64,
+        };
+        (area, Mass { positive: positive as u64, negative: negative as u64 })
     }
 }
 
@@ -184,33 +221,30 @@ fn mean_precision(above: Mass, tie: Mass) -> f64 {
 fn for_each_tie(
     ranked: &[Vec<Ranked>],
     unit: f64,
+    mut above: Mass,
     mut visit: impl FnMut(Mass, Mass, Range<usize>),
 ) -> Mass {
-    let add = |a: Mass, b: Mass| Mass {
-        positive: a.positive + b.positive,
-        negative: a.negative + b.negative,
-    };
-    let (mut above, mut tie, mut key) = (Mass::default(), Mass::default(), 0);
+    let (mut tie, mut key) = (Mass::default(), 0);
     let mut places = 0..0;
     for part in ranked {
         for next in part {
             if next.key != key {
                 visit(above, tie, places.clone());
                 places.start = places.end;
-                (above, tie, key) = (add(above, tie), Mass::default(), next.key);
+                (above, tie, key) = (above.plus(tie), Mass::default(), next.key);
             }
             places.end += 1;
             let mass = (f64::from(next.weight.abs()) * unit) as i64 as u64;
             let negative = mass * u64::from(next.weight.is_sign_negative());
-            tie = add(tie, Mass { positive: mass - negative, negative });
+            tie = tie.plus(Mass { positive: mass - negative, negative });
         }
     }
     visit(above, tie, places);
-    add(above, tie)
+    above.plus(tie)
 }
 
-#[derive(Clone, Copy, Default)]
-#[repr(align(8))]
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(8))]
 struct Ranked {
     key: u32,
     /// Negated for a negative label.
@@ -246,6 +280,26 @@ fn entries(
 fn key_of(score: f32) -> u32 {
     let bits = (score + 0.0).to_bits(); // The two zeros tie.
     bits ^ (!(bits as i32 >> 31) as u32 >> 1)
+}
+
+/// Trades entries, so that each worker has all those of a range of scores, the first the highest.
+fn deal_by_score(group: &Group, entries: Vec<Ranked>) -> Result<Vec<Ranked>> {
+    const SAMPLED_PER_WORKER: usize = 64;
+
+    if group.is_alone() {
+        return Ok(entries);
+    }
+    let stride = group.sum(entries.len())? / (SAMPLED_PER_WORKER * group.size()) + 1;
+    let sample = Vec::from_iter(entries.iter().step_by(stride).map(|entry| entry.key));
+    let mut sample = group.gather(&sample)?.concat();
+    sample.sort_unstable();
+    let bounds =
+        Vec::from_iter((1..group.size()).map(|rank| sample[rank * sample.len() / group.size()]));
+    let mut hands = vec![Vec::new(); group.size()];
+    for entry in entries {
+        hands[bounds.partition_point(|&bound| bound <= entry.key)].push(entry);
+    }
+    Ok(group.exchange(|rank| &hands[rank])?.concat())
 }
 
 /// The entries from the highest score down, in parts. Each thread sorts a range of keys.

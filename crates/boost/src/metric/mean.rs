@@ -97,8 +97,14 @@ impl Scored<'_> {
         nanoseconds: usize,
         terms: impl Fn(Range<usize>, &mut [f64]) + Sync,
     ) -> Result<f64> {
-        let sum =
-            weighted_sum(self.cpu, self.targets.rows, self.targets.weights, nanoseconds, terms)?;
+        let sum = weighted_sum(
+            self.cpu,
+            self.targets.group,
+            self.targets.rows,
+            self.targets.weights,
+            nanoseconds,
+            terms,
+        )?;
         Ok(sum / self.targets.total_weight(self.cpu)?)
     }
 }

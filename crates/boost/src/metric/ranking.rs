@@ -126,9 +126,10 @@ impl Scored<'_> {
             batch.iter().filter_map(weighted).collect::<Vec<_>>()
         })?;
         let (scores, weights): (Vec<_>, Vec<_>) = batches.into_iter().flatten().unzip();
-        let sum = weighted_sum(cpu, scores.len(), Some(&weights), 1, |at, terms| {
-            terms.copy_from_slice(&scores[at]);
-        })?;
-        Ok(sum / sum_of(cpu, &weights, None)?)
+        let sum =
+            weighted_sum(cpu, self.targets.group, scores.len(), Some(&weights), 1, |at, terms| {
+                terms.copy_from_slice(&scores[at]);
+            })?;
+        Ok(sum / sum_of(cpu, self.targets.group, &weights, None)?)
     }
 }

@@ -20,18 +20,19 @@ impl Scored<'_> {
             warn("`cox-nloglik` is NaN unless the data has an event, which is a positive label");
             return Ok(f64::NAN);
         }
-        let of_all = weighted_sum(cpu, events.len(), None, 6, |at, terms| {
+        let of_all = weighted_sum(cpu, targets.group, events.len(), None, 6, |at, terms| {
             for (term, (events, &hazard)) in zip(terms, zip(&events[at.clone()], &at_risk[at])) {
                 *term = events * libm::log(hazard);
             }
         })?;
-        let own = weighted_sum(cpu, targets.rows, targets.weights, 1, |at, terms| {
-            for (term, (&label, &margin)) in
-                zip(terms, zip(&targets.labels[at.clone()], &margins[at]))
-            {
-                *term = f64::from(f32::from(label > 0.0) * clipped(margin));
-            }
-        })?;
+        let own =
+            weighted_sum(cpu, targets.group, targets.rows, targets.weights, 1, |at, terms| {
+                for (term, (&label, &margin)) in
+                    zip(terms, zip(&targets.labels[at.clone()], &margins[at]))
+                {
+                    *term = f64::from(f32::from(label > 0.0) * clipped(margin));
+                }
+            })?;
         Ok((of_all - own) / events.iter().sum::<f64>())
     }
 

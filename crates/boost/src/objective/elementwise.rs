@@ -221,7 +221,7 @@ pub(super) fn residual_scale(
     labels: &[f32],
     targets: &Targets<'_>,
 ) -> Result<f32> {
-    let roots = weighted_sum(cpu, labels.len(), targets.weights, 1, |at, terms| {
+    let roots = weighted_sum(cpu, targets.group, labels.len(), targets.weights, 1, |at, terms| {
         let rows = zip(&margins[at.clone()], &labels[at]);
         dispatch!(cpu.level(), _simd => for (term, (margin, label)) in zip(terms, rows) {
             *term = (margin - label).abs().sqrt().into();

@@ -4,6 +4,7 @@ use std::iter::zip;
 
 use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result, bail, ensure};
+use tensorwood_collective::Group;
 use tensorwood_expr::math;
 
 use super::Objective;
@@ -41,7 +42,7 @@ impl Objective {
         }
         match self {
             Self::Softmax | Self::Softprob => centred_log_shares(cpu, outputs, targets),
-            Self::Quantile => Ok(targets.quantiles(targets.labels, &params.quantile_alpha)),
+            Self::Quantile => targets.quantiles(cpu, targets.labels, &params.quantile_alpha),
             Self::Expectile => expectiles(cpu, &params.expectile_alpha, targets),
             Self::Aft => Ok(vec![0.5]),
             Self::Custom => params.own_loss()?.intercept(cpu, targets),
@@ -78,7 +79,7 @@ impl Objective {
                 |label| math::ln_1p(label).into(),
             )?),
             Self::PseudoHuber => {
-                let median = targets.quantiles(labels, &[0.5])[0].into();
+                let median = targets.quantiles(cpu, labels, &[0.5])?[0].into();
                 (0..HUBER_STEPS).try_fold(median, |from, _| huber_step(from, params.huber_slope))?
             }
             Self::AbsoluteError => {
@@ -103,7 +104,7 @@ impl Objective {
         )?;
         let step = |pairs: &[GradientPair]| {
             let sum = |part: fn(&GradientPair) -> f32| {
-                weighted_sum(cpu, pairs.len(), None, 2, |at, terms| {
+                weighted_sum(cpu, targets.group, pairs.len(), None, 2, |at, terms| {
                     zip(terms, &pairs[at]).for_each(|(term, pair)| *term = part(pair).into());
                 })
             };
@@ -186,9 +187,10 @@ fn centred_log_shares(cpu: Cpu, classes: usize, targets: &Targets<'_>) -> Result
             weights.push(targets.weight(row));
         }
     }
-    let log_share =
-        |weights: &Vec<f32>| Ok(math::ln((sum_of(cpu, weights, None)? / total) as f32 + CLEARANCE));
+    let log_share = |weights: &Vec<f32>| {
+        Ok(math::ln((sum_of(cpu, targets.group, weights, None)? / total) as f32 + CLEARANCE))
+    };
     let logs = members.iter().map(log_share).collect::<Result<Vec<_>>>()?;
-    let mean = (sum_of(cpu, &logs, None)? / classes as f64) as f32;
+    let mean = (sum_of(cpu, Group::alone(), &logs, None)? / classes as f64) as f32;
     Ok(logs.into_iter().map(|log| log - mean).collect())
 }

@@ -3,6 +3,7 @@
 use std::iter::zip;
 
 use tensorwood_base::{Cpu, Result, dispatch};
+use tensorwood_collective::Group;
 
 use crate::Targets;
 use crate::rank::{from_sort_key, sort_key};
@@ -16,7 +17,7 @@ impl Targets<'_> {
         labels: &[f32],
         term: impl Fn(f32) -> f64 + Sync,
     ) -> Result<f64> {
-        let sum = weighted_sum(cpu, labels.len(), self.weights, 2, |at, terms| {
+        let sum = weighted_sum(cpu, self.group, labels.len(), self.weights, 2, |at, terms| {
             dispatch!(cpu.level(), _simd => for (out, &label) in zip(terms, &labels[at]) {
                 *out = term(label);
             });
@@ -39,41 +40,81 @@ impl Targets<'_> {
     }
 
     /// Quantiles at ascending levels. As in XGBoost, they are interpolated unless weights differ.
-    pub(super) fn quantiles(&self, labels: &[f32], levels: &[f32]) -> Vec<f32> {
+    pub(super) fn quantiles(&self, cpu: Cpu, labels: &[f32], levels: &[f32]) -> Result<Vec<f32>> {
         let rows = (0..labels.len()).map(|row| (sort_key(labels[row]), self.weight(row)));
         let rows = rows.filter(|&(_, weight)| weight > 0.0);
-        let mut weights = rows.clone().map(|(_, weight)| weight);
-        let first = weights.next();
-        if weights.all(|weight| Some(weight) == first) {
-            return interpolated_quantiles(rows.map(|(key, _)| key).collect(), levels);
+        let widen = |a: [f32; 2], b: [f32; 2]| [a[0].min(b[0]), a[1].max(b[1])];
+        let mut range = [rows.clone().map(|row| [row.1; 2]).fold([f32::INFINITY, 0.0], widen)];
+        self.group.reduce(&mut range, widen)?;
+        let are_even = range[0][0] == range[0][1];
+        if are_even && self.group.is_alone() {
+            return Ok(selected_quantiles(rows.map(|(key, _)| key).collect(), levels));
         }
-        let pack = |(key, weight): (u32, f32)| u64::from(key) << 32 | u64::from(weight.to_bits());
-        let mut sorted: Vec<_> = rows.map(pack).collect();
-        sorted.sort_unstable();
-        let mut total = 0.0;
-        let add = |&row: &u64| {
-            total += f64::from(f32::from_bits(row as u32));
-            total
-        };
-        let so_far: Vec<_> = sorted.iter().map(add).collect();
+        let unit = self.weight_unit(cpu)?;
+        let mass = |weight: f32| if are_even { 1 } else { (f64::from(weight) * unit) as usize };
+        let ladder = Ladder::new(self.group, rows.map(|(key, weight)| (key, mass(weight))));
+        let total = ladder.mass_up_to(u32::MAX)?;
         let quantile = |&level: &f32| {
-            let at = so_far.partition_point(|&weight| weight < total * f64::from(level));
-            from_sort_key((sorted[at] >> 32) as u32)
+            if !are_even {
+                let wanted = total as f64 * f64::from(level);
+                return ladder.first(|mass| mass > 0 && mass as f64 >= wanted).map(from_sort_key);
+            }
+            let place = place_of(level, total);
+            let key_at = |place: usize| ladder.first(|mass| mass > place.min(total - 1));
+            Ok(between([key_at(place as usize)?, key_at(place as usize + 1)?], place))
         };
         levels.iter().map(quantile).collect()
     }
 }
 
-fn interpolated_quantiles(mut keys: Vec<u32>, levels: &[f32]) -> Vec<f32> {
+/// One worker's ascending sort keys, each with the mass of the rows up to it.
+struct Ladder<'a> {
+    group: &'a Group,
+    rungs: Vec<(u32, usize)>,
+}
+
+impl<'a> Ladder<'a> {
+    fn new(group: &'a Group, rows: impl Iterator<Item = (u32, usize)>) -> Self {
+        let mut rungs = Vec::from_iter(rows);
+        rungs.sort_unstable_by_key(|&(key, _)| key);
+        (1..rungs.len()).for_each(|at| rungs[at].1 += rungs[at - 1].1);
+        Self { group, rungs }
+    }
+
+    /// That of the rows of every worker.
+    fn mass_up_to(&self, key: u32) -> Result<usize> {
+        let reached = &self.rungs[..self.rungs.partition_point(|rung| rung.0 <= key)];
+        self.group.sum(reached.last().map_or(0, |rung| rung.1))
+    }
+
+    /// The least key up to which the mass is enough.
+    fn first(&self, is_enough: impl Fn(usize) -> bool) -> Result<u32> {
+        (0..u32::BITS).rev().try_fold(u32::MAX, |key, bit| {
+            let lower = key & !(1 << bit);
+            Ok(if is_enough(self.mass_up_to(lower)?) { lower } else { key })
+        })
+    }
+}
+
+/// Where among this many sorted values a quantile lies.
+fn place_of(level: f32, count: usize) -> f64 {
+    (f64::from(level) * (count as f64 + 1.0)).clamp(1.0, count as f64) - 1.0
+}
+
+/// The value at `place`, given the keys on either side of it.
+fn between(keys: [u32; 2], place: f64) -> f32 {
+    let [low, high] = keys.map(|key| f64::from(from_sort_key(key)));
+    (low + place.fract() * (high - low)) as f32
+}
+
+fn selected_quantiles(mut keys: Vec<u32>, levels: &[f32]) -> Vec<f32> {
     // Each selection leaves the later levels only the keys above it to search.
-    let (count, mut settled) = (keys.len() as f64, 0);
+    let (count, mut settled) = (keys.len(), 0);
     let quantile = |&level: &f32| {
-        let place = (f64::from(level) * (count + 1.0)).clamp(1.0, count) - 1.0;
+        let place = place_of(level, count);
         let (_, &mut low, above) = keys[settled..].select_nth_unstable(place as usize - settled);
-        let high = above.iter().copied().min().unwrap_or(low);
-        let [low, high] = [low, high].map(|key| f64::from(from_sort_key(key)));
         settled = place as usize;
-        (low + place.fract() * (high - low)) as f32
+        between([low, above.iter().copied().min().unwrap_or(low)], place)
     };
     levels.iter().map(quantile).collect()
 }

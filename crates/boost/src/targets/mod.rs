@@ -8,12 +8,16 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use tensorwood_base::{Cpu, Result};
+use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_collective::Group;
 
 pub(crate) use self::domain::Domain;
 use self::queries::Queries;
 use self::risk::RiskSets;
-use crate::sum::{TILE, sum_of};
+use crate::sum::{TILE, total_weight};
+
+const COX_ON_WORKERS: &str = "`survival:cox` and `cox-nloglik` do not run on workers, since each \
+    row's risk set takes in the rows of all; use `survival:aft`, or one process";
 
 /// The labels and weights of some rows, all finite.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,6 +34,8 @@ pub struct Targets<'a> {
     pub bounds: Option<[&'a [f32]; 2]>,
     /// Where to keep what is found by sorting these labels. Without it, each call sorts again.
     pub orders: Option<&'a LabelOrders>,
+    /// The workers that hold the other rows, over which sums and means run too. Each has some.
+    pub group: &'a Group,
 }
 
 /// What ranking and Cox models find by sorting one set of [`Targets`]. It starts empty.
@@ -47,7 +53,14 @@ impl<'a> Targets<'a> {
 
     /// The exact sum of the rows' weights.
     pub(crate) fn total_weight(&self, cpu: Cpu) -> Result<f64> {
-        self.weights.map_or(Ok(self.rows as f64), |weights| sum_of(cpu, weights, None))
+        total_weight(cpu, self.group, self.rows, self.weights)
+    }
+
+    /// The power of two that takes the total weight to between 2⁶¹ and 2⁶², so that weights add up
+    /// as integers.
+    pub(crate) fn weight_unit(&self, cpu: Cpu) -> Result<f64> {
+        let exponent = self.total_weight(cpu)?.to_bits() >> 52;
+        Ok(f64::from_bits((2 * 1023 + 61 - exponent).min(2046) << 52))
     }
 
     pub(crate) fn weight(&self, row: usize) -> f32 {
@@ -61,11 +74,16 @@ impl<'a> Targets<'a> {
 
     /// The query groups of rows that have one label each.
     pub(crate) fn queries(&self, cpu: Cpu) -> Result<Cow<'a, Queries>> {
+        ensure!(
+            self.group_starts.is_some() || self.group.is_alone(),
+            "ranking on workers needs query groups; give `qid`"
+        );
         kept(self.orders.map(|orders| &orders.queries), || Queries::new(cpu, self))
     }
 
     /// The risk sets of rows that have one label each.
     pub(crate) fn risk_sets(&self) -> Result<Cow<'a, RiskSets>> {
+        ensure!(!self.group.has_joined(), "{COX_ON_WORKERS}");
         kept(self.orders.map(|orders| &orders.risk_sets), || RiskSets::new(self))
     }
 }

@@ -5,5 +5,6 @@ mod datasets;
 mod explanation;
 mod growth;
 mod prediction;
+mod scaling;
 mod storing;
 mod support;

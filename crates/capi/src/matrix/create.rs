@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use tensorwood::boost::{Annotations, Dataset};
+use tensorwood::boost::{Annotations, Cache, Dataset, DatasetBuilder};
 use tensorwood::{Result, ensure, error};
 
 use super::{DMatrixHandle, create};
@@ -22,6 +22,8 @@ pub(super) struct Options {
     data_split_mode: i64,
     pub max_bin: Option<u32>,
     uri: Option<PathBuf>,
+    cache_prefix: Option<PathBuf>,
+    min_cache_page_bytes: Option<i64>,
 }
 
 impl Options {
@@ -39,11 +41,23 @@ impl Options {
         global::threads(self.nthread)
     }
 
+    pub fn has_prefix(&self) -> bool {
+        self.cache_prefix.as_ref().is_some_and(|prefix| !prefix.as_os_str().is_empty())
+    }
+
+    /// A negative size stands for the usual one.
+    pub fn cache(&self) -> Cache {
+        let page_bytes = self.min_cache_page_bytes.and_then(|bytes| bytes.try_into().ok());
+        Cache::from_prefix(self.cache_prefix.as_deref(), page_bytes)
+    }
+
+    pub fn apply<'t>(&self, builder: DatasetBuilder<'t>) -> DatasetBuilder<'t> {
+        builder.missing(self.missing.0).threads(self.threads())
+    }
+
     /// A dataset that keeps a copy of the values.
     pub fn build(&self, rows: Lent, annotations: Annotations) -> Result<Dataset> {
-        rows.build(annotations, |builder| {
-            builder.missing(self.missing.0).threads(self.threads()).build()
-        })
+        rows.build(annotations, |builder| self.apply(builder).build())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use tensorwood::boost::{Annotations, Batches, Dataset, Field};
+use tensorwood::boost::{Annotations, Batches, Cache, Dataset, DatasetBuilder, Field};
 use tensorwood::table::Table;
 use tensorwood::{Error, Result, ensure, error};
 
@@ -74,11 +74,11 @@ impl<'a> Lender<'a> {
         work(rows, annotations)
     }
 
-    /// Lends `build` all the rows, in a second pass. A lone batch is read where it lies.
+    /// Lets `build` make a dataset in memory, in a second pass. A lone batch is read where it lies.
     fn build(
         &self,
-        threads: usize,
-        build: impl FnOnce(Lent, Annotations) -> Result<Dataset>,
+        options: &Options,
+        build: impl FnOnce(DatasetBuilder) -> Result<Dataset>,
     ) -> Result<Dataset> {
         (self.reset)(self.iter);
         let mut count = 0;
@@ -87,22 +87,24 @@ impl<'a> Lender<'a> {
         }
         (self.reset)(self.iter);
         if count == 1 && self.advance()? {
-            let built = self.read(build);
+            let built =
+                self.read(|rows, about| rows.build(about, |builder| build(options.apply(builder))));
             (self.reset)(self.iter);
             return built;
         }
-        let batches = self.copy(threads)?;
+        let batches = self.copy(options, None)?;
         ensure!(
             batches.count() == count,
             "the iterator gave {count} batches, and then {}; its `reset` must go back to the first",
             batches.count()
         );
-        batches.finish().and_then(|(table, annotations)| build(Lent::Host(table), annotations))
+        batches.finish(build)
     }
 
-    /// Copies the batches that are left, and rewinds.
-    fn copy(&self, threads: usize) -> Result<Batches> {
-        let mut batches = Batches::new(threads);
+    /// Copies the batches, and rewinds.
+    fn copy(&self, options: &Options, cache: Option<Cache>) -> Result<Batches> {
+        let mut batches = Batches::new(options.missing.0, options.threads(), cache.as_ref())?;
+        (self.reset)(self.iter);
         let mut push_all = || -> Result<()> {
             while self.advance()? {
                 self.read(|rows, annotations| batches.push(&rows.into_host()?, annotations))?;
@@ -169,8 +171,8 @@ pub extern "C" fn XGProxyDMatrixSetDataCudaColumnar(handle: DMatrixHandle, data:
     lend(handle, || Source::frame(data, true))
 }
 
-/// Copies an iterator's batches into memory. `next` describes one to `proxy`, or returns 0 after
-/// the last. No cache file is written.
+/// Copies an iterator's batches. `next` describes one to `proxy`, or returns 0 after the last. They
+/// stay on disk if `config` has a `cache_prefix`, and otherwise in memory.
 #[unsafe(no_mangle)]
 pub extern "C" fn XGDMatrixCreateFromCallback(
     iter: DataIterHandle,
@@ -183,13 +185,13 @@ pub extern "C" fn XGDMatrixCreateFromCallback(
     create(out, || {
         let options = Options::read(config)?;
         let lender = Lender::new(iter, &proxy, reset, next)?;
-        (lender.reset)(iter);
-        let (table, annotations) = lender.copy(options.threads())?.finish()?;
-        options.build(Lent::Host(table), annotations)
+        lender
+            .copy(&options, options.has_prefix().then(|| options.cache()))?
+            .finish(|builder| builder.build())
     })
 }
 
-/// As `XGDMatrixCreateFromCallback`, keeping only bins: those of `reference` unless it is null, or
+/// As `XGDMatrixCreateFromCallback`, keeping only bins, in memory: those of `reference` unless it is null, or
 /// else at most `max_bin` in `config` for each column.
 #[unsafe(no_mangle)]
 pub extern "C" fn XGQuantileDMatrixCreateFromCallback(
@@ -203,22 +205,20 @@ pub extern "C" fn XGQuantileDMatrixCreateFromCallback(
 ) -> c_int {
     create(out, || {
         let options = Options::read(config)?;
-        let bin = |rows: Lent, annotations, reference: Option<&Dataset>| {
-            rows.build(annotations, |builder| {
-                let builder = builder.missing(options.missing.0).threads(options.threads());
-                builder.build_quantiles(options.max_bin, reference)
-            })
-        };
-        Lender::new(iter, &proxy, reset, next)?.build(options.threads(), |rows, about| {
-            match reference.optional() {
-                Some(reference) => reference.read(|reference| bin(rows, about, Some(reference))),
-                None => bin(rows, about, None),
-            }
-        })
+        let lender = Lender::new(iter, &proxy, reset, next)?;
+        lender.build(&options, |builder| bin(builder, &options, reference))
     })
 }
 
-/// The same as `XGQuantileDMatrixCreateFromCallback`: the matrix is built in memory.
+fn bin(builder: DatasetBuilder, options: &Options, reference: DMatrixHandle) -> Result<Dataset> {
+    match reference.optional() {
+        Some(like) => like.read(|like| builder.build_quantiles(options.max_bin, Some(like))),
+        None => builder.build_quantiles(options.max_bin, None),
+    }
+}
+
+/// As `XGQuantileDMatrixCreateFromCallback`, with the bins in pages on disk: in the folder of the
+/// `cache_prefix` in `config`, or else the temporary one. `min_cache_page_bytes` sets their size.
 #[unsafe(no_mangle)]
 pub extern "C" fn XGExtMemQuantileDMatrixCreateFromCallback(
     iter: DataIterHandle,
@@ -229,7 +229,12 @@ pub extern "C" fn XGExtMemQuantileDMatrixCreateFromCallback(
     config: Text,
     out: Option<&mut DMatrixHandle>,
 ) -> c_int {
-    XGQuantileDMatrixCreateFromCallback(iter, proxy, reference, reset, next, config, out)
+    create(out, || {
+        let options = Options::read(config)?;
+        let batches =
+            Lender::new(iter, &proxy, reset, next)?.copy(&options, Some(options.cache()))?;
+        batches.finish(|builder| bin(builder, &options, reference))
+    })
 }
 
 /// The batches so far, or why one could not be taken. The caller may not pass that on.
@@ -278,8 +283,9 @@ impl XGBoostBatchCSR {
     }
 }
 
-/// Copies batches of compressed rows into memory. `callback` hands one to the function that it is
-/// given, or returns 0 after the last. No cache file is written.
+/// Copies batches of compressed rows. `callback` hands one to the function that it is given, or
+/// returns 0 after the last. They stay in memory if `cache_info` is null or empty, and otherwise on
+/// disk, as under that `cache_prefix`.
 #[unsafe(no_mangle)]
 pub extern "C" fn XGDMatrixCreateFromDataIter(
     data_handle: DataIterHandle,
@@ -290,15 +296,16 @@ pub extern "C" fn XGDMatrixCreateFromDataIter(
             DataHolderHandle,
         ) -> c_int,
     >,
-    _cache_info: Text,
+    cache_info: Text,
     missing: f32,
     out: Option<&mut DMatrixHandle>,
 ) -> c_int {
     create(out, || {
         let callback = callback.ok_or_else(|| null("callback"))?;
-        let mut holder: Holder = Ok(Batches::new(global::threads(None)));
+        let prefix = cache_info.path("cache_info").ok().filter(|path| !path.as_os_str().is_empty());
+        let cache = prefix.map(|prefix| Cache::from_prefix(Some(prefix), None));
+        let mut holder: Holder = Batches::new(missing, global::threads(None), cache.as_ref());
         while holder.is_ok() && callback(data_handle, set_data, (&raw mut holder).cast()) != 0 {}
-        let (table, annotations) = holder?.finish()?;
-        Options::plain(missing, 0).build(Lent::Host(table), annotations)
+        holder?.finish(|builder| builder.build())
     })
 }

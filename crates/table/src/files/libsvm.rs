@@ -146,6 +146,7 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
     let shape = [all.labels.len(), all.indices.iter().max().map_or(0, |&last| last as usize + 1)];
     let table = Table::from_csr(shape, offsets, all.indices, all.values)?;
     Ok(Data {
+        query_names: None,
         table,
         label: Some(Column::new(all.labels)),
         weights: (weighted > 0).then_some(all.weights),

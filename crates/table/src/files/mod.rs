@@ -16,27 +16,32 @@ mod csv;
 mod libsvm;
 mod parquet;
 mod request;
+mod stream;
 mod uri;
 
 use std::fs;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use flate2::read::MultiGzDecoder;
 use tensorwood_base::{Cpu, Error, Result, bail, ensure, error};
 
 pub use self::request::{DecimalMark, Request};
+pub use self::stream::{for_each_piece, list, read_chunks};
 pub use self::uri::read_uri;
-use crate::{Column, Table};
+use crate::{Categories, Chunks, Column, Table};
 
 /// Text that one thread parses at a time.
 const CHUNK_BYTES: usize = 1 << 21;
 
+const GZIP: &[u8] = b"\x1f\x8b";
+
 /// What a file holds.
 #[derive(Debug)]
-pub struct Data {
+pub struct Data<T = Table<'static>> {
     /// The columns to learn or predict from.
-    pub table: Table<'static>,
+    pub table: T,
     /// The requested label column, or a LIBSVM file's labels. None of its values is missing.
     pub label: Option<Column<'static>>,
     /// The requested weights, or a LIBSVM file's. None is missing.
@@ -45,14 +50,29 @@ pub struct Data {
     pub queries: Option<Vec<u64>>,
     /// The requested upper bounds.
     pub upper_bounds: Option<Vec<f32>>,
+    /// What the numbers of a requested column of queries stand for.
+    query_names: Option<Arc<Categories>>,
 }
 
-/// Reads the file at `path`. Its contents, not its name, decide the format.
+/// Reads the file at `path`, or the [files](list) of that folder. Their contents, not their names,
+/// decide the format.
 ///
 /// # Errors
 ///
 /// If the file cannot be read, is malformed or ambiguous, or lacks a requested column.
 pub fn read(path: &Path, request: &Request, cpu: Cpu) -> Result<Data> {
+    if path.is_dir() {
+        let Data { table, label, weights, queries, upper_bounds, query_names } =
+            read_chunks(path, request, cpu, Chunks::new(None, f32::NAN)?)?;
+        return Ok(Data {
+            table: table.to_table()?,
+            label,
+            weights,
+            queries,
+            upper_bounds,
+            query_names,
+        });
+    }
     let bytes = fs::read(path).map_err(|cause| Error::io("read", path, &cause))?;
     parse(bytes, request, cpu).map_err(|error| error.context(path.display()))
 }
@@ -63,13 +83,13 @@ pub fn read(path: &Path, request: &Request, cpu: Cpu) -> Result<Data> {
 ///
 /// If they are malformed or ambiguous, or lack a requested column.
 pub fn parse(mut bytes: Vec<u8>, request: &Request, cpu: Cpu) -> Result<Data> {
-    if bytes.starts_with(b"\x1f\x8b") {
+    if bytes.starts_with(GZIP) {
         let mut unpacked = Vec::new();
         let outcome = MultiGzDecoder::new(&bytes[..]).read_to_end(&mut unpacked);
         outcome.map_err(|cause| error!("the gzip data is damaged: {cause}"))?;
         bytes = unpacked;
     }
-    if bytes.starts_with(b"PAR1") && bytes.iter().take(256).any(|&byte| byte == 0 || byte == 0x15) {
+    if is_parquet(&bytes) {
         return parquet::read(bytes, request, cpu);
     }
     ensure!(
@@ -77,18 +97,34 @@ pub fn parse(mut bytes: Vec<u8>, request: &Request, cpu: Cpu) -> Result<Data> {
         "this is a workbook or a zip archive; save the table as CSV"
     );
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if let Some(offset) = malformed.then(|| text.find(char::REPLACEMENT_CHARACTER)).flatten() {
-        bail!("line {} is not UTF-8 text; save the table as CSV in UTF-8", line_at(&text, offset));
-    }
-    if let Some(offset) = memchr::memchr(0, text.as_bytes()) {
-        bail!("line {} has a NUL byte; save the table as CSV in UTF-8", line_at(&text, offset));
-    }
+    check_text(&text, malformed, 0)?;
     ensure!(!text.trim_start().is_empty(), "the file is empty");
     if libsvm::recognises(&text) {
         libsvm::read(&text, request, cpu)
     } else {
         csv::read(&text, request, cpu)
     }
+}
+
+fn is_parquet(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"PAR1") && bytes.iter().take(256).any(|&byte| byte == 0 || byte == 0x15)
+}
+
+/// Checks text that decoding may have found `malformed`.
+fn check_text(text: &str, malformed: bool, lines_before: usize) -> Result<()> {
+    if let Some(offset) = malformed.then(|| text.find(char::REPLACEMENT_CHARACTER)).flatten() {
+        bail!(
+            "line {} is not UTF-8 text; save the table as CSV in UTF-8",
+            lines_before + line_at(text, offset)
+        );
+    }
+    if let Some(offset) = memchr::memchr(0, text.as_bytes()) {
+        bail!(
+            "line {} has a NUL byte; save the table as CSV in UTF-8",
+            lines_before + line_at(text, offset)
+        );
+    }
+    Ok(())
 }
 
 /// The line, counted from 1, that holds byte `offset`.

@@ -1,10 +1,11 @@
 //! Parquet files.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, new_empty_array};
+use arrow_array::{ArrayRef, RecordBatch, new_empty_array};
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -12,7 +13,8 @@ use parquet::arrow::arrow_reader::{
 };
 use tensorwood_base::{Cpu, Error, Result, error};
 
-use super::request::{Expect, Wanted};
+use super::request::{Expect, Plan, Wanted};
+use super::stream::Reader;
 use super::{Data, Request};
 use crate::Column;
 
@@ -21,18 +23,85 @@ const BATCH_ROWS: usize = 1 << 16;
 /// What pandas calls the index that it stores beside a frame's columns.
 const PANDAS_INDEX: &str = "__index_level_";
 
+/// A file that is streamed is read about this many values at a time.
+const PIECE_VALUES: usize = 1 << 21;
+
 pub(super) fn read(bytes: Vec<u8>, request: &Request, cpu: Cpu) -> Result<Data> {
-    // The decoder asserts, rather than fails, on some kinds of damage.
-    catch_unwind(AssertUnwindSafe(|| decode(bytes.into(), request, cpu)))
-        .unwrap_or_else(|_| Err(damaged("it is damaged")))
+    guarded(|| decode(bytes.into(), request, cpu))
+}
+
+/// Gives `reader` the file's rows, in at least one piece.
+pub(super) fn stream(file: &File, reader: &mut Reader) -> Result<()> {
+    let metadata =
+        guarded(|| ArrowReaderMetadata::load(file, ArrowReaderOptions::new()).map_err(damaged))?;
+    let mut fields = Vec::from_iter(
+        plan(&metadata, reader.request())?.columns.iter().map(|wanted| wanted.field),
+    );
+    fields.sort_unstable();
+    fields.dedup();
+    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+        file.try_clone().map_err(damaged)?,
+        metadata.clone(),
+    )
+    .with_projection(ProjectionMask::roots(metadata.parquet_schema(), fields.iter().copied()))
+    .with_batch_size(PIECE_VALUES.div_ceil(fields.len().max(1)));
+    let (mut batches, mut start) = (guarded(|| builder.build().map_err(damaged))?, 0);
+    loop {
+        let batch = guarded(|| batches.next().transpose().map_err(damaged))?;
+        let rows = batch.as_ref().map_or(0, RecordBatch::num_rows);
+        if rows == 0 && start > 0 {
+            return Ok(());
+        }
+        let column = |wanted: &Wanted| {
+            let place = fields.partition_point(|&field| field < wanted.field);
+            let chunks = batch.iter().map(|batch| Arc::clone(batch.column(place)));
+            to_column(&metadata, wanted, chunks.collect(), rows)
+        };
+        let cpu = reader.cpu;
+        reader.take(|request| {
+            let plan = plan(&metadata, request)?;
+            let columns = cpu.map(&plan.columns, column)?.into_iter().collect::<Result<_>>()?;
+            plan.finish(rows, columns, |row| format!("row {}", start + row))
+        })?;
+        if rows == 0 {
+            return Ok(());
+        }
+        start += rows;
+    }
+}
+
+/// The decoder asserts, rather than fails, on some kinds of damage.
+fn guarded<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(damaged("it is damaged")))
+}
+
+fn plan<'a>(metadata: &ArrowReaderMetadata, request: &Request<'a>) -> Result<Plan<'a>> {
+    let name =
+        |name: &String| if name.starts_with(PANDAS_INDEX) { String::new() } else { name.clone() };
+    request.plan(&Vec::from_iter(metadata.schema().fields().iter().map(|field| name(field.name()))))
+}
+
+fn to_column(
+    metadata: &ArrowReaderMetadata,
+    wanted: &Wanted,
+    mut chunks: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<Column<'static>> {
+    if chunks.is_empty() {
+        chunks.push(new_empty_array(metadata.schema().field(wanted.field).data_type()));
+    }
+    let column = Column::from_arrow(&chunks)
+        .map_err(|error| error.context(format!("column `{}`", wanted.name)))?;
+    match wanted.expect {
+        _ if column.rows() != rows => Err(damaged("its columns differ in length")),
+        Expect::Categories(None) => column.into_categorical(),
+        _ => Ok(column),
+    }
 }
 
 fn decode(bytes: Bytes, request: &Request, cpu: Cpu) -> Result<Data> {
     let metadata = ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new()).map_err(damaged)?;
-    let fields = metadata.schema().fields();
-    let name =
-        |name: &String| if name.starts_with(PANDAS_INDEX) { String::new() } else { name.clone() };
-    let plan = request.plan(&Vec::from_iter(fields.iter().map(|field| name(field.name()))))?;
+    let plan = plan(&metadata, request)?;
     let mut groups = metadata.metadata().row_groups().iter();
     let rows =
         groups.try_fold(0usize, |rows, group| rows.checked_add(group.num_rows().try_into().ok()?));
@@ -44,19 +113,8 @@ fn decode(bytes: Bytes, request: &Request, cpu: Cpu) -> Result<Data> {
                 .with_projection(ProjectionMask::roots(metadata.parquet_schema(), [wanted.field]))
                 .with_batch_size(BATCH_ROWS);
         let batches: Result<Vec<RecordBatch>, _> = reader.build().map_err(damaged)?.collect();
-        let mut chunks = Vec::from_iter(
-            batches.map_err(damaged)?.iter().map(|batch| Arc::clone(batch.column(0))),
-        );
-        if chunks.is_empty() {
-            chunks.push(new_empty_array(fields[wanted.field].data_type()));
-        }
-        let column = Column::from_arrow(&chunks)
-            .map_err(|error| error.context(format!("column `{}`", wanted.name)))?;
-        match wanted.expect {
-            _ if column.rows() != rows => Err(damaged("its columns differ in length")),
-            Expect::Categories(None) => column.into_categorical(),
-            _ => Ok(column),
-        }
+        let chunks = batches.map_err(damaged)?.into_iter().map(|batch| Arc::clone(batch.column(0)));
+        to_column(&metadata, wanted, chunks.collect(), rows)
     };
     let columns = cpu.map(&plan.columns, read_column)?.into_iter().collect::<Result<_>>()?;
     plan.finish(rows, columns, |row| format!("row {row}"))

@@ -231,12 +231,14 @@ impl Plan<'_> {
         let bounds = pop(has_bounds, None)?.map(|column| numbers(column, "upper bounds"));
         let open = |bound: f32| if bound.is_nan() { f32::INFINITY } else { bound };
         let upper_bounds = bounds.transpose()?.map(|bounds| bounds.into_iter().map(open).collect());
-        let queries = pop(has_query, Some("query"))?
-            .map(|column| column.codes().flatten().map(|code| code as u64).collect());
+        let queries = pop(has_query, Some("query"))?;
+        let query_names = queries.as_ref().and_then(Column::categories).cloned();
+        let queries =
+            queries.map(|column| column.codes().flatten().map(|code| code as u64).collect());
         let weights = pop(has_weights, Some("weight"))?.map(|column| numbers(column, "weights"));
         let label = pop(has_label, Some("label"))?;
         let mut table = Table::frame(rows, columns);
         table.set_names(self.has_names.then_some(names))?;
-        Ok(Data { table, label, weights: weights.transpose()?, queries, upper_bounds })
+        Ok(Data { table, label, weights: weights.transpose()?, queries, upper_bounds, query_names })
     }
 }

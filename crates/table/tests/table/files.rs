@@ -11,6 +11,7 @@ use parquet::file::properties::WriterProperties;
 use proptest::prelude::*;
 use tensorwood_base::Result;
 use tensorwood_table::files::{self, Data, Request};
+use tensorwood_table::{Chunks, Column, Schema};
 
 use crate::{NAN, assert_refused, cells, cpu, own_values, seeded};
 
@@ -117,4 +118,39 @@ proptest! {
             prop_assert!(label.is_none_or(|label| label.rows() == table.rows()));
         }
     }
+}
+
+/// What the file of these `bytes` gives in pieces, after checking that it is what it gives whole.
+fn read_in_pieces(bytes: &[u8], request: &Request) -> Result<Data<Chunks>> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("data");
+    std::fs::write(&path, bytes).unwrap();
+    let pieces = files::read_chunks(&path, request, cpu(), Chunks::new(Some(folder.path()), NAN)?)?;
+    let whole = files::read(&path, request, cpu())?;
+    assert_eq!(pieces.table.schema(), Schema::of(&whole.table, NAN)?);
+    assert_eq!(own_values(&pieces.table.to_table()?), own_values(&whole.table));
+    let codes = |label: &Option<Column>| label.as_ref().map(Column::to_f32);
+    assert_eq!(codes(&pieces.label), codes(&whole.label));
+    Ok(pieces)
+}
+
+#[test]
+fn pieces_hold_what_the_whole_file_does() {
+    let request = Request { label: Some("y"), ..Request::default() };
+    read_in_pieces(&parquet(Compression::SNAPPY), &request).unwrap();
+
+    // The notes take it past one piece, whose end falls within one of them. Later rows have a new
+    // label, codes that look like numbers, and the first text of a column.
+    let note = format!("\"{}\"", format!("{}\r\n", "n".repeat(998)).repeat(100));
+    let mut text = String::from("\u{feff}x,code,late,note,y\r\n");
+    for row in 0..180 {
+        let (code, late, label) = if row < 140 { ("a7", "", "no") } else { ("10", "", "maybe") };
+        let late = if row > 175 { "now" } else { late };
+        text += &format!("{row}.5,{code},{late},{note},{label}\r\n");
+    }
+    let ignore = ["note".to_owned()];
+    let request = Request { ignore: &ignore, ..request };
+    assert!(read_in_pieces(text.as_bytes(), &request).unwrap().table.sizes().len() > 1);
+    text += "1,2\r\n";
+    assert_refused(read_in_pieces(text.as_bytes(), &request), "line 18182 has 2 cells");
 }

@@ -8,7 +8,8 @@ use tensorwood_base::dispatch;
 use tensorwood_base::simd::{Level, prefetch};
 
 use super::super::{FeatureSet, Sum};
-use super::layout::{Block, DenseRows, Lane, Rows, SparsePage, WORD};
+use super::arranged::{Rows, SparseShard};
+use super::layout::{Block, Lane, Lanes, WORD};
 use super::rows::Row;
 use crate::GradientPair;
 use crate::bin::{Bin, with_packed};
@@ -36,7 +37,7 @@ pub(super) struct Pass {
 impl Pass {
     /// The passes that cover those lanes of a block that hold any of `features`.
     pub fn plan(block: &Block, features: &FeatureSet) -> Vec<Self> {
-        let Rows::Dense(rows) = &block.rows else { return Vec::new() };
+        let Some(rows) = &block.lanes else { return Vec::new() };
         let is_used =
             |lane: &Lane| lane.members.iter().any(|member| features.contains(member.feature));
         let used = || rows.lanes.iter().enumerate().filter(|(_, lane)| is_used(lane));
@@ -66,8 +67,9 @@ impl Pass {
 /// One shard's share of a node.
 #[derive(Clone, Copy)]
 pub(super) struct Segment<'a> {
+    /// Its number in its page.
     pub shard: usize,
-    /// The table's row that is the shard's first.
+    /// The page's row that is the shard's first.
     pub first_row: usize,
     /// The gradients of the whole shard.
     pub pairs: &'a [GradientPair],
@@ -82,45 +84,42 @@ pub(super) struct Tile {
     words: Vec<u64>,
 }
 
-/// Appends to `histograms` that of the rows of `segments`. A sparse block's skipped bins stay zero.
-pub(super) fn build(
-    level: Level,
-    block: &Block,
-    passes: &[Pass],
-    segments: &mut dyn Iterator<Item = Segment>,
-    tile: &mut Tile,
-    histograms: &mut Vec<Sum>,
-) {
-    let start = histograms.len();
-    histograms.reserve_exact(block.cells_to_build);
+pub(super) fn extend_with_zeros(histograms: &mut Vec<Sum>, cells: usize) {
+    histograms.reserve_exact(cells);
     // SAFETY: there is room for these cells, and zero bytes are a valid `Sum`. Unlike `resize`,
     // this is one `memset`.
     unsafe {
-        histograms.as_mut_ptr().add(start).write_bytes(0, block.cells_to_build);
-        histograms.set_len(start + block.cells_to_build);
+        histograms.as_mut_ptr().add(histograms.len()).write_bytes(0, cells);
+        histograms.set_len(histograms.len() + cells);
     }
-    let histogram = &mut histograms[start..];
-    match &block.rows {
-        Rows::Dense(rows) => {
-            match rows.width {
-                1 => add_dense::<u8>(level, rows, passes, segments, tile, histogram),
-                2 => add_dense::<u16>(level, rows, passes, segments, tile, histogram),
-                _ => add_dense::<u32>(level, rows, passes, segments, tile, histogram),
-            }
-            rows.lanes
-                .iter()
-                .filter(|lane| lane.members.len() > 1)
-                .for_each(|lane| share_out(lane, histogram));
-        }
-        Rows::Sparse(pages) => {
+}
+
+/// Adds the rows of `segments`, which must be among the `rows` arranged for this `block`, to its
+/// cells to build. A sparse block's skipped bins are left alone.
+pub(super) fn add(
+    level: Level,
+    (block, rows): (&Block, &Rows),
+    passes: &[Pass],
+    segments: &mut dyn Iterator<Item = Segment>,
+    tile: &mut Tile,
+    histogram: &mut [Sum],
+) {
+    assert_eq!(histogram.len(), block.cells_to_build);
+    match (&block.lanes, rows) {
+        (Some(lanes), Rows::Dense(bytes)) => match lanes.width {
+            1 => add_dense::<u8>(level, (lanes, bytes), passes, segments, tile, histogram),
+            2 => add_dense::<u16>(level, (lanes, bytes), passes, segments, tile, histogram),
+            _ => add_dense::<u32>(level, (lanes, bytes), passes, segments, tile, histogram),
+        },
+        (None, Rows::Sparse(shards)) => {
             for segment in segments {
-                let SparsePage { starts, cells } = &pages[segment.shard];
-                // SAFETY: the histogram has just been given all the cells that the block can name.
+                let SparseShard { starts, cells } = &shards[segment.shard];
+                // SAFETY: the histogram has all the cells that the block can name.
                 with_packed!(cells, cells => dispatch!(level, _simd => unsafe { add_sparse(starts, cells, segment, histogram) }));
             }
         }
+        _ => unreachable!("rows are arranged for their block"),
     }
-    histograms.truncate(start + block.cells);
 }
 
 /// Evaluates an expression with the commonest sets of lanes as constants.
@@ -138,7 +137,7 @@ macro_rules! with_used {
 
 fn add_dense<B: Bin>(
     level: Level,
-    rows: &DenseRows,
+    (rows, bytes): (&Lanes, &[u8]),
     passes: &[Pass],
     segments: &mut dyn Iterator<Item = Segment>,
     tile: &mut Tile,
@@ -150,7 +149,7 @@ fn add_dense<B: Bin>(
     tile.pairs.resize(TILE, GradientPair::default());
     tile.words.resize(tile.words.len().max(passes.len() * TILE_STRIDE * size_of::<B>()), 0);
     let words = bytemuck::cast_slice_mut::<u64, B>(&mut tile.words).as_chunks_mut::<WORD>().0;
-    let (pairs, bins) = (&mut tile.pairs[..], bytemuck::cast_slice::<u8, B>(&rows.bytes));
+    let (pairs, bins) = (&mut tile.pairs[..], bytemuck::cast_slice::<u8, B>(bytes));
     let cells = histogram.as_mut_ptr();
     let starts = |pass: &Pass| {
         std::array::from_fn(|k| {
@@ -337,8 +336,13 @@ unsafe fn add_word<B: Bin>(
     }
 }
 
-/// Turns the cells of a shared lane into those of its members.
-fn share_out(lane: &Lane, histogram: &mut [Sum]) {
+/// Turns the cells of shared lanes into those of their members, once all rows are added.
+pub(super) fn share_out(block: &Block, histogram: &mut [Sum]) {
+    let lanes = block.lanes.iter().flat_map(|all| &all.lanes);
+    lanes.filter(|lane| lane.members.len() > 1).for_each(|lane| share_out_lane(lane, histogram));
+}
+
+fn share_out_lane(lane: &Lane, histogram: &mut [Sum]) {
     let (own, shared) = histogram.split_at_mut(lane.cells.start);
     let mut len = lane.cells.len();
     for member in &lane.members {

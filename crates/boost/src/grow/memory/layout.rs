@@ -1,12 +1,12 @@
-//! Bins rearranged for building histograms: columns in blocks, and each block row by row.
+//! How columns are grouped in blocks for building histograms.
 
 use std::ops::Range;
 
 use tensorwood_base::{Cpu, Result};
+use tensorwood_collective::Group;
 
-use super::buffer::Buffer;
-use super::rows::{shard_len, shard_ranges};
-use crate::bin::{Bin, Bins, Column, Cuts, Packed, Shape, with_packed};
+use super::arranged::Arranged;
+use crate::bin::{Cuts, Packed, Shape, Store, Tally};
 
 /// Lanes in a dense block. Its histogram then fits the L2 cache, and a row half a cache line.
 const MOST_LANES: usize = 32;
@@ -51,29 +51,13 @@ pub(crate) struct Lane {
     pub cells: Range<usize>,
 }
 
-/// A block's bins.
+/// The form of a dense block's rows.
 #[derive(Debug)]
-pub(crate) enum Rows {
-    Dense(DenseRows),
-    /// One page for each shard.
-    Sparse(Vec<SparsePage>),
-}
-
-/// A bin for each lane, row after row. Each is below the number of its lane's cells.
-#[derive(Debug)]
-pub(crate) struct DenseRows {
+pub(crate) struct Lanes {
     pub lanes: Vec<Lane>,
     /// The bytes in a bin, and the bins from one row to the next.
     pub width: usize,
     pub stride: usize,
-    pub bytes: Buffer<u8>,
-}
-
-/// Row `r` adds to the histogram's `cells[starts[r]..starts[r + 1]]`.
-#[derive(Debug)]
-pub(crate) struct SparsePage {
-    pub starts: Vec<u32>,
-    pub cells: Packed,
 }
 
 /// Columns whose histogram is built, subtracted and searched as one piece, while it is in cache.
@@ -84,24 +68,28 @@ pub(crate) struct Block {
     pub numeric: usize,
     /// The cells of the members.
     pub cells: usize,
-    /// Those and the cells of shared lanes. Kernels rely on `rows` naming no cell beyond these.
+    /// Those and the cells of shared lanes. Kernels rely on its rows naming no cell beyond these.
     pub cells_to_build: usize,
     /// How many cells the average row adds to.
     pub cells_per_row: f64,
-    pub rows: Rows,
+    /// None for a sparse block.
+    pub lanes: Option<Lanes>,
 }
 
 /// The blocks of a table. A column with all rows in one bin cannot be split, and is in none.
 #[derive(Debug)]
 pub(crate) struct Layout {
+    /// The same on every worker.
     pub(crate) blocks: Vec<Block>,
+    pub(super) arranged: Arranged,
 }
 
 /// A column, with its commonest bin and the share of rows in other bins.
 #[derive(Clone, Copy)]
-struct Profile<'a> {
+struct Profile {
     feature: usize,
-    column: &'a Column,
+    shape: Shape,
+    is_stored_sparsely: bool,
     is_categorical: bool,
     commonest: u32,
     others: f64,
@@ -118,57 +106,57 @@ impl Layout {
         self.blocks.iter().map(|block| block.cells_per_row).sum()
     }
 
-    pub fn new(cpu: Cpu, bins: &Bins) -> Result<Self> {
-        let cpu = cpu.for_work(bins.rows * bins.stored_per_row());
-        let mut profiles = cpu.map(bins.columns.iter().enumerate(), |(feature, column)| {
-            let (commonest, others) = column.commonest(bins.rows);
-            let is_categorical = matches!(bins.cuts[feature], Cuts::Categories { .. });
-            Profile {
-                feature,
-                column,
-                is_categorical,
-                commonest,
-                others: others as f64 / bins.rows as f64,
-            }
-        })?;
-        profiles.retain(|profile| profile.others > 0.0);
+    /// `store` has the same cuts and shapes on every worker of `group`.
+    pub fn new(cpu: Cpu, group: &Group, store: &Store) -> Result<Self> {
+        let rows = group.sum(store.rows())?;
+        let merge = |a: Vec<Tally>, b| std::iter::zip(a, b).map(|(a, b)| a.merge(b)).collect();
+        let tallies = group.gather(&store.tallies(cpu)?)?.into_iter().reduce(merge);
+        let profile = |(feature, (tally, shape)): (usize, (Tally, Shape))| Profile {
+            feature,
+            shape,
+            is_stored_sparsely: tally.is_sparse != 0,
+            is_categorical: matches!(store.cuts()[feature], Cuts::Categories { .. }),
+            commonest: tally.bin,
+            others: (rows as u64 - tally.rows) as f64 / rows as f64,
+        };
+        let profiles = tallies.into_iter().flatten().zip(store.shapes()).enumerate().map(profile);
+        let profiles: Vec<_> = profiles.filter(|profile| profile.others > 0.0).collect();
         // Sharing a lane is cheaper than a list for a short column, unless that is nearly empty.
         let is_sparse = |profile: &Profile| {
-            let lane_share = f64::from(profile.column.shape.height.min(256)).log2() / 8.0;
+            let lane_share = f64::from(profile.shape.height.min(256)).log2() / 8.0;
             profile.others <= MOST_SPARSE_SHARE * lane_share
-                || (profile.column.present.is_some() && profile.others <= 0.1)
+                || (profile.is_stored_sparsely && profile.others <= 0.1)
         };
         let uses_sparse =
             profiles.iter().filter(|profile| is_sparse(profile)).count() >= FEWEST_SPARSE;
         let (sparse, dense) =
             profiles.into_iter().partition(|profile| uses_sparse && is_sparse(profile));
-        let dense = group_dense(dense, if bins.rows <= FEW_ROWS { WORD } else { MOST_LANES })
-            .into_iter()
-            .map(|lanes| Block::dense(cpu, bins, &lanes));
-        let sparse =
-            group_sparse(sparse).into_iter().map(|profiles| Block::sparse(cpu, bins, profiles));
-        Ok(Self { blocks: dense.chain(sparse).collect::<Result<_>>()? })
+        let dense = group_dense(dense, if rows <= FEW_ROWS { WORD } else { MOST_LANES });
+        let dense = dense.into_iter().map(|lanes| Block::dense(&lanes));
+        let blocks: Vec<_> =
+            dense.chain(group_sparse(sparse).into_iter().map(Block::place)).collect();
+        Ok(Self { arranged: Arranged::new(cpu, &blocks, store)?, blocks })
     }
 }
 
 /// Divides columns into blocks of lanes.
 fn group_dense(mut profiles: Vec<Profile>, most_lanes: usize) -> Vec<Vec<Vec<Profile>>> {
-    profiles.sort_by_key(|profile| profile.column.shape.height);
+    profiles.sort_by_key(|profile| profile.shape.height);
     let mut left = &profiles[..];
     let mut lanes = Vec::new();
     // The tallest column takes in as many of the shortest as fit a byte.
     while let Some(&tallest) = left.split_off_last() {
-        let (mut lane, mut height) = (vec![tallest], u64::from(tallest.column.shape.height));
+        let (mut lane, mut height) = (vec![tallest], u64::from(tallest.shape.height));
         while let Some(&shortest) =
-            left.first().filter(|next| height * u64::from(next.column.shape.height) <= 256)
+            left.first().filter(|next| height * u64::from(next.shape.height) <= 256)
         {
-            height *= u64::from(shortest.column.shape.height);
+            height *= u64::from(shortest.shape.height);
             lane.push(shortest);
             left = &left[1..];
         }
         lanes.push(lane);
     }
-    let width = |lane: &[Profile]| Packed::width(lane[0].column.shape.height);
+    let width = |lane: &[Profile]| Packed::width(lane[0].shape.height);
     let mut blocks = Vec::new();
     for alike in lanes.chunk_by(|a, b| width(a) == width(b)) {
         blocks.extend(alike.chunks(most_lanes).map(<[_]>::to_vec));
@@ -193,7 +181,7 @@ fn group_sparse(mut profiles: Vec<Profile>) -> Vec<Vec<Profile>> {
             (cells, entries) = (0, 0.0);
         }
         blocks.last_mut().expect("a block is open").push(profile);
-        cells += profile.column.shape.height as usize;
+        cells += profile.shape.height as usize;
         entries += profile.others;
         entries_left -= profile.others;
     }
@@ -201,16 +189,15 @@ fn group_sparse(mut profiles: Vec<Profile>) -> Vec<Vec<Profile>> {
 }
 
 impl Block {
-    /// A block with these members and no rows yet.
+    /// A sparse block with these members.
     fn place(mut profiles: Vec<Profile>) -> Self {
-        profiles.sort_by_key(|profile| (profile.is_categorical, !profile.column.shape.height));
+        profiles.sort_by_key(|profile| (profile.is_categorical, !profile.shape.height));
         let numeric = profiles.iter().filter(|profile| !profile.is_categorical).count();
         let mut cells = 0;
         let place = |(k, profile): (usize, &Profile)| {
-            let Shape { height, has_missing, .. } = profile.column.shape;
+            let Shape { height, has_missing, .. } = profile.shape;
             let offset = u32::try_from(cells).expect("a histogram has under 2³² cells");
-            let padded =
-                if k < numeric { profiles[k - k % QUAD].column.shape.height } else { height };
+            let padded = if k < numeric { profiles[k - k % QUAD].shape.height } else { height };
             cells += padded as usize + stagger(padded as usize);
             Member {
                 feature: profile.feature as u32,
@@ -222,17 +209,10 @@ impl Block {
         };
         let members = profiles.iter().enumerate().map(place).collect();
         let cells_per_row = profiles.iter().map(|profile| profile.others).sum();
-        Self {
-            members,
-            numeric,
-            cells,
-            cells_to_build: cells,
-            cells_per_row,
-            rows: Rows::Sparse(Vec::new()),
-        }
+        Self { members, numeric, cells, cells_to_build: cells, cells_per_row, lanes: None }
     }
 
-    fn dense(cpu: Cpu, bins: &Bins, lanes: &[Vec<Profile>]) -> Result<Self> {
+    fn dense(lanes: &[Vec<Profile>]) -> Self {
         let mut block = Self::place(lanes.concat());
         let lane = |profiles: &Vec<Profile>| {
             let member = |profile: &Profile| {
@@ -252,84 +232,19 @@ impl Block {
         // Padding that keeps rows from straddling cache lines pays unless there is much of it.
         let padded = lanes.len().next_power_of_two();
         let stride = if 4 * padded <= 5 * lanes.len() { padded } else { lanes.len() };
-        let mut bytes = Buffer::zeroed((bins.rows * stride + WORD) * width)?;
-        let shards =
-            shard_ranges(bins.rows).zip(bytes.chunks_mut(shard_len(bins.rows) * stride * width));
-        cpu.for_each(shards, |(rows, bytes)| match width {
-            1 => fill_dense::<u8>(bins, &lanes, stride, rows, bytes),
-            2 => fill_dense::<u16>(bins, &lanes, stride, rows, bytes),
-            _ => fill_dense::<u32>(bins, &lanes, stride, rows, bytes),
-        })?;
-        let cells_per_row = lanes.len() as f64;
-        Ok(Self {
-            cells_per_row,
-            rows: Rows::Dense(DenseRows { lanes, width, stride, bytes }),
+        Self {
+            cells_per_row: lanes.len() as f64,
+            lanes: Some(Lanes { lanes, width, stride }),
             ..block
-        })
-    }
-
-    fn sparse(cpu: Cpu, bins: &Bins, profiles: Vec<Profile>) -> Result<Self> {
-        let block = Self::place(profiles);
-        let pages = cpu.map(shard_ranges(bins.rows), |rows| block.sparse_page(bins, &rows))?;
-        Ok(Self { rows: Rows::Sparse(pages), ..block })
-    }
-
-    fn sparse_page(&self, bins: &Bins, rows: &Range<usize>) -> SparsePage {
-        let columns =
-            || self.members.iter().map(|member| (member, &bins.columns[member.feature as usize]));
-        let mut starts = vec![0; rows.len() + 1];
-        for (member, column) in columns() {
-            column.for_each_stored(rows, |row, bin| {
-                starts[row + 1] += u32::from(bin != member.skipped as usize)
-            });
         }
-        (0..rows.len()).for_each(|row| starts[row + 1] += starts[row]);
-        let (mut ends, spare) = (starts.clone(), starts[rows.len()]);
-        // A skipped bin is written to a spare place at the end, which costs less than a branch.
-        let mut cells = Packed::zeros(self.cells as u32, spare as usize + 1);
-        with_packed!(&mut cells, cells => for (member, column) in columns() {
-            column.for_each_stored(rows, |row, bin| {
-                let is_listed = bin != member.skipped as usize;
-                let at = std::hint::select_unpredictable(is_listed, ends[row], spare);
-                cells[at as usize] = Bin::narrow(member.offset + bin as u32);
-                ends[row] += u32::from(is_listed);
-            });
-        });
-        SparsePage { starts, cells }
     }
 
     pub fn is_sparse(&self) -> bool {
-        matches!(self.rows, Rows::Sparse(_))
+        self.lanes.is_none()
     }
 }
 
 /// Columns that start a page apart would have their common bins in one cache set.
 fn stagger(height: usize) -> usize {
     if height.is_multiple_of(256) { 4 } else { 0 }
-}
-
-fn fill_dense<B: Bin>(
-    bins: &Bins,
-    lanes: &[Lane],
-    stride: usize,
-    rows: Range<usize>,
-    bytes: &mut [u8],
-) {
-    /// Rows that are filled together, and stay in the L1 cache meanwhile.
-    const STRIP: usize = 512;
-
-    let strips = bytemuck::cast_slice_mut::<u8, B>(bytes).chunks_mut(STRIP * stride);
-    for (strip, start) in strips.zip(rows.clone().step_by(STRIP)) {
-        let rows = start..rows.end.min(start + STRIP);
-        for (k, lane) in lanes.iter().enumerate() {
-            let mut step = 1;
-            for member in &lane.members {
-                bins.columns[member.feature as usize].for_each_stored(&rows, |row, bin| {
-                    let place = &mut strip[row * stride + k];
-                    *place = B::narrow((place.index() + bin * step) as u32);
-                });
-                step *= member.height as usize;
-            }
-        }
-    }
 }

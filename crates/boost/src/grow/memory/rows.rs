@@ -2,6 +2,7 @@
 //!
 //! Rows are divided into shards, and each shard keeps its own lists. So shards are partitioned
 //! independently, the part of a column that one reads stays in cache, and a row's index is short.
+//! No shard spans two pages.
 
 use std::ops::Range;
 
@@ -11,8 +12,10 @@ use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result, dispatch};
 
 use super::super::{PerOutput, RowSample, Sum};
-use crate::bin::{Bin, Bins, Column, with_packed};
-use crate::{GradientPair, Split, Tree};
+use super::histogram::Segment;
+use crate::bin::{Bin, Column, Columns, Store, with_packed};
+use crate::sum::count_weighty;
+use crate::{GradientPair, Node, Split, Tree};
 
 /// A row's offset in its shard.
 pub(super) type Row = u16;
@@ -36,10 +39,10 @@ struct Router<'a> {
 }
 
 impl<'a> Router<'a> {
-    /// `split` must have been found on the cuts of `bins`.
-    fn new(bins: &'a Bins, split: &Split) -> Self {
-        let column = &bins.columns[split.feature as usize];
-        let sides = column.shape.sides(&bins.cuts[split.feature as usize], split);
+    /// `split` must have been found on the cuts of `store`, of which `columns` are a page.
+    fn new(store: &Store, columns: Columns<'a>, split: &Split) -> Self {
+        let column = columns(split.feature);
+        let sides = column.shape.sides(&store.cuts()[split.feature as usize], split);
         Self { column, sides, children: split.children }
     }
 
@@ -227,8 +230,10 @@ impl Lists {
 }
 
 struct Shard {
+    /// Its rows in the table, and in its page.
     range: Range<usize>,
-    /// How many rows that have weight come before it.
+    in_page: Range<usize>,
+    /// How many rows that have weight come before it, those of earlier workers included.
     first_ordinal: usize,
     /// The rows that the tree learns from.
     sampled: Lists,
@@ -240,31 +245,38 @@ struct Shard {
 pub(crate) struct Routes {
     rows: usize,
     shards: Vec<Shard>,
+    /// The shards of each page.
+    pages: Vec<Range<usize>>,
     scratch: Vec<Scratch>,
 }
 
 impl Routes {
-    pub fn new(rows: usize, weights: Option<&[f32]>) -> Self {
-        let mut ordinal = 0;
-        let shard = |range: Range<usize>| {
-            let first_ordinal = ordinal;
-            let weighty = |all: &[f32]| all[range.clone()].iter().filter(|&&w| w > 0.0).count();
-            ordinal += weights.map_or(range.len(), weighty);
-            Shard { range, first_ordinal, sampled: Lists::default(), unsampled: Lists::default() }
-        };
-        Self { rows, shards: shard_ranges(rows).map(shard).collect(), scratch: Vec::new() }
+    /// Earlier workers have `ordinal` rows with weight.
+    pub fn new(store: &Store, weights: Option<&[f32]>, mut ordinal: usize) -> Self {
+        let (mut shards, mut pages) = (Vec::new(), Vec::new());
+        for page in store.pages() {
+            let first = shards.len();
+            shards.extend(shard_ranges(page.len()).map(|in_page| {
+                let range = page.start + in_page.start..page.start + in_page.end;
+                let (first_ordinal, (sampled, unsampled)) = (ordinal, Default::default());
+                ordinal += count_weighty(range.len(), weights.map(|all| &all[range.clone()]));
+                Shard { range, in_page, first_ordinal, sampled, unsampled }
+            }));
+            pages.push(first..shards.len());
+        }
+        Self { rows: store.rows(), shards, pages, scratch: Vec::new() }
     }
 
-    /// Adds to each row's margin its leaf of a tree that was grown on the cuts of `bins`.
+    /// Adds to each row's margin its leaf of a tree that was grown on the cuts of `store`.
     pub fn add_tree(
         &mut self,
         cpu: Cpu,
-        bins: &Bins,
+        store: &Store,
         tree: &Tree,
         margins: &mut [f32],
     ) -> Result<()> {
         self.shards.iter_mut().for_each(Shard::sample_all);
-        self.add_leaves(cpu, bins, tree, margins)
+        self.add_leaves(cpu, store, tree, margins)
     }
 
     /// Puts the sampled rows in the root, and returns their sum for each run of `pairs`.
@@ -303,11 +315,25 @@ impl Routes {
             .collect())
     }
 
-    /// The sampled rows of `node` in each shard, with the shard's own rows.
-    pub(super) fn of(&self, node: u32) -> impl Iterator<Item = (&Range<usize>, &[Row])> {
-        self.shards
-            .iter()
-            .map(move |shard| (&shard.range, &shard.sampled.rows[shard.sampled.span(node)]))
+    /// The most shards in a page.
+    pub(super) fn most_shards(&self) -> usize {
+        self.pages.iter().map(Range::len).max().unwrap_or(0)
+    }
+
+    /// The sampled rows of `node` in the shards of a page, or in one of so many parts of those.
+    pub(super) fn segments<'a>(
+        &'a self,
+        node: u32,
+        page: usize,
+        [part, parts]: [usize; 2],
+        pairs: &'a [GradientPair],
+    ) -> impl Iterator<Item = Segment<'a>> {
+        let shards = &self.shards[self.pages[page].clone()];
+        (part * shards.len() / parts..(part + 1) * shards.len() / parts).map(move |index| {
+            let Shard { range, in_page, sampled, .. } = &shards[index];
+            let (pairs, rows) = (&pairs[range.clone()], &sampled.rows[sampled.span(node)]);
+            Segment { shard: index, first_row: in_page.start, pairs, rows }
+        })
     }
 
     pub(super) fn count(&self, node: u32) -> usize {
@@ -317,20 +343,42 @@ impl Routes {
     pub(super) fn partition(
         &mut self,
         cpu: Cpu,
-        bins: &Bins,
+        store: &Store,
         tree: &Tree,
         parents: &[u32],
     ) -> Result<()> {
-        let router =
-            |&id: &u32| Some((id, Router::new(bins, tree.nodes[id as usize].split.as_ref()?)));
-        let routers: Vec<_> = parents.iter().filter_map(router).collect();
-        let cpu = cpu.for_work(parents.iter().map(|&node| self.count(node)).sum());
+        let splits =
+            || parents.iter().filter_map(|&id| Some((id, tree.nodes[id as usize].split.as_ref()?)));
+        if splits().next().is_none() {
+            return Ok(());
+        }
+        let rows: usize = parents.iter().map(|&node| self.count(node)).sum();
+        let cpu = cpu.for_work(rows / self.pages.len());
         self.scratch.resize_with(cpu.threads().max(self.scratch.len()), Scratch::default);
-        cpu.for_each_with(&mut self.scratch, &mut self.shards, |scratch, shard| {
-            for (node, router) in &routers {
-                shard.sampled.split(cpu.level(), &shard.range, *node, router, scratch);
-            }
+        store.for_each_columns(splits().map(|(_, split)| split.feature), |page, columns| {
+            let routers: Vec<_> =
+                splits().map(|(id, split)| (id, Router::new(store, columns, split))).collect();
+            let shards = &mut self.shards[self.pages[page].clone()];
+            cpu.for_each_with(&mut self.scratch, shards, |scratch, shard| {
+                for (node, router) in &routers {
+                    shard.sampled.split(cpu.level(), &shard.in_page, *node, router, scratch);
+                }
+            })
         })
+    }
+
+    /// For each node of `tree`, its split if any row has yet to pass that.
+    fn splits_ahead<'t>(&self, tree: &'t Tree) -> Vec<Option<&'t Split>> {
+        let mut is_ahead = vec![false; tree.nodes.len()];
+        is_ahead[0] = self.shards.iter().any(|shard| !shard.unsampled.rows.is_empty());
+        let split = |(id, node): (usize, &'t Node)| {
+            let has_rows =
+                || self.shards.iter().any(|shard| !shard.sampled.span(id as u32).is_empty());
+            let split = node.split.as_ref().filter(|_| is_ahead[id] || has_rows())?;
+            split.children.iter().for_each(|&child| is_ahead[child as usize] = true);
+            Some(split)
+        };
+        tree.nodes.iter().enumerate().map(split).collect()
     }
 
     /// Adds to each row's margins its leaf of `tree`, going on from the partitions made so far.
@@ -338,13 +386,16 @@ impl Routes {
     pub fn add_leaves(
         &mut self,
         cpu: Cpu,
-        bins: &Bins,
+        store: &Store,
         tree: &Tree,
-        margins: &mut [f32],
+        mut margins: &mut [f32],
     ) -> Result<()> {
+        if self.rows == 0 {
+            return Ok(());
+        }
         if tree.is_vector() {
             let mut ids = vec![0.0; self.rows];
-            self.add_leaves(cpu, bins, &tree.with_values(0, |id| id as f32), &mut ids)?;
+            self.add_leaves(cpu, store, &tree.with_values(0, |id| id as f32), &mut ids)?;
             let (width, runs) = (tree.width(), margins.chunks_mut(self.rows).enumerate());
             return cpu.for_work(self.rows * width).for_each(runs, |(output, margins)| {
                 for (margin, &id) in margins.iter_mut().zip(&ids) {
@@ -352,21 +403,37 @@ impl Routes {
                 }
             });
         }
-        let routers: Vec<_> = tree
-            .nodes
-            .iter()
-            .map(|node| node.split.as_ref().map(|split| Router::new(bins, split)))
-            .collect();
-        let cpu = cpu.for_work(2 * self.rows);
+        let (splits, cpu) =
+            (self.splits_ahead(tree), cpu.for_work(2 * self.rows / self.pages.len()));
         self.scratch.resize_with(cpu.threads().max(self.scratch.len()), Scratch::default);
-        let shards = self.shards.iter_mut().zip(margins.chunks_mut(shard_len(self.rows)));
-        cpu.for_each_with(&mut self.scratch, shards, |scratch, (shard, margins)| {
-            for lists in [&mut shard.sampled, &mut shard.unsampled] {
-                if !lists.rows.is_empty() {
-                    lists.add_leaves(cpu.level(), &shard.range, tree, &routers, margins, scratch);
-                }
-            }
-        })
+        store.for_each_columns(
+            splits.iter().flatten().map(|split| split.feature),
+            |page, columns| {
+                let router =
+                    |split: &Option<_>| split.map(|split| Router::new(store, columns, split));
+                let routers: Vec<_> = splits.iter().map(router).collect();
+                let shards = self.shards[self.pages[page].clone()].iter_mut().map(|shard| {
+                    (
+                        margins.split_off_mut(..shard.range.len()).expect("each row has a margin"),
+                        shard,
+                    )
+                });
+                cpu.for_each_with(&mut self.scratch, shards, |scratch, (margins, shard)| {
+                    for lists in [&mut shard.sampled, &mut shard.unsampled] {
+                        if !lists.rows.is_empty() {
+                            lists.add_leaves(
+                                cpu.level(),
+                                &shard.in_page,
+                                tree,
+                                &routers,
+                                margins,
+                                scratch,
+                            );
+                        }
+                    }
+                })
+            },
+        )
     }
 }
 

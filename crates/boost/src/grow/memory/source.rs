@@ -1,36 +1,38 @@
-//! The source of rows that are binned in memory.
+//! The source of rows that are binned on the host.
 //!
 //! A batch of nodes becomes one parallel job. Its unit is one block of one node: build the
-//! histogram, subtract it from the parent's to get the sibling's, and search both.
+//! histogram, subtract it from the parent's to get the sibling's, and search both. Where rows are in
+//! pages or on several workers, the same steps are [pooled](super::pooled).
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::ops::{Add, Range, Sub};
+use std::ops::{Add, Sub};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tensorwood_base::{Cpu, Result};
+use tensorwood_collective::Group;
 
-use super::histogram::{self, Pass, Segment, Tile};
+use super::arranged::Rows;
+use super::histogram::{self, Pass, Tile};
 use super::{Layout, Routes};
-use crate::bin::Bins;
+use crate::bin::Store;
 use crate::grow::search::{block, categorical};
 use crate::grow::sum::make_summable;
 use crate::grow::{Candidate, Family, FeatureSet, PerOutput, Query, RowSample, Rules, Source, Sum};
 use crate::{GradientPair, Tree};
 
-/// Histograms that are kept for subtraction may always take this many bytes.
-const LEAST_BUDGET: usize = 16 << 20;
 /// Storing a cell and reading it back costs about as much as adding to it this many times: if a
 /// node has few enough cells to stay in cache, and otherwise.
 const COST_OF_KEEPING: (f64, f64) = (1.0, 3.0);
 const CACHED_CELLS: usize = 1 << 15;
 
 /// A block's cells, for one output after another.
-type Histogram = Vec<Sum>;
+pub(super) type Histogram = Vec<Sum>;
 
 pub(super) struct MemorySource<'a> {
     pub cpu: Cpu,
-    pub bins: &'a Bins,
+    pub group: &'a Group,
+    pub store: &'a Store,
     pub layout: &'a Layout,
     pub weights: Option<&'a [f32]>,
     pub pairs: &'a mut [GradientPair],
@@ -41,27 +43,29 @@ pub(super) struct MemorySource<'a> {
 /// The memory that growing a tree takes, kept for the next tree.
 pub(super) struct Workspace {
     routes: Routes,
+    /// With other workers, the sampled rows that all have in each node.
+    counts: Vec<usize>,
     /// For each block, the passes that cover this tree's columns. None if it has none of them.
-    passes: Vec<Option<Vec<Pass>>>,
+    pub passes: Vec<Option<Vec<Pass>>>,
     /// Histograms by node and block, which the node's children will be derived from.
     kept: HashMap<u32, Vec<Option<Histogram>>>,
     most_cells_kept: usize,
     cost_of_keeping: f64,
     /// Histograms that are not in use, by block.
-    free: Vec<Mutex<Vec<Histogram>>>,
+    pub free: Vec<Mutex<Vec<Histogram>>>,
     workers: Vec<Worker>,
 }
 
 /// One thread's scratch space.
 #[derive(Default)]
-struct Worker {
+pub(super) struct Worker {
     histogram: Histogram,
-    tile: Tile,
-    ordering: categorical::Ordering,
+    pub tile: Tile,
+    pub ordering: categorical::Ordering,
 }
 
 /// The nodes that are searched together, with an entry for each in every list.
-struct Batch<'a> {
+pub(super) struct Batch<'a> {
     rules: &'a Rules<'a>,
     queries: &'a [Query],
     bars: Vec<block::SharedBar>,
@@ -69,45 +73,47 @@ struct Batch<'a> {
 }
 
 /// One block of a node whose histogram is built from its rows.
-struct Unit<'q> {
-    block: usize,
+pub(super) struct Unit<'q> {
+    pub block: usize,
     node: u32,
-    sums: &'q [Sum],
+    pub sums: &'q [Sum],
     /// The queries to answer: about the node, and about its sibling by subtraction.
     queries: [Option<usize>; 2],
     /// A large unit is built in several parts.
     parts: usize,
-    state: Mutex<UnitState>,
+    pub state: Mutex<UnitState>,
 }
 
 #[derive(Default)]
-struct UnitState {
+pub(super) struct UnitState {
     parts_built: usize,
     partial: Option<Histogram>,
     parent: Option<Histogram>,
     /// For each query, its best split and the histogram to keep.
-    answers: [(Option<Candidate>, Option<Histogram>); 2],
+    pub answers: [(Option<Candidate>, Option<Histogram>); 2],
 }
 
-/// Some shards of a unit, and about how many nanoseconds they take.
-struct Part {
-    unit: usize,
-    shards: Range<usize>,
+/// A unit's share of the shards of every page, and about how many nanoseconds that takes.
+pub(super) struct Part {
+    pub unit: usize,
+    index: usize,
     cost: f64,
 }
 
 impl Workspace {
-    pub fn new(bins: &Bins, layout: &Layout, weights: Option<&[f32]>) -> Self {
-        let budget = LEAST_BUDGET.max((layout.cells_per_row() * bins.rows as f64) as usize);
+    /// Histograms that are kept may take `budget` bytes, and so may those of a pooled batch.
+    pub fn new(routes: Routes, layout: &Layout, group: &Group, budget: usize) -> Self {
         Self {
-            routes: Routes::new(bins.rows, weights),
+            routes,
+            counts: Vec::new(),
             passes: Vec::new(),
             kept: HashMap::new(),
             most_cells_kept: budget / size_of::<Sum>(),
-            cost_of_keeping: if layout.cells() <= CACHED_CELLS {
-                COST_OF_KEEPING.0
-            } else {
-                COST_OF_KEEPING.1
+            cost_of_keeping: match layout.cells() {
+                // A histogram that is derived need not be sent.
+                _ if !group.is_alone() => 0.0,
+                ..=CACHED_CELLS => COST_OF_KEEPING.0,
+                _ => COST_OF_KEEPING.1,
             },
             free: layout.blocks.iter().map(|_| Mutex::default()).collect(),
             workers: Vec::new(),
@@ -121,6 +127,40 @@ impl MemorySource<'_> {
             .into_iter()
             .zip(&self.space.free)
             .for_each(|(unused, free)| lock(free).extend(unused));
+    }
+
+    /// The rows of each block, unless building has to be pooled.
+    fn rows_at_hand(&self) -> Option<&[Rows]> {
+        self.layout.resident_rows().filter(|_| self.group.is_alone())
+    }
+
+    /// The sampled rows of `node`, those of other workers included.
+    fn count(&self, node: u32) -> usize {
+        match self.group.is_alone() {
+            true => self.space.routes.count(node),
+            false => self.space.counts[node as usize],
+        }
+    }
+
+    /// Learns how many rows all the workers have in `nodes`.
+    fn share_counts(&mut self, nodes: impl Iterator<Item = u32> + Clone) -> Result<()> {
+        if self.group.is_alone() {
+            return Ok(());
+        }
+        let Workspace { routes, counts, .. } = self.space;
+        let mut totals = Vec::from_iter(nodes.clone().map(|node| routes.count(node)));
+        self.group.reduce(&mut totals, usize::add)?;
+        for (node, total) in nodes.zip(totals) {
+            counts.resize(counts.len().max(node as usize + 1), 0);
+            counts[node as usize] = total;
+        }
+        Ok(())
+    }
+
+    /// How many nodes' histograms the budget has room for.
+    fn most_histograms(&self) -> usize {
+        let cells = self.layout.cells() * (self.pairs.len() / self.store.rows());
+        (self.space.most_cells_kept / cells.max(1)).max(4)
     }
 
     /// The units that answer `queries`. Of two siblings the smaller is built, if the parent's
@@ -138,7 +178,7 @@ impl MemorySource<'_> {
                 family[0].family.as_ref().map(|Family { sibling, sibling_sums, .. }| {
                     let mut pair =
                         [(family[0].node, &family[0].sums[..]), (*sibling, sibling_sums)];
-                    pair.sort_by_key(|&(node, _)| self.space.routes.count(node));
+                    pair.sort_by_key(|&(node, _)| self.count(node));
                     pair
                 });
             for block in
@@ -177,18 +217,13 @@ impl MemorySource<'_> {
         let total: f64 = costs.iter().map(|(building, per_part)| building + 2.0 * per_part).sum();
         let cpu = self.cpu.for_work(total as usize);
         let largest = if cpu.threads() == 1 { total } else { total / (6 * cpu.threads()) as f64 };
-        let shards = self.space.routes.of(0).count();
+        let shards = self.space.routes.most_shards();
         let mut parts = Vec::with_capacity(units.len());
         for (index, (unit, (building, per_part))) in units.iter_mut().zip(costs).enumerate() {
             let count = ((building / largest.max(8.0 * per_part)) as usize + 1).min(shards);
             unit.parts = count;
             let cost = building / count as f64 + 2.0 * per_part;
-            let part = |k| Part {
-                unit: index,
-                shards: k * shards / count..(k + 1) * shards / count,
-                cost,
-            };
-            parts.extend((0..count).map(part));
+            parts.extend((0..count).map(|k| Part { unit: index, index: k, cost }));
         }
         parts.sort_by(|a, b| b.cost.total_cmp(&a.cost));
         (cpu, parts)
@@ -197,47 +232,69 @@ impl MemorySource<'_> {
     /// For each query, its rows if its histogram may be kept, and otherwise none.
     fn plan_keeping(&self, rules: &Rules, queries: &[Query]) -> Vec<usize> {
         let rows = |query: &Query| {
-            if query.may_have_grandchildren { self.space.routes.count(query.node) } else { 0 }
+            if query.may_have_grandchildren { self.count(query.node) } else { 0 }
         };
         let mut rows: Vec<_> = queries.iter().map(rows).collect();
         let mut largest_first: Vec<_> = (0..rows.len()).collect();
         largest_first.sort_by_key(|&index| !rows[index]);
-        let cells = self.layout.cells() * (self.pairs.len() / self.bins.rows);
-        let most = (self.space.most_cells_kept / cells.max(1)).max(4);
-        let room = most
+        let room = (self.most_histograms())
             .min(rules.params.max_cached_hist_node as usize)
             .saturating_sub(self.space.kept.len());
         largest_first.iter().skip(room).for_each(|&index| rows[index] = 0);
         rows
     }
 
-    /// Builds a part. Whoever ends a unit's last part finishes the unit.
-    fn run_part(&self, worker: &mut Worker, batch: &Batch, unit: &Unit, shards: Range<usize>) {
-        let (block, level) = (&self.layout.blocks[unit.block], self.cpu.level());
-        let free = &self.space.free[unit.block];
-        let is_worth_keeping = |index: usize| {
+    /// Whether the histogram for one of a unit's two queries is worth keeping.
+    pub(super) fn keeps(&self, batch: &Batch, unit: &Unit, which: usize) -> bool {
+        let block = &self.layout.blocks[unit.block];
+        unit.queries[which].is_some_and(|index| {
             let added = batch.keepable_rows[index] as f64 * block.cells_per_row;
             added > self.space.cost_of_keeping * block.cells as f64
-        };
-        let keeps_own = unit.queries[0].is_some_and(is_worth_keeping);
+        })
+    }
+
+    /// Adds a part's rows in one page to the cells to build for one output.
+    pub(super) fn add_part(
+        &self,
+        unit: &Unit,
+        part: &Part,
+        (page, rows): (usize, &[Rows]),
+        output: usize,
+        tile: &mut Tile,
+        cells: &mut [Sum],
+    ) {
+        let pairs = &self.pairs[output * self.store.rows()..];
+        let mut segments =
+            self.space.routes.segments(unit.node, page, [part.index, unit.parts], pairs);
+        let block = (&self.layout.blocks[unit.block], &rows[unit.block]);
+        let passes = self.space.passes[unit.block].as_deref().unwrap_or_default();
+        histogram::add(self.cpu.level(), block, passes, &mut segments, tile, cells);
+    }
+
+    /// Builds a part of rows that are at hand. Whoever ends a unit's last part finishes the unit.
+    fn run_part(
+        &self,
+        worker: &mut Worker,
+        batch: &Batch,
+        unit: &Unit,
+        part: &Part,
+        rows: &[Rows],
+    ) {
+        let (block, level) = (&self.layout.blocks[unit.block], self.cpu.level());
+        let (free, keeps_own) = (&self.space.free[unit.block], self.keeps(batch, unit, 0));
         // The worker's own room is in its cache, but cannot be left with others.
         let mut lent = (keeps_own || unit.parts > 1).then(|| lock(free).pop().unwrap_or_default());
         let Worker { histogram, tile, ordering } = worker;
         let histogram = lent.as_mut().unwrap_or(histogram);
 
-        let passes = self.space.passes[unit.block].as_deref().unwrap_or_default();
         histogram.clear();
         histogram.reserve_exact((unit.sums.len() - 1) * block.cells + block.cells_to_build);
-        for pairs in self.pairs.chunks(self.bins.rows) {
-            let segments =
-                self.space.routes.of(unit.node).enumerate().take(shards.end).skip(shards.start);
-            let mut segments = segments.map(|(shard, (range, rows))| Segment {
-                shard,
-                first_row: range.start,
-                pairs: &pairs[range.clone()],
-                rows,
-            });
-            histogram::build(level, block, passes, &mut segments, tile, histogram);
+        for output in 0..unit.sums.len() {
+            let start = histogram.len();
+            histogram::extend_with_zeros(histogram, block.cells_to_build);
+            self.add_part(unit, part, (0, rows), output, tile, &mut histogram[start..]);
+            histogram::share_out(block, &mut histogram[start..]);
+            histogram.truncate(start + block.cells);
         }
 
         let mut state = lock(&unit.state);
@@ -250,6 +307,21 @@ impl MemorySource<'_> {
             state.partial = lent;
             return;
         }
+        self.answer(batch, unit, &mut state, histogram, ordering);
+        state.answers[0].1 = lent.take_if(|_| keeps_own);
+        lock(free).extend(lent);
+    }
+
+    /// Finds the best splits of a unit whose `histogram` has all its rows.
+    pub(super) fn answer(
+        &self,
+        batch: &Batch,
+        unit: &Unit,
+        state: &mut UnitState,
+        histogram: &mut [Sum],
+        ordering: &mut categorical::Ordering,
+    ) {
+        let (block, level) = (&self.layout.blocks[unit.block], self.cpu.level());
         if block.is_sparse() {
             for (&sum, cells) in unit.sums.iter().zip(histogram.chunks_mut(block.cells)) {
                 histogram::fill_skipped(level, block, sum, cells);
@@ -260,7 +332,7 @@ impl MemorySource<'_> {
             block::best_split(
                 level,
                 batch.rules,
-                &self.bins.cuts,
+                self.store.cuts(),
                 block,
                 query,
                 histogram,
@@ -272,57 +344,25 @@ impl MemorySource<'_> {
         if let (Some(index), Some(cells)) = (unit.queries[1], &mut rest) {
             histogram::combine(level, cells, histogram, Sum::sub);
             state.answers[1] =
-                (best_split(index, cells), rest.take_if(|_| is_worth_keeping(index)));
+                (best_split(index, cells), rest.take_if(|_| self.keeps(batch, unit, 1)));
         }
-        state.answers[0].1 = lent.take_if(|_| keeps_own);
-        lock(free).extend(rest.into_iter().chain(lent));
-    }
-}
-
-impl Source for MemorySource<'_> {
-    fn features(&self) -> usize {
-        self.bins.columns.len()
+        lock(&self.space.free[unit.block]).extend(rest);
     }
 
-    fn make_summable(&mut self) -> Result<bool> {
-        make_summable(self.cpu, self.pairs, self.bins.rows)
-    }
-
-    fn pairs(&self) -> Result<Cow<'_, [GradientPair]>> {
-        Ok(Cow::Borrowed(self.pairs))
-    }
-
-    fn replace_pairs(&mut self, pairs: &[GradientPair]) -> Result<()> {
-        self.pairs.copy_from_slice(pairs);
-        Ok(())
-    }
-
-    fn start(&mut self, rows: RowSample, features: &FeatureSet) -> Result<PerOutput<Sum>> {
-        std::mem::take(&mut self.space.kept).into_values().for_each(|unused| self.release(unused));
-        let passes = self.layout.blocks.iter().map(|block| {
-            let is_used = block.members.iter().any(|member| features.contains(member.feature));
-            is_used.then(|| Pass::plan(block, features))
-        });
-        self.space.passes = passes.collect();
-
-        self.space.routes.start(self.cpu, rows, self.weights, self.pairs)
-    }
-
-    fn partition(&mut self, tree: &Tree, parents: &[u32]) -> Result<()> {
-        self.space.routes.partition(self.cpu, self.bins, tree, parents)
-    }
-
-    fn search(&mut self, rules: &Rules, queries: &[Query]) -> Result<Vec<Option<Candidate>>> {
+    fn search_batch(&mut self, rules: &Rules, queries: &[Query]) -> Result<Vec<Option<Candidate>>> {
         let mut units = self.plan_units(queries);
         let (cpu, parts) = self.plan_parts(&mut units);
         let bars = queries.iter().map(|_| block::SharedBar::default()).collect();
         let batch =
             Batch { rules, queries, bars, keepable_rows: self.plan_keeping(rules, queries) };
         let mut workers = std::mem::take(&mut self.space.workers);
-        workers.resize_with(cpu.threads().max(workers.len()), Worker::default);
-        cpu.for_each_with(&mut workers, parts, |worker, part| {
-            self.run_part(worker, &batch, &units[part.unit], part.shards)
-        })?;
+        workers.resize_with(self.cpu.threads().max(workers.len()), Worker::default);
+        match self.rows_at_hand() {
+            Some(rows) => cpu.for_each_with(&mut workers, &parts, |worker, part| {
+                self.run_part(worker, &batch, &units[part.unit], part, rows)
+            }),
+            None => self.run_pooled(cpu, &mut workers, &batch, &units, &parts),
+        }?;
         self.space.workers = workers;
 
         let mut found: Vec<Option<Candidate>> = vec![None; queries.len()];
@@ -347,12 +387,64 @@ impl Source for MemorySource<'_> {
         }
         Ok(found)
     }
+}
+
+impl Source for MemorySource<'_> {
+    fn features(&self) -> usize {
+        self.store.cuts().len()
+    }
+
+    fn make_summable(&mut self) -> Result<bool> {
+        make_summable(self.cpu, self.group, self.pairs, self.store.rows())
+    }
+
+    fn pairs(&self) -> Result<Cow<'_, [GradientPair]>> {
+        Ok(Cow::Borrowed(self.pairs))
+    }
+
+    fn replace_pairs(&mut self, pairs: &[GradientPair]) -> Result<()> {
+        self.pairs.copy_from_slice(pairs);
+        Ok(())
+    }
+
+    fn start(&mut self, rows: RowSample, features: &FeatureSet) -> Result<PerOutput<Sum>> {
+        std::mem::take(&mut self.space.kept).into_values().for_each(|unused| self.release(unused));
+        let passes = self.layout.blocks.iter().map(|block| {
+            let is_used = block.members.iter().any(|member| features.contains(member.feature));
+            is_used.then(|| Pass::plan(block, features))
+        });
+        self.space.passes = passes.collect();
+
+        let mut sums = self.space.routes.start(self.cpu, rows, self.weights, self.pairs)?;
+        self.group.reduce(&mut sums, Sum::add)?;
+        self.share_counts([0].into_iter()).map(|()| sums)
+    }
+
+    fn partition(&mut self, tree: &Tree, parents: &[u32]) -> Result<()> {
+        self.space.routes.partition(self.cpu, self.store, tree, parents)?;
+        let splits = parents.iter().filter_map(|&id| tree.nodes[id as usize].split.as_ref());
+        self.share_counts(splits.flat_map(|split| split.children))
+    }
+
+    fn search(&mut self, rules: &Rules, mut queries: &[Query]) -> Result<Vec<Option<Candidate>>> {
+        if self.rows_at_hand().is_some() {
+            return self.search_batch(rules, queries);
+        }
+        // A pooled batch holds all its histograms at once. Siblings stay together.
+        let mut found = Vec::with_capacity(queries.len());
+        while !queries.is_empty() {
+            let families = queries.chunk_by(|a, b| a.parent() == b.parent());
+            let count = families.take(self.most_histograms() / 2).map(<[_]>::len).sum();
+            found.extend(self.search_batch(rules, queries.split_off(..count).unwrap_or_default())?);
+        }
+        Ok(found)
+    }
 
     fn add_leaves(&mut self, tree: &Tree) -> Result<()> {
-        self.space.routes.add_leaves(self.cpu, self.bins, tree, self.margins)
+        self.space.routes.add_leaves(self.cpu, self.store, tree, self.margins)
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

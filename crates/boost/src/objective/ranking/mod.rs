@@ -6,7 +6,7 @@ mod pair;
 
 use std::iter::zip;
 
-use tensorwood_base::{Cpu, Result, dispatch};
+use tensorwood_base::{Cpu, Result, dispatch, ensure};
 
 use self::list::List;
 use self::pair::{Document, Rules};
@@ -30,7 +30,12 @@ pub(super) fn gradients(
     round: &mut Round,
     out: &mut [GradientPair],
 ) -> Result<()> {
+    ensure!(
+        !(params.lambdarank_unbiased && targets.group.has_joined()),
+        "`lambdarank_unbiased` does not run on workers; leave it out, or train in one process"
+    );
     let queries = &*targets.queries(cpu)?;
+    let (queries_before, all_queries) = targets.group.sum_before(queries.all.len())?;
     let positions = match (params.lambdarank_unbiased, params.lambdarank_pair_method) {
         (false, _) => 0,
         (true, PairMethod::TopK) => params.pair_count() as usize,
@@ -50,7 +55,8 @@ pub(super) fn gradients(
         margins,
         labels: targets.labels,
         queries,
-        mean_weight: sum_of(cpu, &weights, None)? / weights.len() as f64,
+        queries_before,
+        mean_weight: sum_of(cpu, targets.group, &weights, None)? / all_queries as f64,
         stream: Stream::new(params.seed).fork(PAIR_STREAM).fork(round.index as u64),
         corrections: (0..positions).map(|at| [inverse(better[at]), inverse(worse[at])]).collect(),
     };
@@ -84,6 +90,8 @@ struct Lambdas<'a> {
     margins: &'a [f32],
     labels: &'a [f32],
     queries: &'a Queries,
+    /// Those of earlier workers.
+    queries_before: usize,
     mean_weight: f64,
     stream: Stream,
     /// For each position that has a bias, [`Document::corrections`].
@@ -190,8 +198,10 @@ impl Lambdas<'_> {
         }
         let mut ranks = vec![0; order.len()];
         zip(0.., order).for_each(|(rank, &position)| ranks[position as usize] = rank);
-        let (labels, stream) =
-            (&self.labels[query.rows.clone()], self.stream.fork(query.number as u64));
+        let (labels, stream) = (
+            &self.labels[query.rows.clone()],
+            self.stream.fork((self.queries_before + query.number) as u64),
+        );
         let (mut start, mut draws) = (0, 0..);
         let mut pairs = list.sampled::<UNBIASED>(self.cpu.level(), rules);
         for peers in query.ideal.chunk_by(|&a, &b| labels[a as usize] == labels[b as usize]) {

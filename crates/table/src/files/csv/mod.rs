@@ -16,24 +16,62 @@ use self::cell::{Cell, tidy};
 use self::layout::Layout;
 use self::records::Records;
 use super::request::{Expect, Wanted};
-use super::{Data, Request, excerpt, line_at};
+use super::stream::Reader;
+use super::{Data, Request, check_text, excerpt, line_at};
 use crate::{Column, Interner};
 
 pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
     let layout = Layout::of(text, request)?;
+    let chunks = records::chunks(text, layout.start, layout.delimiter, true, 0)?;
+    read_rows(File::new(text, &layout, chunks, 0, request), request, cpu)
+}
+
+/// Gives `reader` the rows of UTF-8 text that starts with `bytes`. `fill` adds more to them, and
+/// says whether those were the last.
+pub(super) fn stream(
+    mut bytes: Vec<u8>,
+    fill: &mut dyn FnMut(&mut Vec<u8>) -> Result<bool>,
+    reader: &mut Reader,
+) -> Result<()> {
+    if bytes.starts_with("\u{feff}".as_bytes()) {
+        bytes.drain(..3);
+    }
+    let (mut layout, mut lines_before, mut is_last, cpu) = (None, 0, false, reader.cpu);
+    loop {
+        // Whole lines are whole characters too.
+        let lines = memchr::memrchr2(b'\n', b'\r', &bytes).map_or(0, |last| last + 1);
+        let ready = &bytes[..if is_last { bytes.len() } else { lines }];
+        let (text, malformed) = encoding_rs::UTF_8.decode_without_bom_handling(ready);
+        check_text(&text, malformed, lines_before)?;
+        let layout = match &mut layout {
+            Some(layout) => layout,
+            none => none.insert(Layout::of(&text, reader.request())?),
+        };
+        let mut chunks =
+            records::chunks(&text, layout.start, layout.delimiter, is_last, lines_before)?;
+        let kept = if is_last { text.len() } else { chunks.pop().map_or(0, |last| last.start) };
+        if !chunks.is_empty() {
+            let layout = &*layout;
+            reader.take(|request| {
+                read_rows(File::new(&text, layout, chunks, lines_before, request), request, cpu)
+            })?;
+        }
+        if is_last {
+            return Ok(());
+        }
+        lines_before += line_at(&text, kept) - 1;
+        layout.start = 0;
+        bytes.drain(..kept);
+        is_last = fill(&mut bytes)?;
+    }
+}
+
+fn read_rows(file: File, request: &Request, cpu: Cpu) -> Result<Data> {
+    let File { text, layout, lines_before, .. } = file;
     let plan = match &layout.header {
         Some(header) => request.plan(header)?,
         None => request.plan_by_position(layout.width.end)?,
     };
-    let chunks = records::chunks(text, layout.start, layout.delimiter)?;
-    let file = File {
-        text,
-        layout,
-        chunks,
-        keep_empty_rows: request.keep_empty_rows,
-        first_empty_row: usize::MAX.into(),
-    };
-
     let guesses: Vec<_> =
         plan.columns.iter().map(|wanted| (wanted.field, file.starts_as_text(wanted))).collect();
     let (counts, mut columns) = file.parse(cpu, &guesses)?;
@@ -49,12 +87,12 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
     if start < text.len() {
         warn(format!(
             "line {}: a row of empty cells counts as a row of missing values",
-            line_at(text, start)
+            lines_before + line_at(text, start)
         ));
     }
 
     if file.keep_empty_rows && file.layout.width.end == 1 {
-        warn_of_blank_line(text, file.layout.start.saturating_sub(1));
+        warn_of_blank_line(text, layout.start.saturating_sub(1), lines_before);
     }
 
     let place = |row| format!("line {}", file.line_of(row, &counts));
@@ -77,19 +115,21 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
 }
 
 /// Some programs write a missing value in a table of one column as a blank line.
-fn warn_of_blank_line(text: &str, from: usize) {
+fn warn_of_blank_line(text: &str, from: usize, lines_before: usize) {
     let rows = text.trim_end().as_bytes().get(from..).unwrap_or_default();
     if let Some(at) = rows.windows(2).position(|two| matches!(two, b"\n\n" | b"\n\r" | b"\r\r")) {
         warn(format!(
             "line {} is blank, so it is skipped; write `NA` if it is a row with a missing value",
-            line_at(text, from + at + 1)
+            lines_before + line_at(text, from + at + 1)
         ));
     }
 }
 
 struct File<'a> {
     text: &'a str,
-    layout: Layout<'a>,
+    /// The file's lines that come before the text.
+    lines_before: usize,
+    layout: &'a Layout<'a>,
     chunks: Vec<Range<usize>>,
     keep_empty_rows: bool,
     /// Where in the text the first one that was kept starts.
@@ -97,6 +137,17 @@ struct File<'a> {
 }
 
 impl<'a> File<'a> {
+    fn new(
+        text: &'a str,
+        layout: &'a Layout<'a>,
+        chunks: Vec<Range<usize>>,
+        lines_before: usize,
+        request: &Request,
+    ) -> Self {
+        let (keep_empty_rows, first_empty_row) = (request.keep_empty_rows, usize::MAX.into());
+        Self { text, lines_before, layout, chunks, keep_empty_rows, first_empty_row }
+    }
+
     fn starts_as_text(&self, wanted: &Wanted) -> bool {
         let is_word = |cell: &String| self.layout.spelling.cell(cell) == Cell::Word;
         let mut cells = self
@@ -165,7 +216,7 @@ impl<'a> File<'a> {
         let plural = if cells == 1 { "" } else { "s" };
         bail!(
             "line {} has {cells} cell{plural} where the table has {least} columns; {fix}",
-            records.line()
+            self.lines_before + records.line()
         )
     }
 
@@ -203,7 +254,7 @@ impl<'a> File<'a> {
         for _ in 0..=row {
             self.next_row(&mut records);
         }
-        records.line()
+        self.lines_before + records.line()
     }
 }
 

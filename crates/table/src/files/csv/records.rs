@@ -8,6 +8,9 @@ use tensorwood_base::{Result, bail};
 
 use crate::files::{CHUNK_BYTES, line_at};
 
+/// In text that is streamed, a quote that has not closed after this many bytes never will.
+const LONGEST_CELL: usize = 1 << 26;
+
 pub struct Records<'t> {
     reader: Reader<&'t [u8]>,
     text: &'t str,
@@ -45,12 +48,19 @@ impl<'t> Records<'t> {
     }
 }
 
-/// Cuts `text`, from the record at `start`, into pieces of whole records.
+/// Cuts `text`, from the record at `start`, into pieces of whole records. If it is not
+/// `complete`, the last may end within one.
 ///
 /// # Errors
 ///
 /// If a stray quote would swallow the lines that follow it.
-pub fn chunks(text: &str, start: usize, delimiter: u8) -> Result<Vec<Range<usize>>> {
+pub fn chunks(
+    text: &str,
+    start: usize,
+    delimiter: u8,
+    is_complete: bool,
+    lines_before: usize,
+) -> Result<Vec<Range<usize>>> {
     let bytes = text.as_bytes();
     let is_boundary = |byte: &u8| [delimiter, b'\r', b'\n'].contains(byte);
     let mut cuts = vec![start];
@@ -70,14 +80,18 @@ pub fn chunks(text: &str, start: usize, delimiter: u8) -> Result<Vec<Range<usize
         if open > start && !is_boundary(&bytes[open - 1]) {
             continue;
         }
-        let end = closing_quote(bytes, at).filter(|&end| {
+        let end = closing_quote(bytes, at);
+        if end.is_none() && !is_complete && bytes.len() - open < LONGEST_CELL {
+            break;
+        }
+        let end = end.filter(|&end| {
             let after = bytes[end..].iter().find(|&&byte| byte != b' ');
             after.is_none_or(is_boundary) || memchr2(b'\n', b'\r', &bytes[open..end]).is_none()
         });
         let Some(end) = end else {
             bail!(
                 "line {}: a quote opens a cell and never closes it; close or remove it",
-                line_at(text, open)
+                lines_before + line_at(text, open)
             );
         };
         at = end;
