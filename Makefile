@@ -63,7 +63,7 @@ bench:
 	$(MAKE) VENV=$(BENCH_VENV) $(BENCH_VENV)/bench.installed
 	$(BENCH_VENV)/bin/pip install --quiet .
 	$(BENCH_VENV)/bin/python benchmarks/run.py $(TABLES)
-	for name in methods objectives explain folds; do $(BENCH_VENV)/bin/python benchmarks/$$name.py || exit; done
+	for name in methods objectives explain folds scaling; do $(BENCH_VENV)/bin/python benchmarks/$$name.py || exit; done
 	cargo build --release
 	$(BENCH_VENV)/bin/python benchmarks/c_row.py $(TARGET)/release/$(LIBRARY)
 

@@ -6,6 +6,7 @@ Pages go to the temporary folder, which must be on a disk with 8 GB free.
 """
 
 import argparse
+import os
 import resource
 import subprocess
 import sys
@@ -28,7 +29,7 @@ PARAMS = {"objective": "binary:logistic", "max_depth": 6}
 SHAPES = {"tall": (2_000_000, 28), "wide": (400_000, 200)}
 LIBRARIES = {"tensorwood": "tensorwood.boost", "XGBoost": "xgboost"}
 BATCHES = 8
-CAP = 256 << 20
+CAP = 384 << 20
 
 
 def batch(index: int, rows: int, columns: int) -> Batch:
@@ -99,7 +100,9 @@ def cluster(shape: str, rounds: int) -> None:
                 for k in range(BATCHES)
             ]
             shapes = enumerate([(count, columns), (count,)])
-            blocks = [[da.from_delayed(dask.delayed(m)[i], s, "f4") for m in made] for i, s in shapes]
+            blocks = [
+                [da.from_delayed(dask.delayed(m)[i], s, "f4") for m in made] for i, s in shapes
+            ]
             distributed.wait(both := client.persist([da.concatenate(own) for own in blocks]))
             return list(both)
 
@@ -117,7 +120,7 @@ def cluster(shape: str, rounds: int) -> None:
 def capped(rounds: int) -> None:
     """Trains in this process, whose memory the system limits."""
     resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
-    library, (rows, columns, count) = tensorwood.boost, (10_000, 400, 204)
+    library, (rows, columns, count) = tensorwood.boost, (8_000, 600, 252)
 
     def batches() -> Iterator[Batch]:
         return (batch(index, rows, columns) for index in range(count))
@@ -131,13 +134,16 @@ def capped(rounds: int) -> None:
         peak = next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
     print(
         f"cap {CAP >> 20} MiB, bins {rows * columns * count >> 20} MiB, resident at most "
-        f"{peak >> 20} MiB, {time.perf_counter() - start:.3g} s, loss {scores['own']['logloss'][-1]:.4f}"
+        f"{peak >> 20} MiB, {time.perf_counter() - start:.3g} s, "
+        f"loss {scores['own']['logloss'][-1]:.4f}"
     )
     assert rows * columns * count >= 3 * CAP > 3 * peak
 
 
 def cap(rounds: int) -> None:
-    subprocess.run([sys.executable, __file__, "capped", f"--rounds={min(rounds, 5)}"], check=True)
+    # NumPy's matrix library would reserve much of the cap for its threads.
+    command = [sys.executable, __file__, "capped", f"--rounds={min(rounds, 5)}"]
+    subprocess.run(command, check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
 
 
 def traffic(rounds: int) -> None:
@@ -157,7 +163,10 @@ def traffic(rounds: int) -> None:
 
             with ThreadPoolExecutor(workers) as pool:
                 once, each = np.max(list(pool.map(work, range(workers))), 0) / 1e6
-            print(f"{columns} columns, depth {depth}, {workers} workers: {each:.3g} MB a tree, {once:.3g} MB to bin")
+            print(
+                f"{columns} columns, depth {depth}, {workers} workers: "
+                f"{each:.3g} MB a tree, {once:.3g} MB to bin"
+            )
 
 
 if __name__ == "__main__":

@@ -42,7 +42,8 @@ def main(client):
         data = kind(client, *few)
         like = {} if kind is dxgb.DaskDMatrix else {"ref": data}
         result = dxgb.train(client, params, data, 3, evals=[(kind(client, *both, **like), "all")])
-        assert result["booster"].save_raw() == xgb.train(params, xgb.DMatrix(x[:50], y[:50]), 3).save_raw()
+        of_few = xgb.train(params, xgb.DMatrix(x[:50], y[:50]), 3)
+        assert result["booster"].save_raw() == of_few.save_raw()
     model = dxgb.DaskXGBClassifier(n_estimators=3).fit(*both)
     expected = xgb.XGBClassifier(n_estimators=3).fit(x, y)
     assert (model.predict_proba(both[0]).compute() == expected.predict_proba(x)).all()
@@ -61,5 +62,6 @@ def test_the_official_dask_package_trains_the_model_of_one_process(child, tmp_pa
     (tmp_path / "script.py").write_text(SCRIPT)
     child("""
         import subprocess
-        subprocess.run([sys.executable, "script.py"], check=True, env=os.environ | {"PYTHONPATH": os.getcwd()})
+        os.environ["PYTHONPATH"] = os.getcwd()
+        subprocess.run([sys.executable, "script.py"], check=True)
     """)

@@ -88,7 +88,9 @@ def test_any_workers_give_the_model_of_one_process(client, workers):
     stop = xgb.callback.EarlyStopping(rounds=2, metric_name="auc", data_name="few")
     whole, expected = xgb.DMatrix(x, y), {}
     evals = [(whole, "own"), (xgb.DMatrix(x[:40], 1 - y[:40]), "few")]
-    model = xgb.train(params, whole, 9, evals=evals, evals_result=expected, callbacks=[stop], **options)
+    model = xgb.train(
+        params, whole, 9, evals=evals, evals_result=expected, callbacks=[stop], **options
+    )
     assert model.num_boosted_rounds() < 9
 
     kind = dxgb.DaskDMatrix if workers == 2 else dxgb.DaskQuantileDMatrix
@@ -130,7 +132,9 @@ def test_a_classifier_has_the_classes_of_all_workers(client):
     options = {"n_estimators": 2, "max_depth": 3, "subsample": 0.7}
     expected = xgb.XGBClassifier(**options).fit(x, y, eval_set=[(x[:40], y[:40])], verbose=False)
     lazy, few = spread(client, x), tuple(spread(client, v, 1, (0, 40)) for v in (x, y))
-    model = dxgb.DaskXGBClassifier(**options).fit(lazy, spread(client, y), eval_set=[few], verbose=0)
+    model = dxgb.DaskXGBClassifier(**options).fit(
+        lazy, spread(client, y), eval_set=[few], verbose=0
+    )
     assert model.get_booster().save_raw() == expected.get_booster().save_raw()
     assert model.evals_result() == expected.evals_result()
     same(model.predict(lazy).compute(), expected.predict(x))
@@ -150,6 +154,16 @@ def test_a_regressor_takes_an_objective_and_weights_in_other_partitions(client):
     model = dxgb.DaskXGBRegressor(**options)
     model.fit(spread(client, x), dd.from_pandas(y, 4), sample_weight=da.from_array(weights, 333))
     assert model.get_booster().save_raw() == expected.get_booster().save_raw()
+
+
+def test_a_loss_of_the_users_own_gives_the_model_of_one_process(client):
+    x, y = table()
+    params = SAMPLED | {
+        "objective": xgb.Loss(lambda margin, label: ((margin - label) ** 2).log1p())
+    }
+    data = dxgb.DaskQuantileDMatrix(client, spread(client, x), spread(client, y))
+    expected = xgb.train(params, xgb.DMatrix(x, y), 2)
+    assert dxgb.train(client, params, data, 2)["booster"].save_raw() == expected.save_raw()
 
 
 @pytest.mark.parametrize("qid", [np.arange(ROWS) // 35, np.arange(ROWS) * 7 % 17])

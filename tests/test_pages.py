@@ -31,7 +31,9 @@ def batches(library, parts, **options):
 
 
 def cut(x, y, step):
-    return [{"data": x[at : at + step], "label": y[at : at + step]} for at in range(0, len(y), step)]
+    return [
+        {"data": x[at : at + step], "label": y[at : at + step]} for at in range(0, len(y), step)
+    ]
 
 
 def table(form, rows=900):
@@ -44,8 +46,12 @@ def table(form, rows=900):
         return np.asarray(np.where(x > 1.5, np.nan, x), order=form), y
     # No batch has all the towns, and the first has no value for the shop.
     towns = [f"town {(rows - row) // 100 + row % 3}" for row in range(rows)]
-    shops = pd.Series(np.where(np.arange(rows) < 300, None, np.where(y > 0, "a", "b")), dtype=object)
-    return pd.DataFrame({"x": x[:, 0], "id": np.arange(rows) << 30, "town": towns, "shop": shops}), y
+    shops = pd.Series(
+        np.where(np.arange(rows) < 300, None, np.where(y > 0, "a", "b")), dtype=object
+    )
+    return pd.DataFrame(
+        {"x": x[:, 0], "id": np.arange(rows) << 30, "town": towns, "shop": shops}
+    ), y
 
 
 def open_files(folder):
@@ -63,15 +69,27 @@ def test_pages_of_any_size_give_the_model_of_memory(kind, form, tmp_path):
     x, y = table(form)
     binning = {} if kind is xgb.DMatrix else {"max_bin": 32}
     whole, expected = xgb.DMatrix(x, y), {}
-    model = xgb.train(SAMPLED, whole, 3, evals=[(whole, "own"), (whole.slice(range(500)), "some")],
-                      evals_result=expected, verbose_eval=False)
+    model = xgb.train(
+        SAMPLED,
+        whole,
+        3,
+        evals=[(whole, "own"), (whole.slice(range(500)), "some")],
+        evals_result=expected,
+        verbose_eval=False,
+    )
     for step, size in [(37, 0), (250, 2000), (900, None)]:
         options = {"cache_prefix": str(tmp_path / "cache"), "min_cache_page_bytes": size}
         data, scores = kind(batches(xgb, cut(x, y, step), **options), **binning), {}
         like = {} if kind is xgb.DMatrix else {"ref": data}
         some = kind(batches(xgb, cut(x[:500], y[:500], step), **options), **like)
-        paged = xgb.train(SAMPLED, data, 3, evals=[(data, "own"), (some, "some")],
-                          evals_result=scores, verbose_eval=False)
+        paged = xgb.train(
+            SAMPLED,
+            data,
+            3,
+            evals=[(data, "own"), (some, "some")],
+            evals_result=scores,
+            verbose_eval=False,
+        )
         assert paged.save_raw() == model.save_raw() and scores == expected
         same(paged.predict(data, pred_contribs=True), model.predict(whole, pred_contribs=True))
     same(model.predict(pickle.loads(pickle.dumps(data))), model.predict(whole))
@@ -84,12 +102,16 @@ def test_dense_and_sparse_batches_may_mix(first):
     for part in parts[first::2]:
         part["data"] = part["data"].toarray()
     kinds = (xgb.DMatrix, xgb.ExtMemQuantileDMatrix)
-    assert len({bytes(xgb.train({}, kind(batches(xgb, parts)), 2).save_raw()) for kind in kinds}) == 1
+    assert (
+        len({bytes(xgb.train({}, kind(batches(xgb, parts)), 2).save_raw()) for kind in kinds}) == 1
+    )
 
 
 def test_training_resumes_on_pages_to_the_same_model(tmp_path):
     x, y = table("frame")
-    data = xgb.ExtMemQuantileDMatrix(batches(xgb, cut(x, y, 200), min_cache_page_bytes=0), max_bin=32)
+    data = xgb.ExtMemQuantileDMatrix(
+        batches(xgb, cut(x, y, 200), min_cache_page_bytes=0), max_bin=32
+    )
     saving = xgb.callback.TrainingCheckPoint(tmp_path, interval=2)
     whole = xgb.train(SAMPLED, data, 5, callbacks=[saving])
     resumed = xgb.train(SAMPLED, data, 2, xgb_model=tmp_path / "model_2.ubj")
@@ -147,7 +169,9 @@ def test_batches_that_cannot_be_paged_are_refused(tmp_path):
         with pytest.raises(xgb.XGBoostError, match=cause):
             xgb.ExtMemQuantileDMatrix(batches(xgb, parts))
     with pytest.raises(FileNotFoundError, match="cannot keep pages in"):
-        xgb.ExtMemQuantileDMatrix(batches(xgb, [dense], cache_prefix=str(tmp_path / "no" / "cache")))
+        xgb.ExtMemQuantileDMatrix(
+            batches(xgb, [dense], cache_prefix=str(tmp_path / "no" / "cache"))
+        )
 
 
 @needs_proc
@@ -155,7 +179,9 @@ def test_batches_that_cannot_be_paged_are_refused(tmp_path):
 def test_the_c_library_pages_too(kind, tmp_path):
     library, (x, y) = official_package(), table("C")
     x = np.nan_to_num(x, nan=-9)
-    source = batches(library, cut(x, y, 200), cache_prefix=str(tmp_path / "c"), min_cache_page_bytes=0)
+    source = batches(
+        library, cut(x, y, 200), cache_prefix=str(tmp_path / "c"), min_cache_page_bytes=0
+    )
     data = getattr(library, kind)(source, missing=-9)
     assert open_files(tmp_path)
     params = SAMPLED | {"max_bin": 256}

@@ -5,6 +5,7 @@ use std::path::Path;
 use tensorwood::boost::{Dataset, DatasetBuilder};
 use tensorwood::table::files::{self, Data, Request};
 use tensorwood::table::{Chunks, Schema, Table};
+use tensorwood::warning::warn;
 use tensorwood::{Cpu, Result};
 
 /// How files are read.
@@ -26,7 +27,6 @@ pub trait Features: Sized {
 
     fn schema(&self) -> Result<Schema>;
 
-    /// Those on disk cannot be reordered.
     fn take_rows(&self, cpu: Cpu, rows: &[usize]) -> Result<Self>;
 
     fn builder(&self) -> DatasetBuilder<'_>;
@@ -76,8 +76,15 @@ impl Features for Chunks {
         Ok(self.schema())
     }
 
-    fn take_rows(&self, _: Cpu, rows: &[usize]) -> Result<Self> {
-        self.select(rows)
+    fn take_rows(&self, cpu: Cpu, rows: &[usize]) -> Result<Self> {
+        if rows.is_sorted() {
+            return self.select(rows);
+        }
+        warn(
+            "the table is read into memory to group its rows; sort the files by query to avoid that",
+        );
+        let mut moved = Self::new(self.folder(), self.missing())?;
+        moved.push(cpu, &self.to_table()?.take_rows(cpu, rows)?).map(|()| moved)
     }
 
     fn builder(&self) -> DatasetBuilder<'_> {

@@ -58,8 +58,7 @@ impl<T: Features> Labelled<T> {
         access: Access,
     ) -> Result<Self> {
         let as_text = request.label.filter(|_| matches!(classes, Some(Classes::Text(_))));
-        let (categorical, cpu) =
-            (Vec::from_iter(as_text.map(String::from)), access.cpu);
+        let (categorical, cpu) = (Vec::from_iter(as_text.map(String::from)), access.cpu);
         let names = params.loss().map_or(&[][..], |loss| &loss.inputs().columns);
         let ignore = [request.ignore, names].concat();
         let request = Request { categorical: &categorical, ignore: &ignore, ..request };
@@ -119,10 +118,7 @@ impl<T: Features> Labelled<T> {
                 "rows {one} and {other} are of one query, but differ in weight; a query is weighed as a whole"
             )));
         }
-        if order.is_sorted() {
-            return Ok(self);
-        }
-        self.take_rows(cpu, &order).map_err(|error| error.context("sort the rows by their query"))
+        if order.is_sorted() { Ok(self) } else { self.take_rows(cpu, &order) }
     }
 
     /// The runs of rows that must stay together: the queries, or else each row.

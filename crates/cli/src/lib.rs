@@ -12,6 +12,7 @@ mod output;
 mod pipeline;
 mod predict;
 mod resume;
+mod strangers;
 mod train;
 
 use std::ffi::OsString;

@@ -3,15 +3,15 @@
 use std::fmt::Write;
 
 use tensorwood::boost::{Learner, Model, Objective, Output, PredictOptions, Prediction};
-use tensorwood::table::files::{self, Request};
-use tensorwood::table::{Kind, Table, Unseen};
-use tensorwood::warning::warn;
-use tensorwood::{Cpu, Result, ensure};
+use tensorwood::table::Chunks;
+use tensorwood::table::files::{self, Data, Request};
+use tensorwood::{Cpu, Error, Result, ensure};
 
 use crate::args::{Apply, Evaluate, Explain, Predict};
 use crate::features::Access;
 use crate::labelled::Labelled;
-use crate::{labels, output, pipeline};
+use crate::strangers::Strangers;
+use crate::{labels, memory, output, pipeline};
 
 /// About how many values one thread prints at a time.
 const BLOCK_VALUES: usize = 1 << 14;
@@ -27,16 +27,11 @@ pub fn predict(all @ Predict { method, dtype, apply: args }: &Predict) -> Result
     let learner = load(args)?;
     let model = learner.model().expect("a loaded learner has a model");
     let cpu = Cpu::new(model.params.nthread)?;
-    let (table, options) = read(args, model, cpu)?;
     let classes = class_names(model);
     // The hinge loss gives no probabilities.
     let is_verdict = model.params.objective == Objective::Hinge;
     let output = if classes.is_some() && !is_verdict { Output::Margin } else { Output::Value };
-    let options = PredictOptions { output, ..options };
-    let mut prediction = learner
-        .predict_table(&table, &options)
-        .map_err(|error| error.context(args.data.display()))?;
-    warn_of_unseen(model, &table);
+    let mut prediction = apply(args, &learner, output, cpu)?;
     let header: Vec<String> = match &classes {
         Some(names) if is_verdict => {
             let cells = Vec::from_iter(names.iter().map(|name| output::cell(name)));
@@ -63,16 +58,12 @@ pub fn explain(Explain { interactions, approximate, apply: args }: &Explain) -> 
     let learner = load(args)?;
     let model = learner.model().expect("a loaded learner has a model");
     let cpu = Cpu::new(model.params.nthread)?;
-    let (table, options) = read(args, model, cpu)?;
     let output = match (interactions, approximate) {
         (true, _) => Output::Interactions,
         (false, true) => Output::ApproximateContributions,
         (false, false) => Output::Contributions,
     };
-    let shap = learner
-        .predict_table(&table, &PredictOptions { output, ..options })
-        .map_err(|error| error.context(args.data.display()))?;
-    warn_of_unseen(model, &table);
+    let shap = apply(args, &learner, output, cpu)?;
 
     let numbered = || (0..model.schema.columns).map(|column| format!("f{column}")).collect();
     let mut names = model.schema.names.clone().unwrap_or_else(numbered);
@@ -111,17 +102,25 @@ pub fn evaluate(Evaluate { label, roles, apply: args }: &Evaluate) -> Result<()>
         ignore: &args.ignore,
         ..spelling.request()
     };
-    let access = Access { cpu: Cpu::new(threads)?, marker: spelling.marker, cache: None };
-    let rows = Labelled::read(
-        &args.data,
-        roles.add_to(request),
-        &model.params,
-        learner.classes(),
-        access,
-    )?;
-    warn_of_unseen(model, &rows.table);
-    let scores =
-        rows.builder(spelling.marker, threads).build().and_then(|data| learner.evaluate(&data));
+    let (request, classes) = (roles.add_to(request), learner.classes());
+    let mut access = Access { cpu: Cpu::new(threads)?, marker: spelling.marker, cache: None };
+    let mut unseen = Strangers::default();
+    let data = if memory::fits(&args.data)? {
+        let rows = Labelled::read(&args.data, request, &model.params, classes, access)?;
+        unseen.count(model, &rows.table);
+        rows.builder(spelling.marker, threads).build()
+    } else {
+        let folder = std::env::temp_dir();
+        access.cache = Some(&folder);
+        let rows = Labelled::<Chunks>::read(&args.data, request, &model.params, classes, access)?;
+        rows.table.for_each(|_, table| {
+            unseen.count(model, table);
+            Ok(())
+        })?;
+        rows.builder(spelling.marker, threads).build()
+    };
+    unseen.warn(model);
+    let scores = data.and_then(|data| learner.evaluate(&data));
     let scores = scores.map_err(|error| error.context(args.data.display()))?;
     output::write(args.output.as_deref(), |out| {
         writeln!(out, "metric,value")?;
@@ -147,12 +146,9 @@ fn load(args: &Apply) -> Result<Learner> {
     Ok(learner)
 }
 
-/// The rows to apply `model` to, and how to read their values.
-fn read(
-    args: &Apply,
-    model: &Model,
-    cpu: Cpu,
-) -> Result<(Table<'static>, PredictOptions<'static>)> {
+/// The prediction for each row. A table that may not fit in memory is read a piece at a time.
+fn apply(args: &Apply, learner: &Learner, output: Output, cpu: Cpu) -> Result<Prediction> {
+    let model = learner.fitted()?;
     let spelling = args.common.spelling()?;
     let of_loss = model.params.loss().into_iter().flat_map(|loss| &loss.inputs().columns);
     let ignore = Vec::from_iter(args.ignore.iter().chain(&model.label).chain(of_loss).cloned());
@@ -162,8 +158,27 @@ fn read(
         keep_empty_rows: true,
         ..spelling.request()
     };
-    let table = files::read(&args.data, &request, cpu)?.table;
-    Ok((table, PredictOptions { missing: spelling.marker, ..PredictOptions::default() }))
+    let options = PredictOptions { output, missing: spelling.marker, ..PredictOptions::default() };
+    let (mut all, mut unseen) = (Prediction::default(), Strangers::default());
+    let mut add = |Data { table, .. }| {
+        let Prediction { values, columns } = learner.predict_table(&table, &options)?;
+        unseen.count(model, &table);
+        all.columns = columns;
+        if all.values.is_empty() {
+            all.values = values
+        } else {
+            all.values.extend(values)
+        }
+        Ok(())
+    };
+    if memory::fits(&args.data)? {
+        add(files::read(&args.data, &request, cpu)?)
+            .map_err(|error: Error| error.context(args.data.display()))?;
+    } else {
+        files::for_each_piece(&args.data, &request, cpu, add)?;
+    }
+    unseen.warn(model);
+    Ok(all)
 }
 
 /// The classes that the model tells apart, if it is a classifier of one label.
@@ -223,29 +238,4 @@ fn lines(values: &[f32], columns: usize, classes: &[String]) -> String {
         text.push('\n');
     }
     text
-}
-
-/// A misspelt category predicts as missing, which nothing in the output would show.
-fn warn_of_unseen(model: &Model, table: &Table) {
-    if model.params.unseen_category == Unseen::Error {
-        return;
-    }
-    for (position, kind) in model.schema.kinds.iter().enumerate().take(table.columns()) {
-        let (Kind::Named(known), Some(column)) = (kind, table.column(position)) else { continue };
-        let Some(given) = column.categories() else { continue };
-        let unseen: Vec<_> =
-            given.iter().map(|name| known.code_of(name).is_none().then_some(name)).collect();
-        let mut rows = column.codes().filter_map(|code| unseen[code?]);
-        if let Some(example) = rows.next() {
-            let name = table
-                .names()
-                .map_or_else(|| position.to_string(), |names| format!("{:?}", names[position]));
-            warn(format!(
-                "in column {name}, {} of {} rows have a category that training never saw, such as {:?}; it counts as missing",
-                rows.count() + 1,
-                table.rows(),
-                example.to_string()
-            ));
-        }
-    }
 }

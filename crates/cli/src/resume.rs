@@ -4,9 +4,11 @@ use std::path::Path;
 
 use tensorwood::boost::Learner;
 use tensorwood::table::files::Request;
+use tensorwood::table::{Chunks, Table};
 use tensorwood::{Result, ensure};
 
-use crate::args::Train;
+use crate::args::{Spelling, Train};
+use crate::features::{Access, Features};
 use crate::labelled::Labelled;
 use crate::output;
 
@@ -22,8 +24,21 @@ pub fn train(args: &Train, model: &Path) -> Result<()> {
     learner.set_params(params)?;
     learner.keep_best_round();
 
-    let (spelling, label) =
-        (args.common.spelling()?, args.label.clone().or(learner.label().map(String::from)));
+    let spelling = args.common.spelling()?;
+    let access = crate::train::access(args, learner.params(), &spelling)?;
+    match access.cache {
+        None => train_on::<Table>(learner, args, &spelling, access),
+        Some(_) => train_on::<Chunks>(learner, args, &spelling, access),
+    }
+}
+
+fn train_on<T: Features>(
+    mut learner: Learner,
+    args: &Train,
+    spelling: &Spelling,
+    access: Access,
+) -> Result<()> {
+    let label = args.label.clone().or(learner.label().map(String::from));
     let (model, classes) = (learner.fitted()?, learner.classes().cloned());
     let request = Request {
         schema: Some(&model.schema),
@@ -31,10 +46,11 @@ pub fn train(args: &Train, model: &Path) -> Result<()> {
         ignore: &args.ignore,
         ..spelling.request()
     };
-    let read =
-        |path| Labelled::read(path, args.roles.add_to(request), &model.params, classes.as_ref());
+    let read = |path| {
+        Labelled::read(path, args.roles.add_to(request), &model.params, classes.as_ref(), access)
+    };
     // The model's thresholds may fall inside the bins of these rows, so they keep their values.
-    let build = |rows: &Labelled| rows.builder(spelling.marker, model.params.nthread).build();
+    let build = |rows: &Labelled<T>| rows.builder(spelling.marker, model.params.nthread).build();
     let all = read(&args.data)?;
     let (training, held_out) = match &args.eval {
         Some(path) => {

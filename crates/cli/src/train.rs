@@ -6,7 +6,7 @@ use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tensorwood::boost::{Classes, Dataset, Learner, Metric, Objective, Params, Training};
-use tensorwood::table::files::{Data, Request};
+use tensorwood::table::files::Request;
 use tensorwood::table::{Chunks, Schema, Table};
 use tensorwood::{Cpu, Result};
 
@@ -30,33 +30,33 @@ pub fn train(args: &Train) -> Result<()> {
         categorical: &args.categorical,
         ..spelling.request()
     };
+    let (access, request) = (access(args, &params, &spelling)?, args.roles.add_to(request));
+    match access.cache {
+        None => train_on::<Table>(&request, args, params, &spelling, access),
+        Some(_) => train_on::<Chunks>(&request, args, params, &spelling, access),
+    }
+}
+
+/// The table stays on disk if the user says so, or if it may not fit in memory.
+pub fn access<'a>(args: &'a Train, params: &Params, spelling: &Spelling) -> Result<Access<'a>> {
     let fits = memory::fits(&args.data)? && args.eval.as_deref().map_or(Ok(true), memory::fits)?;
-    let beside_model =
-        args.output.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
-    let cache = args.cache.as_deref().or((!fits).then_some(beside_model));
-    let access = Access { cpu: Cpu::new(params.nthread)?, marker: spelling.marker, cache };
-    let request = args.roles.add_to(request);
-    let Some(folder) = cache else {
-        return train_on(
-            Table::read(&args.data, &request, access)?,
-            args,
-            params,
-            &spelling,
-            access,
-        );
-    };
-    note(format_args!("Keeping the table on the disk of {}", folder.display()));
-    train_on(Chunks::read(&args.data, &request, access)?, args, params, &spelling, access)
+    let beside_model = args.output.parent().filter(|folder| folder.is_dir());
+    let cache = args.cache.as_deref().or((!fits).then(|| beside_model.unwrap_or(Path::new("."))));
+    if let Some(folder) = cache {
+        note(format_args!("Keeping the table on the disk of {}", folder.display()));
+    }
+    Ok(Access { cpu: Cpu::new(params.nthread)?, marker: spelling.marker, cache })
 }
 
 fn train_on<T: Features>(
-    data: Data<T>,
+    request: &Request,
     args: &Train,
     mut params: Params,
     spelling: &Spelling,
     access: Access,
 ) -> Result<()> {
     let in_file = |error: tensorwood::Error| error.context(args.data.display());
+    let data = T::read(&args.data, request, access)?;
     let label = Labelled::label_of(&data).map_err(in_file)?;
     let schema = data.table.schema().map_err(in_file)?;
     if schema.columns == 0 {
@@ -167,12 +167,12 @@ fn datasets<T: Features>(
 }
 
 /// The rows to train on, and those to score, if there are enough.
-pub fn hold_out(
+pub fn hold_out<T: Features>(
     args: &Train,
-    all: Labelled,
+    all: Labelled<T>,
     params: &Params,
     has_classes: bool,
-) -> Result<(Labelled, Option<Labelled>)> {
+) -> Result<(Labelled<T>, Option<Labelled<T>>)> {
     let (units, cpu) = (all.units(), Cpu::new(params.nthread)?);
     let counts =
         |&unit: &usize| all.weights.as_ref().is_none_or(|weights| weights[units[unit].start] > 0.0);

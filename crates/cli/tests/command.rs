@@ -478,7 +478,7 @@ fn a_folder_on_disk_gives_the_model_of_one_file_in_memory() {
     }
     folder.write("parts/_SUCCESS", "done");
     folder.write("parts/empty.csv", "");
-    for options in ["--label species", "--label year --query species --holdout 0 ndcg_exp_gain=0"] {
+    for options in ["--label species", "--label year --query island --holdout 0 ndcg_exp_gain=0"] {
         let train = |data: &str| {
             let out = folder
                 .run(&format!("train {data} {options} -o m.json --rounds 3 subsample=0.7"))
@@ -490,10 +490,6 @@ fn a_folder_on_disk_gives_the_model_of_one_file_in_memory() {
     }
     assert_eq!(folder.run("predict m.json parts").out, folder.run("predict m.json data.csv").out);
     folder.refuses("train parts --label species -o parts/b", "would overwrite the input");
-    folder.refuses(
-        "train parts --label year --query sex --missing none -o m.json --cache .",
-        "sort the rows",
-    );
     folder.refuses("train parts --label species -o m.json --cache nowhere", "cannot keep pages in");
     folder.write("parts/c.csv", "species,other\nAdelie,1\n");
     folder.refuses("train parts --label species -o m.json", "parts/c.csv: it has 1 columns");

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use tensorwood_base::{Result, error, interrupt};
 
-use crate::Invitation;
 use crate::control::{Control, LONGEST_SILENCE};
 use crate::door::{self, Door, REFUSAL};
 use crate::message::{Line, Message, Peer};
 use crate::wait::{Stopwatch, TICK};
+use crate::{DEFAULT_TIMEOUT, Invitation};
 
 /// How long a host has to take a connection.
 const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
@@ -28,23 +28,25 @@ pub(crate) fn join(invitation: &Invitation) -> Result<(Arc<Control>, Vec<Option<
     line.send(&arrival).map_err(|_| error!("{REFUSAL}"))?;
 
     let control = Control::start(line)?;
-    let mut waited = Stopwatch::start();
-    let mut check = |waiting_for: &dyn Fn() -> String| {
+    let check = |waited: Duration, timeout: Duration, waiting_for: &dyn Fn() -> String| {
         control.check()?;
-        if waited.read() > *timeout {
+        if waited > timeout {
             let reason = format!("{} did not join within {timeout:?}", waiting_for());
             return Err(control.report(&Message::Fail(reason.clone()), reason));
         }
         interrupt::poll()
     };
+    // How long the others have to come is the tracker's to say, unless it says nothing at all.
+    let (mut waited, longest) = (Stopwatch::start(), timeout.saturating_add(DEFAULT_TIMEOUT));
     let (rank, peers) = loop {
         match control.roll.get() {
             Some((rank, peers)) => break (*rank, peers),
-            None => check(&|| "some of the job's workers".into())?,
+            None => check(waited.read(), longest, &|| "some of the job's workers".into())?,
         }
         thread::sleep(TICK / 50);
     };
 
+    let mut waited = Stopwatch::start();
     let mut streams: Vec<_> = peers.iter().map(|_| None).collect();
     for (other, peer) in peers.iter().enumerate().take(rank) {
         let line = door::call(peer.address, token, &Message::Call(rank), TIME_TO_CONNECT);
@@ -53,7 +55,7 @@ pub(crate) fn join(invitation: &Invitation) -> Result<(Arc<Control>, Vec<Option<
         streams[other] = Some(line.stream);
     }
     while let Some(absent) = (rank + 1..peers.len()).find(|&other| streams[other].is_none()) {
-        check(&|| peers[absent].name(absent))?;
+        check(waited.read(), *timeout, &|| peers[absent].name(absent))?;
         door.watch().wait();
         for (line, message) in door.admit() {
             if let Message::Call(other) = message

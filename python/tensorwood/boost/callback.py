@@ -263,14 +263,14 @@ class CallbackContainer:
     def before_iteration(self, model: Any, epoch: int, dtrain: DMatrix, evals: Evals) -> bool:
         """Returns whether any callback asks to stop. Each sees the round all the same."""
         answers = [c.before_iteration(model, epoch, self.history) for c in self.callbacks]
-        return any(answers)
+        return _on_any_worker(any(answers))
 
     def after_iteration(self, model: Any, epoch: int, dtrain: DMatrix, evals: Evals) -> bool:
         """Scores the model, and then does as `before_iteration`."""
         for data, metric, score in model._score_all(evals, self.metric, self._output_margin):
             self.history.setdefault(data, {}).setdefault(metric, []).append(score)
         answers = [c.after_iteration(model, epoch, self.history) for c in self.callbacks]
-        return any(answers)
+        return _on_any_worker(any(answers))
 
     def run(
         self, model: Any, rounds: int, update: Callable[[int], None], dtrain: DMatrix, evals: Evals
@@ -285,6 +285,11 @@ class CallbackContainer:
             if self.after_iteration(model, epoch, dtrain, evals):
                 return True
         return False
+
+
+def _on_any_worker(stops: bool) -> bool:
+    """A callback may look at the clock, but workers must stop in the same round."""
+    return any(collective.allgather(stops)) if collective.is_distributed() else stops
 
 
 def _same_kind(model: Model, returned: object) -> Model:

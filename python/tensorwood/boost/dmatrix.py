@@ -116,7 +116,10 @@ class DMatrix(_native.Dataset):
         prefix, size = (getattr(source, n, None) for n in ("cache_prefix", "min_cache_page_bytes"))
         cache = None
         if prefix if self._is_paged is None else self._is_paged:
-            cache = prefix and os.path.expanduser(prefix), None if size is None or size < 0 else size
+            cache = (
+                prefix and os.path.expanduser(prefix),
+                None if size is None or size < 0 else size,
+            )
         batches = _native.Batches(missing, threads, cache)
         try:
             read_batches(source, lambda *, data, **info: batches.push(data, _given(info)))

@@ -108,6 +108,11 @@ impl<'a> Sketch<'a> {
     fn draw(&mut self, most: usize, entries: impl Iterator<Item = (usize, f32)>) {
         let (sample, priorities) = (&mut self.sample, &self.sampling.priorities[..]);
         let (mut len, bound) = (sample.len(), 1 << 31 >> self.halvings);
+        // Doubling would end at twice what a full sample takes.
+        let room = (len + most).next_power_of_two().min(self.sampling.rules.sample_size() + most);
+        if sample.capacity() < len + most {
+            sample.reserve_exact(room.max(len + most) - len);
+        }
         sample.resize(len + most, 0);
         for (row, value) in entries {
             sample[len] = u64::from(sort_key(value)) << 32 | row as u64;

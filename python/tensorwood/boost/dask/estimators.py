@@ -68,9 +68,11 @@ class DaskScikitLearnBase(XGBModel):
         distinct = dict(zip(keys, [rows, *evals], strict=True))
         matrices = [DaskDMatrix(self.client, **given) for given in distinct.values()]
         if start is not None:  # A file need not be where the workers can read it.
-            start = Booster(model_file=start.get_booster() if isinstance(start, XGBModel) else start)
+            start = Booster(
+                model_file=start.get_booster() if isinstance(start, XGBModel) else start
+            )
         model = copy.copy(self)
-        vars(model).pop("_Booster", None)
+        model.__dict__.pop("_Booster", None)
         if hasattr(feature_weights, "dask"):
             feature_weights = feature_weights.compute()
         places = [list(distinct).index(key) for key in keys]
@@ -81,7 +83,7 @@ class DaskScikitLearnBase(XGBModel):
         def finish(fitted: Self) -> Self:
             fitted.get_booster().set_param("nthread", threads)
             self._adopt(fitted.get_booster())
-            vars(self).pop("evals_result_", None)
+            self.__dict__.pop("evals_result_", None)
             if hasattr(fitted, "evals_result_"):
                 self.evals_result_ = fitted.evals_result_
             return self

@@ -70,6 +70,13 @@ class Job:
         for matrix in self._matrices:
             await matrix
         workers, shares = await self._assign()
+        own = list(zip(self._matrices, shares, strict=True))
+        parts = [
+            [[m._submit(client, s) for s in runs[r]] for m, runs in own]
+            for r in range(len(workers))
+        ]
+        # A worker that waits for the others has no thread left to compute their parts.
+        await _computed(client, [part for rank in parts for run in rank for part in run])
         address = (config.tracker_host_ip, config.tracker_port or 0)
         seconds = config.tracker_timeout or config.timeout or 0
         # Two jobs that each got some of the workers would wait for each other.
@@ -78,9 +85,7 @@ class Job:
             tasks = []
             try:
                 for rank, worker in enumerate(workers):
-                    own = zip(self._matrices, shares, strict=True)
-                    parts = [[m._submit(client, share) for share in runs[rank]] for m, runs in own]
-                    task = (_work, self._orders, config.get_comm_config(args), parts)
+                    task = (_work, self._orders, config.get_comm_config(args), parts[rank])
                     tasks.append(client.submit(*task, key=f"{self._name}-{rank}", workers=[worker]))
                 await self._watch(tasks, workers)
                 return await tasks[0]
@@ -91,12 +96,9 @@ class Job:
     async def _assign(self) -> tuple[list[str], list[list[list[Share]]]]:
         """The workers by rank, and each one's share of every matrix. Ranks follow the order of the
         rows, and each goes to the worker that already has most of its own."""
-        import distributed
-
         client, first = self._client, self._matrices[0]
         parts = [part for matrix in self._matrices for part in matrix._parts]
-        await distributed.wait(parts)
-        await client.gather([part for part in parts if part.status != "finished"])
+        await _computed(client, parts)
         holders = await client.scheduler.who_has(keys=[part.key for part in parts])
         free = sorted({worker for own in holders.values() for worker in own})
         shares = [matrix._divide(len(free)) for matrix in self._matrices]
@@ -124,6 +126,13 @@ class Job:
                 errors = [await task.exception() for task in failed if task.status == "error"]
                 raise Error(verdict) from next((e for e in errors if str(e) != verdict), None)
             await self._client.gather(failed)
+
+
+async def _computed(client: Client, futures: list[Any]) -> None:
+    import distributed
+
+    await distributed.wait(futures)
+    await client.gather([future for future in futures if future.status != "finished"])
 
 
 def _host(address: str) -> str:

@@ -77,14 +77,20 @@ class DaskDMatrix:
 
     async def _place(self, client: Client, given: dict[str, Collection]) -> None:
         blocks = await _persist(client, given)
-        holders = await client.scheduler.who_has(keys=[b.key for own in blocks.values() for b in own])
+        holders = await client.scheduler.who_has(
+            keys=[b.key for own in blocks.values() for b in own]
+        )
 
         def beside(block: Any, function: Any, *arguments: Any) -> Any:
             """Left to itself, Dask would copy partitions to workers that are less busy."""
             place = {"workers": holders[block.key] or None, "pure": False}
-            return client.submit(function, block, *arguments, allow_other_workers=bool(place["workers"]), **place)
+            return client.submit(
+                function, block, *arguments, allow_other_workers=bool(place["workers"]), **place
+            )
 
-        sizes = await client.gather({n: [beside(b, count_rows) for b in own] for n, own in blocks.items()})
+        sizes = await client.gather(
+            {n: [beside(b, count_rows) for b in own] for n, own in blocks.items()}
+        )
         ends = {name: np.cumsum([0, *own]) for name, own in sizes.items()}
         for name, own in ends.items():
             if own[-1] != ends["data"][-1]:
@@ -103,7 +109,9 @@ class DaskDMatrix:
         self._rows: list[int] = sizes["data"]
         self._queries = None
         if "qid" in given:
-            holders |= {p.key: holders[b.key] for p, b in zip(self._parts, blocks["data"], strict=True)}
+            holders |= {
+                p.key: holders[b.key] for p, b in zip(self._parts, blocks["data"], strict=True)
+            }
             self._queries = await client.gather([beside(p, count_queries) for p in self._parts])
         if hasattr(weights := self._recipe.options["feature_weights"], "dask"):
             self._recipe.options["feature_weights"] = await client.compute(weights)

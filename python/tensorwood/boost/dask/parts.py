@@ -24,7 +24,9 @@ def make_part(table: Any, cuts: list[tuple[str, int, int]], *partitions: Any) ->
     pieces: dict[str, list[Any]] = {}
     for (name, start, stop), partition in zip(cuts, partitions, strict=True):
         values = _take(partition, slice(start, stop))
-        pieces.setdefault(name, []).append(to_whole(values, name) if name == "qid" else to_array(values))
+        pieces.setdefault(name, []).append(
+            to_whole(values, name) if name == "qid" else to_array(values)
+        )
     return {"data": table} | {name: _concatenate(values) for name, values in pieces.items()}
 
 

@@ -36,10 +36,10 @@ def predict(
 ) -> Any:
     """As `Booster.predict`. `model` is a `Booster`, a future of one, or what `train` returned.
 
-    A frame gives a series or a frame, unless the result has more dimensions. All else gives an array.
+    A frame gives a series or a frame, if that can hold the result. All else gives an array.
     """
     options = without(locals(), "client", "model", "data", "missing")
-    reading = {"missing": missing}
+    reading: dict[str, Any] = {"missing": missing}
     if isinstance(data, DaskDMatrix):
         reading = data._recipe.options | {"feature_weights": None}
     client, method = get_client(client), partial(_predict, reading, options)
@@ -62,14 +62,18 @@ def inplace_predict(
     """As `Booster.inplace_predict`, with the models and the results of `predict`."""
     options = without(locals(), "client", "model", "data", "base_margin")
     client, method = get_client(client), partial(_inplace_predict, options)
-    return client.sync(map_rows, client, _booster(model), method, by_rows(data, "data"), base_margin)
+    return client.sync(
+        map_rows, client, _booster(model), method, by_rows(data, "data"), base_margin
+    )
 
 
 def _booster(model: Any) -> Any:
     model = model["booster"] if isinstance(model, dict) else model
     if not isinstance(model, Booster) and not hasattr(model, "key"):
         kind = type(model).__name__
-        raise TypeError(f"`model` is a Booster, a future of one or the result of `train`, not {kind}")
+        raise TypeError(
+            f"`model` is a Booster, a future of one or the result of `train`, not {kind}"
+        )
     return model
 
 
@@ -104,7 +108,9 @@ async def map_rows(
         data = by_rows(data, "data", (2,))
         margins = None if base_margin is None else by_rows(base_margin, "base_margin")
         if is_frame(data):
-            return _map_frame(method, model, data, margins, sample, sample.ndim <= most_frame_dimensions)
+            return _map_frame(
+                method, model, data, margins, sample, sample.ndim <= most_frame_dimensions
+            )
         rows = list(data.chunks[0])
         pairs = zip(partitions(data), _beside(margins, rows), strict=True)
         blocks = [dask.delayed(method)(model, *pair) for pair in pairs]
@@ -134,7 +140,9 @@ def _beside(margins: Collection | None, rows: list[Any]) -> list[Any]:
     return blocks
 
 
-def _map_frame(method: Method, model: Any, data: Any, margins: Any, sample: Any, keeps_index: bool) -> Collection:
+def _map_frame(
+    method: Method, model: Any, data: Any, margins: Any, sample: Any, keeps_index: bool
+) -> Collection:
     import dask.dataframe as dd
 
     if margins is not None and not is_frame(margins):

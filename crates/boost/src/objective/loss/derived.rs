@@ -161,11 +161,18 @@ impl Evaluator {
 
     /// The exact weighted sum of the only result.
     pub(super) fn total(&self, cpu: Cpu, margins: Margins, targets: &Targets<'_>) -> Result<f64> {
-        crate::sum::weighted_sum(cpu, targets.rows, targets.weights, 2, |at, terms| {
-            let tile = &mut [0.0; TILE][..at.len()];
-            self.run(cpu.level(), &inputs(margins, targets, at), tile);
-            zip(terms, tile).for_each(|(term, value)| *term = f64::from(*value));
-        })
+        crate::sum::weighted_sum(
+            cpu,
+            targets.group,
+            targets.rows,
+            targets.weights,
+            2,
+            |at, terms| {
+                let tile = &mut [0.0; TILE][..at.len()];
+                self.run(cpu.level(), &inputs(margins, targets, at), tile);
+                zip(terms, tile).for_each(|(term, value)| *term = f64::from(*value));
+            },
+        )
     }
 }
 

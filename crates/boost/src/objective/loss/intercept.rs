@@ -1,9 +1,9 @@
 //! The constant margins that suit a loss best. Every sum is exact, so no order of rows changes them.
 
-use tensorwood_base::{Cpu, Result};
+use tensorwood_base::{Cpu, Result, bail};
 
 use super::derived::Margins;
-use super::{Body, Loss};
+use super::{Body, JOINT_ON_WORKERS, Loss};
 use crate::Targets;
 use crate::sum::sum_of;
 
@@ -69,9 +69,10 @@ impl Loss {
     pub(super) fn mean_at(&self, cpu: Cpu, margins: Margins, targets: &Targets<'_>) -> Result<f64> {
         let total = match self.body()? {
             Body::Formula(derived) => derived.value.total(cpu, margins, targets)?,
+            Body::Joint(_) if targets.group.has_joined() => bail!("{JOINT_ON_WORKERS}"),
             Body::Joint(joint) => match joint.values(&spread(margins, targets.rows), targets)? {
                 values if joint.is_of_all_rows() => return Ok(values[0].into()),
-                values => sum_of(cpu, &values, targets.weights)?,
+                values => sum_of(cpu, targets.group, &values, targets.weights)?,
             },
         };
         Ok(total / targets.total_weight(cpu)?)
@@ -90,7 +91,8 @@ impl Loss {
         }
         let slopes = self.slopes(cpu, margin, &spread(margins, targets.rows), targets)?;
         let sizes: Vec<_> = slopes.iter().map(|slope| slope.abs()).collect();
-        let [total, size] = [slopes, sizes].map(|terms| sum_of(cpu, &terms, targets.weights));
+        let [total, size] =
+            [slopes, sizes].map(|terms| sum_of(cpu, targets.group, &terms, targets.weights));
         // Where moving all rows together changes nothing, as in ranking, what is left is rounding.
         total.and_then(|total| Ok(if total.abs() <= 1e-5 * size? { 0.0 } else { total }))
     }

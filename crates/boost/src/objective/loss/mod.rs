@@ -22,6 +22,9 @@ use self::derived::{Derived, Evaluator};
 pub(crate) use self::sample::Sample;
 use crate::{Objective, Params, Targets};
 
+const JOINT_ON_WORKERS: &str = "this loss runs as a program over many rows, which workers cannot \
+    share; write it as a formula of one row, or train in one process";
+
 /// The most steps in a formula, and in all its derivatives before they are simplified.
 const MOST_STEPS: usize = 1 << 13;
 const MOST_DERIVED_STEPS: usize = 1 << 16;

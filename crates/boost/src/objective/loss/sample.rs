@@ -6,12 +6,13 @@ use tensorwood_base::Result;
 
 use crate::Targets;
 use crate::random::Stream;
+use crate::sum::count_weighty;
 
 /// The fewest rows, unless there are no more, and the most. In between it is one row in [`SHARE`].
 const SIZES: [usize; 2] = [512, 4096];
 const SHARE: usize = 64;
 
-/// Rows that have weight, spread evenly over all that do.
+/// Rows that have weight, spread evenly over all that do. Every worker has the same.
 pub(crate) struct Sample<'a> {
     pub(super) margins: Cow<'a, [f32]>,
     labels: Cow<'a, [f32]>,
@@ -26,27 +27,40 @@ impl<'a> Sample<'a> {
         margins_of: impl FnOnce(&[usize]) -> Result<Vec<f32>>,
     ) -> Result<Self> {
         let has_weight = |weight: &&f32| **weight > 0.0;
-        let count =
-            targets.weights.map_or(targets.rows, |all| all.iter().filter(has_weight).count());
+        let (group, own) = (targets.group, count_weighty(targets.rows, targets.weights));
+        let (before, count) = group.sum_before(own)?;
         let size = (count / SHARE).clamp(SIZES[0], SIZES[1]).min(count);
         // One from each of `size` stretches, so that no period in the rows' order shows.
         let place = |stretch: usize| {
             let [start, end] = [stretch, stretch + 1].map(|at| at * count / size);
             start + Stream::new(0).below(stretch as u64, end - start)
         };
-        let mut rows: Vec<_> = (0..size).map(place).collect();
-        if let Some(weights) = targets.weights.filter(|_| count < targets.rows) {
+        let here = |place: usize| place.checked_sub(before).filter(|&place| place < own);
+        let mut rows: Vec<_> = (0..size).map(place).filter_map(here).collect();
+        if let Some(weights) = targets.weights.filter(|_| own < targets.rows) {
             let (mut counted, mut next) = ((0..).zip(weights).filter(|(_, w)| has_weight(w)), 0);
             for row in &mut rows {
                 let skipped = *row - std::mem::replace(&mut next, *row + 1);
                 *row = counted.nth(skipped).expect("so many rows have weight").0;
             }
         }
+        let pooled = |values: Vec<f32>| -> Result<Cow<[f32]>> {
+            if group.is_alone() {
+                return Ok(values.into());
+            }
+            let (counts, all) = (group.gather(&[rows.len()])?.concat(), group.gather(&values)?);
+            let runs = all.iter().map(Vec::len).sum::<usize>() / size.max(1);
+            let run = |run: usize| {
+                all.iter().zip(&counts).flat_map(move |(own, &n)| &own[run * n..][..n])
+            };
+            Ok((0..runs).flat_map(run).copied().collect())
+        };
+        let weights = || pooled(rows.iter().map(|&row| targets.weight(row)).collect());
         Ok(Self {
-            margins: margins_of(&rows)?.into(),
-            labels: take(targets.labels, targets.rows, &rows).into(),
-            weights: targets.weights.map(|weights| take(weights, targets.rows, &rows).into()),
-            rows: rows.len(),
+            margins: pooled(margins_of(&rows)?)?,
+            labels: pooled(take(targets.labels, targets.rows, &rows))?,
+            weights: group.any(targets.weights.is_some() && own > 0)?.then(weights).transpose()?,
+            rows: size,
         })
     }
 

@@ -101,6 +101,7 @@ impl Loss {
         targets: &Targets<'_>,
         out: &mut [GradientPair],
     ) -> Result<()> {
+        tensorwood_base::ensure!(!targets.group.has_joined(), "{}", super::JOINT_ON_WORKERS);
         let (rows, derivatives) = (targets.rows, self.derivatives(cpu, margins, targets)?);
         let sample = Sample::whole(margins, targets);
         let steps = self.survey(cpu, &sample, &derivatives, joint.is_of_all_rows())?;
