@@ -131,7 +131,7 @@ def test_a_classifier_has_the_classes_of_all_workers(client):
     y = pd.Series(np.where(y > 0, "up", "down")).mask(y.index >= ROWS - 20, "late")
     options = {"n_estimators": 2, "max_depth": 3, "subsample": 0.7}
     expected = xgb.XGBClassifier(**options).fit(x, y, eval_set=[(x[:40], y[:40])], verbose=False)
-    lazy, few = spread(client, x), tuple(spread(client, v, 1, (0, 40)) for v in (x, y))
+    lazy, few = spread(client, x).persist(), tuple(spread(client, v, 1, (0, 40)) for v in (x, y))
     model = dxgb.DaskXGBClassifier(**options).fit(
         lazy, spread(client, y), eval_set=[few], verbose=0
     )

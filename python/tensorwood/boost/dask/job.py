@@ -117,7 +117,8 @@ class Job:
         import distributed
 
         while pending := [task for task in tasks if task.status != "finished"]:
-            with contextlib.suppress(TimeoutError):
+            # A task is cancelled if its data dies with a worker, which the verdict then names.
+            with contextlib.suppress(TimeoutError, distributed.CancelledError):
                 await distributed.wait(pending, _POLL, return_when="FIRST_COMPLETED")
             if self._is_cancelled:
                 raise Error("the job was interrupted")
