@@ -26,7 +26,7 @@ typedef void *BoosterHandle;
 // The categories of each column of a matrix or a model.
 typedef void *CategoriesHandle;
 
-// A tracker. None can be made yet.
+// A tracker.
 typedef void *TrackerHandle;
 
 // The caller's own iterator.
@@ -323,49 +323,57 @@ int XGBoosterGetCategoriesExportToArrow(BoosterHandle handle,
 // Frees categories.
 int XGBCategoriesFree(CategoriesHandle handle);
 
-// Not supported yet.
-int XGTrackerCreate(const char *_config, TrackerHandle *_handle);
+// Makes a tracker, which listens at once. `config` has `n_workers`, and may have `host` (by
+// default the loopback), `port`, `sortby` (0 ranks workers by host, 1 by `dmlc_task_id`) and
+// `timeout`, the seconds that the workers have to join.
+int XGTrackerCreate(const char *config, TrackerHandle *handle);
 
-// Not supported yet.
-int XGTrackerWorkerArgs(TrackerHandle _handle, const char **_args);
+// What each worker must pass to `XGCommunicatorInit`, as JSON: `dmlc_tracker_uri`,
+// `dmlc_tracker_port` and the job's secret, `dmlc_token`.
+int XGTrackerWorkerArgs(TrackerHandle handle, const char **args);
 
-// Not supported yet.
-int XGTrackerRun(TrackerHandle _handle, const char *_config);
+// Only checks the handle, since a tracker runs from when it is made.
+int XGTrackerRun(TrackerHandle handle, const char *_config);
 
-// Not supported yet.
-int XGTrackerWaitFor(TrackerHandle _handle, const char *_config);
+// Returns once every worker has finalized. It fails if the job does, or after the `timeout` in
+// `config`, in seconds.
+int XGTrackerWaitFor(TrackerHandle handle, const char *config);
 
-// Not supported yet.
-int XGTrackerFree(TrackerHandle _handle);
+// Frees a tracker, and ends its job if that is still running.
+int XGTrackerFree(TrackerHandle handle);
 
-// Starts a group of this process alone. A `config` that names other processes is refused.
+// Makes this thread a worker, and returns once all have come. `config` has the tracker's
+// arguments, and may have `dmlc_task_id`, `dmlc_timeout` in seconds, `dmlc_retry`,
+// `dmlc_worker_host` and `dmlc_worker_port`. If it names no tracker, the thread works alone.
 int XGCommunicatorInit(const char *config);
 
-// Ends the group.
+// Leaves the job.
 int XGCommunicatorFinalize(void);
 
-// Returns this process's rank, 0.
+// Returns this worker's rank; 0 outside a job.
 int XGCommunicatorGetRank(void);
 
-// Returns the number of processes, 1.
+// Returns the number of workers; 1 outside a job.
 int XGCommunicatorGetWorldSize(void);
 
-// Returns 0, for no.
+// Returns 1 if this thread is in a job, and otherwise 0.
 int XGCommunicatorIsDistributed(void);
 
-// Logs `message`.
+// Has the tracker print `message`, or outside a job logs it.
 int XGCommunicatorPrint(const char *message);
 
 // This machine's name.
 int XGCommunicatorGetProcessorName(const char **name_str);
 
-// Leaves the buffer as it is, since this process is the root.
-int XGCommunicatorBroadcast(void *_buffer, size_t _size, int root);
+// Gives every worker the `size` bytes of the worker `root`.
+int XGCommunicatorBroadcast(void *send_receive_buffer, size_t size, int root);
 
-// Leaves the buffer as it is, which is any reduction over one process.
-int XGCommunicatorAllreduce(void *_buffer, size_t _count, int _data_type, int _op);
+// Combines `count` numbers with their twins on the other workers. `data_type` is 1 or 2 for floats
+// of 32 or 64 bits, 4 to 7 for signed integers of 8 to 64 bits, and 8 to 11 for unsigned ones.
+// `op` is 0 to 5: maximum, minimum, sum, and for integers bitwise and, or and exclusive or.
+int XGCommunicatorAllreduce(void *send_receive_buffer, size_t count, int data_type, int op);
 
-// Tells the other processes, of which there are none, that this one has failed.
+// Ends the job, telling the other workers this thread's last error.
 int XGCommunicatorSignalError(void);
 
 // The version of XGBoost that this library stands in for. Any pointer may be null.
@@ -547,8 +555,8 @@ int XGProxyDMatrixSetDataCudaArrayInterface(DMatrixHandle handle, const char *da
 // Lends a proxy a frame that is on a GPU.
 int XGProxyDMatrixSetDataCudaColumnar(DMatrixHandle handle, const char *data);
 
-// Copies an iterator's batches into memory. `next` describes one to `proxy`, or returns 0 after
-// the last. No cache file is written.
+// Copies an iterator's batches. `next` describes one to `proxy`, or returns 0 after the last. They
+// stay on disk if `config` has a `cache_prefix`, and otherwise in memory.
 int XGDMatrixCreateFromCallback(DataIterHandle iter,
                                 DMatrixHandle proxy,
                                 void (*reset)(DataIterHandle),
@@ -556,7 +564,7 @@ int XGDMatrixCreateFromCallback(DataIterHandle iter,
                                 const char *config,
                                 DMatrixHandle *out);
 
-// As `XGDMatrixCreateFromCallback`, keeping only bins: those of `reference` unless it is null, or
+// As `XGDMatrixCreateFromCallback`, keeping only bins, in memory: those of `reference` unless it is null, or
 // else at most `max_bin` in `config` for each column.
 int XGQuantileDMatrixCreateFromCallback(DataIterHandle iter,
                                         DMatrixHandle proxy,
@@ -566,7 +574,8 @@ int XGQuantileDMatrixCreateFromCallback(DataIterHandle iter,
                                         const char *config,
                                         DMatrixHandle *out);
 
-// The same as `XGQuantileDMatrixCreateFromCallback`: the matrix is built in memory.
+// As `XGQuantileDMatrixCreateFromCallback`, with the bins in pages on disk: in the folder of the
+// `cache_prefix` in `config`, or else the temporary one. `min_cache_page_bytes` sets their size.
 int XGExtMemQuantileDMatrixCreateFromCallback(DataIterHandle iter,
                                               DMatrixHandle proxy,
                                               DMatrixHandle reference,
@@ -575,13 +584,14 @@ int XGExtMemQuantileDMatrixCreateFromCallback(DataIterHandle iter,
                                               const char *config,
                                               DMatrixHandle *out);
 
-// Copies batches of compressed rows into memory. `callback` hands one to the function that it is
-// given, or returns 0 after the last. No cache file is written.
+// Copies batches of compressed rows. `callback` hands one to the function that it is given, or
+// returns 0 after the last. They stay in memory if `cache_info` is null or empty, and otherwise on
+// disk, as under that `cache_prefix`.
 int XGDMatrixCreateFromDataIter(DataIterHandle data_handle,
                                 int (*callback)(DataIterHandle,
                                                 int(*)(DataHolderHandle, XGBoostBatchCSR),
                                                 DataHolderHandle),
-                                const char *_cache_info,
+                                const char *cache_info,
                                 float missing,
                                 DMatrixHandle *out);
 
