@@ -492,5 +492,8 @@ fn a_folder_on_disk_gives_the_model_of_one_file_in_memory() {
     folder.refuses("train parts --label species -o parts/b", "would overwrite the input");
     folder.refuses("train parts --label species -o m.json --cache nowhere", "cannot keep pages in");
     folder.write("parts/c.csv", "species,other\nAdelie,1\n");
-    folder.refuses("train parts --label species -o m.json", "parts/c.csv: it has 1 columns");
+    folder.refuses(
+        "train parts --label species -o m.json",
+        "parts/c.csv: the data has no column `island`",
+    );
 }
