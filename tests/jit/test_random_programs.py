@@ -1,5 +1,6 @@
 """Seeded random programs give the same values and gradients, however they are run."""
 
+import contextlib
 import itertools
 import os
 import random
@@ -161,6 +162,27 @@ def test_the_knob_turns_fusion_off():
             scripted(x, x)
         groups = tw.jit.last_executed_optimized_graph().findAllNodes("prim::FusionGroup")
         assert len(groups) == is_on
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_an_input_that_eager_backward_does_not_need_may_change_after_the_call(is_packed):
+    def slopes(run):
+        leaf = tw.linspace(-1, 1, 12).requires_grad_()
+        x, shift = (leaf * 2)[3:9], tw.ones(6)
+        with hooks if is_packed else contextlib.nullcontext():
+            first = run(x, shift)
+            shift += 1
+            second = run(x, shift)
+        x *= 3
+        shift.zero_()
+        (slope,) = tw.autograd.grad((first * second + x).sum(), leaf, create_graph=True)
+        return slope, tw.autograd.grad(slope.sum(), leaf)
+
+    def wave(x, shift):
+        return (x + shift).sin() * 2
+
+    hooks = tw.autograd.graph.saved_tensors_hooks(lambda it: it, lambda it: it)
+    tw.testing.assert_close(slopes(tw.jit.script(wave)), slopes(wave))
 
 
 def dense_layers(generator):

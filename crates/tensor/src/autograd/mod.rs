@@ -33,4 +33,5 @@ pub use nesting::MAX_DEPTH;
 pub use node::{Edge, Node, Rule};
 pub use pass::Pass;
 pub use record::tracks;
+pub(crate) use saved::packer;
 pub use saved::{Packed, Packer, set_packer};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tensorwood_base::{Result, bail, ensure};
 
 use super::{Edge, Node};
+use crate::memory::Snapshot;
 use crate::{Tensor, lock};
 
 /// Stands between nodes and the tensors that they save, as checkpointing does.
@@ -37,7 +38,7 @@ pub fn set_packer(packer: Option<Arc<dyn Packer>>) -> Option<Arc<dyn Packer>> {
     PACKER.replace(packer)
 }
 
-pub(super) fn packer() -> Option<Arc<dyn Packer>> {
+pub(crate) fn packer() -> Option<Arc<dyn Packer>> {
     PACKER.try_with(|packer| packer.borrow().clone()).ok().flatten()
 }
 
@@ -50,7 +51,7 @@ pub(super) struct Saved {
 
 #[derive(Clone)]
 enum Content {
-    Values { tensor: Tensor, version: u64 },
+    Values { tensor: Tensor, version: u64, snapshot: Option<Arc<Snapshot>> },
     Packed(Arc<dyn Packed>),
 }
 
@@ -74,7 +75,11 @@ impl Saved {
             None => tensor.edge().map_or(Origin::Untracked, Origin::Edge),
         };
         let content = match packer() {
-            None => Content::Values { tensor: tensor.detach(), version: tensor.version() },
+            None => Content::Values {
+                tensor: tensor.detach(),
+                version: tensor.version(),
+                snapshot: None,
+            },
             Some(packer) => {
                 // The packer's own operations are not packed.
                 set_packer(None);
@@ -88,6 +93,17 @@ impl Saved {
 }
 
 impl Node {
+    /// Has the inputs that it saved copied if they are about to change, so that it can still run.
+    pub(crate) fn outlast_changes(&self) {
+        for Saved { content, origin } in lock(&self.state).saved.iter_mut().flatten() {
+            if let Content::Values { tensor, snapshot, .. } = content
+                && !matches!(origin, Origin::Output(_))
+            {
+                *snapshot = Some(Snapshot::of(tensor));
+            }
+        }
+    }
+
     /// A tensor that this node saved, [attached](Tensor::requires_grad) to the graph or not.
     ///
     /// # Errors
@@ -111,8 +127,13 @@ impl Node {
         drop(state);
         let tensor = match content {
             Content::Packed(packed) => packed.unpack()?.detach(),
-            Content::Values { tensor, version } if tensor.version() == version => tensor,
-            Content::Values { tensor, version } => bail!(
+            Content::Values { tensor, version, .. } if tensor.version() == version => tensor,
+            Content::Values { tensor, version, snapshot: Some(snapshot) }
+                if let Some(old) = snapshot.restore(&tensor, version) =>
+            {
+                old
+            }
+            Content::Values { tensor, version, .. } => bail!(
                 "one of the variables needed for gradient computation has been modified by an \
                  inplace operation: {tensor:?}, which {} saved, is at version {}; expected version \
                  {version} instead. Change a `clone()` of it, or change it after `backward`",

@@ -14,10 +14,10 @@ use tensorwood_expr::{Expr, Program};
 use super::backward::Rule;
 use super::evaluate::Evaluation;
 use super::{Domain, Elementwise, Formula, Signature};
-use crate::{DType, Dims, Operand, Scalar, Tensor, autograd, layout};
+use crate::{DType, Dims, Operand, Scalar, Tensor, autograd, kernel, layout};
 
-/// The bytes that are computed at a time on the way to a sum. They stay in the L2 caches.
-const BLOCK_BYTES: usize = 1 << 19;
+/// The bytes that are computed at a time on the way to a sum. They stay in one core's L2 cache.
+const BLOCK_BYTES: usize = 1 << 18;
 
 /// One operand of a [`Link`].
 #[derive(Clone, Copy, Debug)]
@@ -122,7 +122,8 @@ impl Fused {
     }
 
     /// The results, or `None` if the operations must run one by one: because the shapes do not
-    /// broadcast, or the inputs' layouts would give the results different ones.
+    /// broadcast, the inputs' layouts would give the results different ones, or a packer is to see
+    /// what each of them saves.
     ///
     /// # Errors
     ///
@@ -155,15 +156,16 @@ impl Fused {
         let room = BLOCK_BYTES / self.working.size();
         let Some(shape) = common_shape(inputs) else { return Ok(None) };
         let count = layout::count(&shape)?;
-        let is_worthwhile = count >= 4 * room && count / shape[0] <= room;
+        let is_worthwhile = count >= 8 * room && count / shape[0] <= room;
         if !is_worthwhile || self.dtypes != [self.working] || !self.working.is_float() {
             return Ok(None);
         }
-        let (rows, mut sums) = (room / (count / shape[0]), Vec::new());
-        for start in (0..shape[0]).step_by(rows) {
+        let rows = room / (count / shape[0]);
+        let sums = kernel::cpu(usize::MAX)?.map((0..shape[0]).step_by(rows), |start| {
             let part = self.compute_rows(inputs, &shape, start, rows.min(shape[0] - start))?;
-            sums.push(part.sum_over(dims, true, None)?);
-        }
+            part.sum_over(dims, true, None)
+        })?;
+        let sums = sums.into_iter().collect::<Result<Vec<_>>>()?;
         let mut kept = Dims::from_slice(sums[0].shape());
         let mut total = Tensor::cat(&sums, 0)?.sum_over(dims, keepdim, None)?;
         kept[0] = total.numel() / kept[1..].iter().product::<usize>();
@@ -271,14 +273,20 @@ impl History {
         }
         let rule = Rule::new(formula, &operands);
         let saved = rule.saved(&operands, result);
-        result.record(formula.signature().node, tensors, saved, move |pass| rule.apply(pass))
+        result.record(formula.signature().node, tensors, saved, move |pass| rule.apply(pass))?;
+        // The separate operations might have saved an intermediate, and let the inputs change.
+        result.edge().inspect(|edge| edge.node.outlast_changes());
+        Ok(())
     }
 }
 
-/// The shape that `inputs` broadcast to, if they do, and all order its dimensions alike in memory.
+/// The shape that `inputs` broadcast to, if the chain can run as one.
 #[inline]
 fn common_shape(inputs: &[Operand<'_>]) -> Option<Dims> {
     let tensors = inputs.iter().filter_map(|input| input.tensor());
+    if autograd::tracks(tensors.clone()) && autograd::packer().is_some() {
+        return None;
+    }
     let mut shape = Dims::from_slice(tensors.clone().next()?.shape());
     for tensor in tensors.clone() {
         if !tensor.shape().iter().eq(&shape) {

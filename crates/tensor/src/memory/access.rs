@@ -144,6 +144,8 @@ fn lock_all(targets: &[&Tensor], element_size: usize, sources: &[&Tensor]) -> Re
     }
     for target in targets {
         let storage = target.storage();
+        // SAFETY: its lock was taken above.
+        unsafe { super::Snapshot::fill(storage) };
         storage.version.store(storage.version() + 1, Ordering::Relaxed);
     }
     Ok(())

@@ -5,8 +5,10 @@ mod block;
 mod buffer;
 mod cache;
 mod lock;
+mod snapshot;
 mod storage;
 
 pub use access::{Reading, Writing};
 pub use buffer::Buffer;
+pub(crate) use snapshot::Snapshot;
 pub(crate) use storage::Storage;

@@ -12,6 +12,7 @@ use tensorwood_base::{Result, ensure};
 use super::block::Block;
 use super::cache;
 use super::lock::Lock;
+use super::snapshot::Owed;
 use crate::layout::{self, Layout};
 use crate::text::Words;
 use crate::{DType, Tensor, autograd};
@@ -23,6 +24,7 @@ pub struct Storage {
     pub size: usize,
     /// Counts writes, so that autograd can tell that a saved value has changed.
     pub(super) version: AtomicU64,
+    pub(super) owed: Owed,
     pub is_writable: bool,
     pub is_inference: bool,
     /// What the elements number, if they are strings.
@@ -54,6 +56,7 @@ impl Storage {
             lock: Lock::new(),
             size,
             version: 0.into(),
+            owed: Owed::new(),
             is_writable,
             is_inference,
             words: OnceLock::new(),
