@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -110,6 +111,12 @@ def onnx_session(network: Any, row: np.ndarray) -> Any:
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
+def in_turns(works: dict[str, Work]) -> dict[str, float]:
+    """Each one's best time. A shared cache changes its speed from one moment to the next."""
+    rounds = [[seconds(work, 0.04) for work in works.values()] for _ in range(4)]
+    return dict(zip(works, map(min, *rounds), strict=True))
+
+
 def race_chains() -> None:
     for chain, matrices, vectors in CHAINS:
         for rows, has_backward in [(16, False), (16, True), (16384, False), (16384, True)]:
@@ -117,25 +124,30 @@ def race_chains() -> None:
             inputs += [normal(256) for _ in range(vectors)]
             works = {name: fused(t, chain, inputs, has_backward) for name, t in LIBRARIES.items()}
             title = f"{chain.__name__}, {rows} x 256" + ", with backward" * has_backward
-            report(title, {name: seconds(work, 0.25) for name, work in works.items()})
+            report(title, in_turns(works))
 
 
 def time_memory() -> None:
-    """The least that a chain of two large matrices can take: one pass that only adds them."""
-    a, b, total = (tw.tensor(normal(16384, 256)) for _ in range(3))
-    print("adding two of 16384 x 256:", readable(seconds(lambda: tw.add(a, b, out=total))))
+    """The least that a chain over large matrices can take: that of one plain pass over them."""
+    a, b = (tw.tensor(normal(16384, 256)) for _ in range(2))
+    three = tw.tensor(normal(3 * 16384, 256))
+    for title, work in {
+        "reading two and writing one": lambda: a + b,
+        "reading three": three.sum,
+    }.items():
+        print(f"{title} of 16384 x 256: {readable(seconds(work))}")
 
 
 def race_rows() -> None:
-    for widths in ([20, 64, 64, 1], [100, 256, 256, 10]):
+    for widths in ([20, 64, 64, 1], [50, 128, 128, 1], [100, 256, 256, 10]):
         network, row = mlp(widths).eval().requires_grad_(False), normal(1, widths[0])
-        scripted, tensor = jit.script(network), tw.tensor(row)
-        times = {"tensorwood": seconds(lambda run=scripted, x=tensor: run(x))}
+        works: dict[str, Work] = {"tensorwood": partial(jit.script(network), tw.tensor(row))}
         if installed("onnxruntime", "onnx").keys() == {"onnxruntime", "onnx"}:
-            run, feed = onnx_session(network, row).run, {"x0": row}
-            np.testing.assert_allclose(run(None, feed)[0], scripted(tensor).numpy(), atol=1e-5)
-            times["onnxruntime"] = seconds(lambda run=run, feed=feed: run(None, feed))
-        report(f"one row through an MLP of {widths}", times)
+            works["onnxruntime"] = theirs = partial(
+                onnx_session(network, row).run, None, {"x0": row}
+            )
+            np.testing.assert_allclose(theirs()[0], network(tw.tensor(row)).numpy(), atol=1e-5)
+        report(f"one row through an MLP of {widths}", in_turns(works))
 
 
 def race_loop() -> None:

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use tensorwood_base::{Cpu, knobs};
-use tensorwood_expr::{Expr, Input, Number, Program, math};
+use tensorwood_expr::{Expr, Input, Number, Program, Source, math};
 
 fn evaluate<T: Number>(
     program: &Program,
@@ -61,6 +61,69 @@ fn every_level_gives_the_bits_of_scalar_code() {
                 let ours: Vec<_> = results.iter().map(|result| bits(result[at])).collect();
                 assert_eq!(ours, scalar(xs[at], ys[at]).map(bits));
             }
+        }
+    }
+}
+
+#[test]
+#[expect(unsafe_code, reason = "a result that replaces an input needs pointers")]
+fn random_formulas_give_the_bits_of_their_steps_alone() {
+    const LEN: usize = 16 * 45 + 3;
+
+    let mut state = 1_u64;
+    let mut below = |end: usize| {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (state >> 33) as usize % end
+    };
+    let bits =
+        |values: &[f32]| Vec::from_iter(values.iter().map(|x| (!x.is_nan()).then(|| x.to_bits())));
+    for round in 0..150 {
+        let _guard = knobs::patch("simd", ["scalar", "avx2", "auto"][round % 3]).unwrap();
+        let mut values: Vec<Vec<f32>> =
+            (0..2).map(|_| (0..LEN).map(|_| below(41) as f32 / 7.0 - 2.0).collect()).collect();
+        values.push(vec![0.3; LEN]);
+        let mut formulas = Expr::inputs::<3>().to_vec();
+        for _ in 0..4 + below(30) {
+            let count = formulas.len();
+            let [a, b] = [0; 2].map(|_| if below(2) == 0 { count - 1 } else { below(count) });
+            let (x, y) = (&formulas[a], &formulas[b]);
+            let (formula, step): (_, fn(f32, f32) -> f32) = match below(11) {
+                0 | 1 => (x + y, |x, y| x + y),
+                2 | 3 => (x - y, |x, y| x - y),
+                4 | 5 => (x * y, |x, y| x * y),
+                6 => (x / y, |x, y| x / y),
+                7 => (x.max(y), math::max),
+                8 => (x.min(y), math::min),
+                9 => (-x.abs(), |x, _| -x.abs()),
+                _ => (x.tanh(), |x, _| math::tanh(x)),
+            };
+            formulas.push(formula);
+            values.push((0..LEN).map(|at| step(values[a][at], values[b][at])).collect());
+        }
+        let chosen = [formulas.len() - 1 - below(2), below(formulas.len()), below(formulas.len())];
+        let program = Program::new(chosen.map(|at| formulas[at].clone()));
+        let (kernel, level) = (program.kernel(f32::LANE).unwrap(), Cpu::new(1).unwrap().level());
+        for kernel in [kernel, &kernel.streaming(|at| at > 0)] {
+            // Room for each result to start on a cache line.
+            let mut rooms = [0; 3].map(|_| vec![0.0_f32; LEN + 16]);
+            let mut results = rooms.each_mut().map(|room| {
+                let skipped = room.as_ptr().align_offset(64);
+                &mut room[skipped..][..LEN]
+            });
+            results[0].copy_from_slice(&values[0]);
+            let starts = results.each_mut().map(|result| result.as_mut_ptr().cast());
+            let inputs = [
+                Source::Each(starts[0]),
+                Source::Each(values[1].as_ptr().cast()),
+                Source::all(0.3_f32),
+            ];
+            // SAFETY: all have `LEN` numbers, and only the first result is an input.
+            unsafe { kernel.run(level, &inputs, &starts, LEN) };
+            assert_eq!(
+                results.map(|result| bits(result)),
+                chosen.map(|at| bits(&values[at])),
+                "{round}"
+            );
         }
     }
 }

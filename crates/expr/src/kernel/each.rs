@@ -2,7 +2,7 @@
 
 use tensorwood_base::simd::prefetch_address;
 
-use super::{LEAD, LINE, Number, Register, Task};
+use super::{LINE, Number, Register, Task};
 
 /// A [`Loop`](super::Loop) that gives each element `$value`. With a condition, the elements that
 /// fail it take `$otherwise` instead, one at a time.
@@ -22,6 +22,7 @@ macro_rules! each {
                     #[allow(unused_variables)] #[inline(always)] |$operands| $value,
                     #[allow(unused_variables)] #[inline(always)] |$operands| $is_usual,
                     #[allow(unused_variables)] |$operands| $otherwise,
+                    #[inline(always)] |to, values| to.cast::<<$T as $crate::kernel::lane::sealed::Lines>::Line>().write_unaligned(values),
                 )
             })
         }
@@ -30,15 +31,18 @@ macro_rules! each {
 
 pub(super) use each;
 
+/// `store` is given the address of each line of the result.
+///
 /// # Safety
 ///
 /// As for a [`Loop`](super::Loop).
 #[inline(always)]
 pub(super) unsafe fn each_line<T: Number>(
-    &Task { operands: [&a, &b, &c, &d], result: &result, rows, lines, fetched }: &Task<'_>,
+    &Task { operands: [&a, &b, &c, &d], result: &result, rows, lines, fetched, lead }: &Task<'_>,
     value: impl Fn([T; 4]) -> T,
     is_usual: impl Fn([T; 4]) -> bool,
     otherwise: impl Fn([T; 4]) -> T,
+    store: impl Fn(*mut u8, T::Line),
 ) {
     let fetched = fetched.map(|[&a, &b, &c]| [a, b, c]);
     for row in 0..rows {
@@ -48,7 +52,7 @@ pub(super) unsafe fn each_line<T: Number>(
             };
             if let Some(arrays) = fetched {
                 for array in arrays {
-                    prefetch_address(at(array, LINE).wrapping_add(LEAD * LINE));
+                    prefetch_address(at(array, LINE).wrapping_add(lead));
                 }
             }
             // Copies of whole lines, so the compiler need not fear that the result is an operand.
@@ -65,8 +69,7 @@ pub(super) unsafe fn each_line<T: Number>(
             if !is_plain {
                 values = mend::<T>(values, [a, b, c, d], &is_usual, &otherwise);
             }
-            // SAFETY: the caller vouches for this line of the result.
-            unsafe { at(result, LINE).cast::<T::Line>().write_unaligned(values) };
+            store(at(result, LINE), values);
         }
     }
 }

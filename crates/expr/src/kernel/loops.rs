@@ -22,37 +22,59 @@ fn ignores_sign(primitive: Primitive) -> bool {
     matches!(primitive, Neg | Add | Sub | Mul | MulAdd | BitAnd | BitOr | BitXor | Shl)
 }
 
-/// One loop for `outer` whose operand number `side` is an `inner`, if there is one. It takes the
-/// operands of `inner` first, and rounds as the two would.
-pub(super) fn find_pair(
-    inner: Primitive,
-    outer: Primitive,
-    side: usize,
-    lane: Lane,
-) -> Option<Loop> {
+/// One loop for a few steps, if there is one. It rounds as they would, and takes an operand for each
+/// `_`, from the left. The parts of a sum or a product are in the order of their spelling.
+pub(super) fn find_compound(shape: &str, lane: Lane) -> Option<Loop> {
     match lane {
-        Lane::F32 => pair::<f32>(inner, outer, side),
-        Lane::F64 => pair::<f64>(inner, outer, side),
+        Lane::F32 => compound::<f32>(shape),
+        Lane::F64 => compound::<f64>(shape),
         _ => None,
     }
 }
 
-fn pair<T: Number + Real>(inner: Primitive, outer: Primitive, side: usize) -> Option<Loop> {
-    Some(match (inner, outer, side) {
-        (Add, Add, _) => each!(T, |a, b, c| (a + b) + c),
-        (Add, Mul, _) => each!(T, |a, b, c| (a + b) * c),
-        (Sub, Add, _) => each!(T, |a, b, c| (a - b) + c),
-        (Sub, Mul, _) => each!(T, |a, b, c| (a - b) * c),
-        (Mul, Add, _) => each!(T, |a, b, c| a * b + c),
-        (Mul, Mul, _) => each!(T, |a, b, c| a * b * c),
-        (Mul, Sub, 0) => each!(T, |a, b, c| a * b - c),
-        (Mul, Sub, 1) => each!(T, |a, b, c| c - a * b),
-        (Mul, Div, 0) => each!(T, |a, b, c| a * b / c),
-        (Max, Min, 0) => each!(T, |a, b, c| math::min(math::max(a, b), c)),
-        (Equal, Select, 0) => each!(T, |a, b, c, d| if a == b { c } else { d }),
-        (Unequal, Select, 0) => each!(T, |a, b, c, d| if a != b { c } else { d }),
-        (Less, Select, 0) => each!(T, |a, b, c, d| if a < b { c } else { d }),
-        (LessOrEqual, Select, 0) => each!(T, |a, b, c, d| if a <= b { c } else { d }),
+fn compound<T: Number + Real>(shape: &str) -> Option<Loop> {
+    Some(match shape {
+        "Add(Add(_,_),_)" => each!(T, |a, b, c| (a + b) + c),
+        "Add(Sub(_,_),_)" => each!(T, |a, b, c| (a - b) + c),
+        "Add(Mul(_,_),_)" => each!(T, |a, b, c| a * b + c),
+        "Add(Div(_,_),_)" => each!(T, |a, b, c| a / b + c),
+        "Add(Neg(_),_)" => each!(T, |a, b| b - a),
+        "Add(Mul(_,_),Mul(_,_))" => each!(T, |a, b, c, d| a * b + c * d),
+        "Add(Add(Mul(_,_),_),_)" => each!(T, |a, b, c, d| (a * b + c) + d),
+        "Add(Mul(Mul(_,_),_),_)" => each!(T, |a, b, c, d| a * b * c + d),
+        "Add(Mul(Sub(_,_),_),_)" => each!(T, |a, b, c, d| (a - b) * c + d),
+        "Add(Sqrt(_),_)" => each!(T, |a, b| a.sqrt() + b),
+        "Add(Tanh(_),_)" => each!(T, |a, b| math::tanh(a) + b),
+        "Sub(Mul(_,_),_)" => each!(T, |a, b, c| a * b - c),
+        "Sub(_,Mul(_,_))" => each!(T, |a, b, c| a - b * c),
+        "Sub(_,Div(_,_))" => each!(T, |a, b, c| a - b / c),
+        "Sub(_,Add(Mul(_,_),_))" => each!(T, |a, b, c, d| a - (b * c + d)),
+        "Sub(_,Div(Mul(_,_),_))" => each!(T, |a, b, c, d| a - b * c / d),
+        "Mul(Add(_,_),_)" => each!(T, |a, b, c| (a + b) * c),
+        "Mul(Sub(_,_),_)" => each!(T, |a, b, c| (a - b) * c),
+        "Mul(Mul(_,_),_)" => each!(T, |a, b, c| a * b * c),
+        "Mul(Div(_,_),_)" => each!(T, |a, b, c| a / b * c),
+        "Mul(Neg(_),_)" => each!(T, |a, b| -a * b),
+        "Mul(Sub(_,_),Sub(_,_))" => each!(T, |a, b, c, d| (a - b) * (c - d)),
+        "Mul(Add(Mul(_,_),_),_)" => each!(T, |a, b, c, d| (a * b + c) * d),
+        "Mul(Mul(Mul(_,_),_),_)" => each!(T, |a, b, c, d| a * b * c * d),
+        "Mul(Mul(Sub(_,_),_),_)" => each!(T, |a, b, c, d| (a - b) * c * d),
+        "Mul(Sub(_,Mul(_,_)),_)" => each!(T, |a, b, c, d| (a - b * c) * d),
+        "Mul(Neg(Mul(_,_)),_)" => each!(T, |a, b, c| -(a * b) * c),
+        "Mul(Exp(_),_)" => each!(T, |a, b| math::exp(a) * b),
+        "Mul(Ln(_),_)" => each!(T, |a, b| math::ln(a) * b),
+        "Mul(Sigmoid(_),_)" => each!(T, |a, b| math::sigmoid(a) * b),
+        "Mul(Tanh(_),_)" => each!(T, |a, b| math::tanh(a) * b),
+        "Div(Mul(_,_),_)" => each!(T, |a, b, c| a * b / c),
+        "Neg(Mul(_,_))" => each!(T, |a, b| -(a * b)),
+        "Exp(Neg(_))" => each!(T, |a| math::exp(-a)),
+        "Max(Add(_,_),_)" => each!(T, |a, b, c| math::max(a + b, c)),
+        "Max(Add(Mul(_,_),_),_)" => each!(T, |a, b, c, d| math::max(a * b + c, d)),
+        "Min(Max(_,_),_)" => each!(T, |a, b, c| math::min(math::max(a, b), c)),
+        "Select(Equal(_,_),_,_)" => each!(T, |a, b, c, d| if a == b { c } else { d }),
+        "Select(Unequal(_,_),_,_)" => each!(T, |a, b, c, d| if a != b { c } else { d }),
+        "Select(Less(_,_),_,_)" => each!(T, |a, b, c, d| if a < b { c } else { d }),
+        "Select(LessOrEqual(_,_),_,_)" => each!(T, |a, b, c, d| if a <= b { c } else { d }),
         _ => return None,
     })
 }

@@ -9,6 +9,7 @@ mod each;
 mod lane;
 mod loops;
 mod plan;
+mod stream;
 
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
@@ -21,17 +22,14 @@ pub use self::lane::{Lane, Number};
 /// The bytes of a cache line, and of the widest vector.
 const LINE: usize = 64;
 
-/// The lines of scratch memory: half of a small L1 cache.
-const SCRATCH_LINES: usize = 256;
+/// The lines of scratch memory that are on the stack.
+const NEAR_LINES: usize = 280;
 
-/// How many lines ahead of its use an array is fetched.
-const LEAD: usize = 32;
+/// An array is fetched a tile ahead of its use, and at least this many bytes.
+const LEAST_LEAD: usize = 2048;
 
 /// The most arrays that one loop fetches for.
 const FETCHED: usize = 3;
-
-/// The lines beyond [`SCRATCH_LINES`], for the registers of all but the longest formulas.
-const TABLE_LINES: usize = 24;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -51,8 +49,9 @@ struct Task<'a> {
     result: &'a Register,
     rows: usize,
     lines: usize,
-    /// The arrays to fetch meanwhile, [`LEAD`] lines ahead.
+    /// The arrays to fetch meanwhile, and how many bytes ahead.
     fetched: Option<[&'a Register; FETCHED]>,
+    lead: usize,
 }
 
 /// Computes a task, reading each line before it writes that line.
@@ -109,6 +108,8 @@ pub struct Kernel {
     width: usize,
     lane: Lane,
     cost: usize,
+    /// A bit for each result that is written past the caches.
+    streamed: u64,
 }
 
 impl Kernel {
@@ -135,6 +136,7 @@ impl Kernel {
         self.with_registers(
             inputs,
             results,
+            lines + 1,
             |_| 0,
             |registers, scratch| {
                 // SAFETY: the caller vouches for the arrays.
@@ -190,7 +192,7 @@ impl Kernel {
         let (bytes, arrays) = (len * self.lane.size(), self.inputs + self.results);
         assert!(bytes >= LINE, "a row holds a line");
         let pitch = |index: usize| pitches[(index + self.results) % arrays];
-        self.with_registers(inputs, results, pitch, |registers, _| {
+        self.with_registers(inputs, results, rows * (bytes / LINE), pitch, |registers, _| {
             let lines = bytes / LINE;
             let height = (self.width / lines).clamp(1, rows.max(1));
             for first in (0..rows).step_by(height) {
@@ -213,12 +215,14 @@ impl Kernel {
         });
     }
 
-    /// Lends `work` the registers, and scratch memory that starts with a line for each array.
+    /// Lends `work` the registers, and scratch memory that starts with a line for each array. A slot
+    /// has room for a tile, or for `lines` if that is less.
     #[inline(always)]
     fn with_registers(
         &self,
         inputs: &[Source],
         results: &[*mut u8],
+        lines: usize,
         pitch: impl Fn(usize) -> usize,
         work: impl FnOnce(&mut [Register], *mut Line),
     ) {
@@ -227,9 +231,10 @@ impl Kernel {
 
         // A line for each input and result, a tile for each slot, and then the registers.
         let first_slot = arrays + self.constants.len();
-        let (count, tiles_end) = (first_slot + self.slots, arrays + self.slots * self.width);
+        let (count, width) = (first_slot + self.slots, self.width.min(lines));
+        let tiles_end = arrays + self.slots * width;
         let needed = tiles_end + (count * size_of::<Register>()).div_ceil(LINE);
-        let mut near = [const { MaybeUninit::<Line>::uninit() }; SCRATCH_LINES + TABLE_LINES];
+        let mut near = [const { MaybeUninit::<Line>::uninit() }; NEAR_LINES];
         let mut far = Vec::<Line>::new();
         let scratch = if needed <= near.len() {
             near.as_mut_ptr().cast::<Line>()
@@ -251,7 +256,7 @@ impl Kernel {
                 None if index < first_slot => {
                     (ptr::from_ref(&self.constants[index - arrays]).cast_mut().cast(), 0, 0)
                 }
-                None => (line(arrays + (index - first_slot) * self.width), LINE, 0),
+                None => (line(arrays + (index - first_slot) * width), LINE, 0),
             };
             Register { start, step, pitch }
         };
@@ -262,6 +267,7 @@ impl Kernel {
             slice::from_raw_parts_mut(table, count)
         };
         work(registers, scratch);
+        self.settle();
     }
 
     /// Evaluates `lines` lines of `rows` rows, and moves the arrays' registers past those lines.
@@ -302,7 +308,8 @@ impl Kernel {
     ) {
         let arrays = self.inputs + self.results;
         let share = if self.instructions.len() >= arrays { 1 } else { FETCHED };
-        let mut unfetched = (0..arrays).rev();
+        let (mut unfetched, lead) =
+            ((0..arrays).rev(), self.width.wrapping_mul(LINE).max(LEAST_LEAD));
         for &Instruction { run, operands: [a, b, c, d], result } in &self.instructions {
             let (mut rows, mut lines) = (rows, lines);
             if result >= arrays {
@@ -317,11 +324,13 @@ impl Kernel {
             }
             let operands = [&registers[a], &registers[b], &registers[c], &registers[d]];
             let mut task =
-                Task { operands, result: &registers[result], rows, lines, fetched: None };
+                Task { operands, result: &registers[result], rows, lines, fetched: None, lead };
             if fetches && task.result.step != 0 {
                 // Each loop fetches for some of the arrays, so that memory is busy while they all run.
-                let advancing =
-                    unfetched.by_ref().map(|at| &registers[at]).filter(|array| array.step != 0);
+                let advancing = unfetched.by_ref().filter(|&at| !self.streams(at));
+                let advancing = advancing
+                    .map(|at| &registers[at])
+                    .filter(|array| array.step != 0 && (rows == 1 || array.pitch != 0));
                 for (slot, array) in advancing.take(share).enumerate() {
                     task.fetched.get_or_insert([array; FETCHED])[slot] = array;
                 }

@@ -3,19 +3,24 @@
 use smallvec::SmallVec;
 use tensorwood_base::{Result, error};
 
-use super::{Instruction, Kernel, Lane, Line, Loop, SCRATCH_LINES, loops};
+use super::{Instruction, Kernel, Lane, Line, Loop, loops};
 use crate::Program;
 use crate::primitive::Primitive;
 use crate::program::Step;
 
 /// The lines of a tile. Narrower ones spend their time between loops. Wider ones leave memory idle
 /// while they compute, and arithmetic idle while they load.
-const WIDTHS: [usize; 2] = [8, 32];
+const WIDTHS: [usize; 2] = [8, 64];
+
+/// The lines that a tile's slots and arrays may take: a small L1 cache.
+const CACHED_LINES: usize = 512;
 
 /// The loop that gives a step's value, and the steps that it reads.
 struct Call {
     run: Loop,
     operands: SmallVec<[usize; 4]>,
+    /// What it computes, as [`loops::find_compound`] spells it.
+    shape: String,
 }
 
 impl Kernel {
@@ -39,7 +44,7 @@ impl Kernel {
         let (mut instructions, mut registers) = (Vec::new(), vec![0; steps.len()]);
         let (mut slots, mut free) = (0, Vec::new());
         for (at, call) in calls.iter().enumerate().filter(|(at, _)| last_reader[*at].is_some()) {
-            let Some(Call { run, operands }) = call else {
+            let Some(Call { run, operands, .. }) = call else {
                 registers[at] = match steps[at].primitive {
                     Primitive::Input(index) => index,
                     _ => next_constant.next().expect("the range has no end"),
@@ -75,14 +80,18 @@ impl Kernel {
         }
         instructions.extend(last);
 
-        let spare = SCRATCH_LINES.saturating_sub(inputs + results.len());
-        let width = match instructions.len() {
-            ..=1 => usize::MAX,
-            _ => (spare / slots.max(1)).clamp(WIDTHS[0], WIDTHS[1]),
-        };
+        let width = Self::width(instructions.len(), inputs + results.len(), slots);
         let cost = steps.iter().map(|step| step.primitive.cost()).sum::<usize>() * lane.size() / 4;
         let results = results.len();
-        Ok(Self { instructions, constants, inputs, results, slots, width, lane, cost })
+        Ok(Self { instructions, constants, inputs, results, slots, width, lane, cost, streamed: 0 })
+    }
+
+    /// The lines of a tile, for so many loops, arrays and slots.
+    pub(super) fn width(loops: usize, arrays: usize, slots: usize) -> usize {
+        match loops {
+            ..=1 => usize::MAX,
+            _ => (CACHED_LINES / (arrays + slots) / 16 * 16).clamp(WIDTHS[0], WIDTHS[1]),
+        }
     }
 }
 
@@ -92,26 +101,47 @@ fn find(primitive: Primitive, lane: Lane) -> Result<Loop> {
 }
 
 /// A call for each step that computes. A cheap step costs little more than its loads and stores, so
-/// one that can takes in an operand's step, which is then left unread.
+/// one that can takes in its operands' steps, which are then left unread.
 fn calls(Program { steps, results, .. }: &Program, lane: Lane) -> Result<Vec<Option<Call>>> {
     let mut readers = vec![0; steps.len()];
     steps.iter().flat_map(|step| &step.operands).chain(results).for_each(|&at| readers[at] += 1);
     let mut calls = Vec::<Option<Call>>::new();
     for Step { primitive, operands } in steps {
-        let paired = |(side, &inner): (usize, &usize)| {
-            let is_unpaired = calls[inner].as_ref()?.operands.len() == 2;
-            // Making a comparison again costs no more than reading it.
-            let is_spare = readers[inner] == 1 || *primitive == Primitive::Select;
-            let run = loops::find_pair(steps[inner].primitive, *primitive, side, lane)?;
-            let others = operands[..side].iter().chain(&operands[side + 1..]);
-            let operands = steps[inner].operands.iter().chain(others).copied().collect();
-            (is_unpaired && is_spare).then_some(Call { run, operands })
+        // The loop that takes in the operands whose bits are set.
+        let taking = |taken: u8| {
+            let mut parts = Vec::new();
+            for (side, &inner) in operands.iter().enumerate() {
+                // Making a comparison again costs no more than reading it.
+                let is_spare = readers[inner] == 1 || *primitive == Primitive::Select;
+                parts.push(match taken >> side & 1 {
+                    0 => ("_", SmallVec::from_slice(&[inner])),
+                    _ => calls[inner]
+                        .as_ref()
+                        .filter(|_| is_spare)
+                        .map(|it| (&*it.shape, it.operands.clone()))?,
+                });
+            }
+            if matches!(primitive, Primitive::Add | Primitive::Mul) {
+                parts.sort_by_key(|(shape, _)| *shape);
+            }
+            let (shapes, read): (Vec<_>, Vec<SmallVec<[usize; 4]>>) = parts.into_iter().unzip();
+            let shape = format!("{primitive:?}({})", shapes.join(","));
+            let run = match taken {
+                0 => loops::find(*primitive, lane),
+                _ => loops::find_compound(&shape, lane),
+            };
+            Some(Call { run: run?, operands: read.into_iter().flatten().collect(), shape })
         };
-        calls.push(match operands.iter().enumerate().find_map(paired) {
-            None if operands.is_empty() => None,
-            None => Some(Call { run: find(*primitive, lane)?, operands: operands[..].into() }),
-            pair => pair,
-        });
+        let call = if operands.is_empty() {
+            None
+        } else {
+            find(*primitive, lane)?;
+            [0b11, 0b01, 0b10, 0]
+                .into_iter()
+                .filter(|taken| taken >> operands.len() == 0)
+                .find_map(taking)
+        };
+        calls.push(call);
     }
     Ok(calls)
 }

@@ -19,6 +19,10 @@ use crate::{
 /// Below this many elements, summing a gradient as it is made saves less than it costs.
 const WORTH_FOLDING: usize = 1 << 14;
 
+/// An evaluation that moves more than this has pushed its first results out of a usual last-level
+/// cache by its end.
+const CACHED_BYTES: usize = 64 << 20;
+
 /// The most operands, or results, that a run without tiles has room for.
 const FEW: usize = 6;
 
@@ -273,6 +277,23 @@ impl<'a> Evaluation<'a> {
         results.iter().for_each(|result| arrays.push(Array::of(result, self.shape)));
         // SAFETY: the caller vouches for all that it needs.
         unsafe { Sweep::new(self, &mut arrays).run() }
+    }
+
+    /// The kernel for work that is too large for the caches. Each of `results` is where one starts,
+    /// if the kernel writes it in place.
+    #[inline]
+    pub fn streaming(
+        &self,
+        results: impl Iterator<Item = Option<*mut u8>> + Clone,
+    ) -> Option<Kernel> {
+        let whole = self.shape.iter().product::<usize>() * self.working.size();
+        let read = self.tensors().map(|operand| whole.min(operand.span() * operand.dtype().size()));
+        let written = whole * results.clone().flatten().count();
+        // What replaces an operand is in the cache already.
+        let is_new = |start| self.tensors().all(|operand| operand.data_ptr() != start);
+        (read.sum::<usize>() + written > CACHED_BYTES).then(|| {
+            self.kernel.streaming(|at| results.clone().nth(at).flatten().is_some_and(is_new))
+        })
     }
 
     /// Roughly what `len` elements take one core, with the memory that they pass through.

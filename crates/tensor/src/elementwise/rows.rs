@@ -10,7 +10,7 @@ use std::iter::zip;
 use smallvec::{SmallVec, smallvec};
 use tensorwood_base::Result;
 use tensorwood_base::simd::Level;
-use tensorwood_expr::Source;
+use tensorwood_expr::{Kernel, Source};
 
 use super::evaluate::Evaluation;
 use super::sweep::Sweep;
@@ -85,6 +85,9 @@ impl<'a> Rows<'a> {
             (self.tiling.count(), self.evaluation.nanoseconds(self.tiling.walk.len()));
         let cpu = kernel::cpu(nanoseconds)?;
         let piece = Sweep::piece(cpu, tiles, nanoseconds);
+        let streaming =
+            self.evaluation.streaming(self.results.iter().map(|it| Some(it.data_ptr())));
+        let kernel = streaming.as_ref().unwrap_or(self.evaluation.kernel);
         cpu.for_each((0..tiles).step_by(piece), |first| {
             let (mut tile, mut columns) = (self.tiling.tile(first), Vec::new());
             for index in first..tiles.min(first + piece) {
@@ -92,7 +95,7 @@ impl<'a> Rows<'a> {
                     self.tiling.advance(&mut tile);
                 }
                 // SAFETY: the caller vouches for the arrays, and pieces share no tile.
-                unsafe { self.run_tile(cpu.level(), &tile, &mut columns) };
+                unsafe { self.run_tile(kernel, cpu.level(), &tile, &mut columns) };
             }
         })
     }
@@ -102,7 +105,7 @@ impl<'a> Rows<'a> {
     /// # Safety
     ///
     /// As [`Sweep::run`], and no other thread has this tile.
-    unsafe fn run_tile(&self, level: Level, tile: &Tile, columns: &mut Vec<Line>) {
+    unsafe fn run_tile(&self, kernel: &Kernel, level: Level, tile: &Tile, columns: &mut Vec<Line>) {
         let (evaluation, walk) = (self.evaluation, &self.tiling.walk);
         let (size, inner) = (evaluation.working.size(), tile.extents.len() - 1);
         let (rows, len) =
@@ -151,8 +154,8 @@ impl<'a> Rows<'a> {
         // and then exactly, and with rows that are not ragged.
         unsafe {
             match rows {
-                1 => evaluation.kernel.run(level, &sources, &targets, len),
-                _ => evaluation.kernel.run_rows(level, &sources, &targets, &pitches, [rows, len]),
+                1 => kernel.run(level, &sources, &targets, len),
+                _ => kernel.run_rows(level, &sources, &targets, &pitches, [rows, len]),
             }
         }
     }

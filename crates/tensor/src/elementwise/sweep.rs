@@ -184,10 +184,14 @@ impl<'a> Sweep<'a> {
         let words = (self.scratch / 8).max(1);
         let mut memory = Buffer::<u64>::new(words * cpu.threads())?;
         let add = ADD.kernel(lane(self.evaluation.working))?;
+        let direct =
+            self.arrays[..self.results].iter().map(|it| it.buffer.is_none().then_some(it.start));
+        let streaming = self.evaluation.streaming(direct);
         let work = |scratch: &mut [u64], index: usize| {
             let worker = Worker {
                 sweep: self,
                 level: cpu.level(),
+                kernel: streaming.as_ref().unwrap_or(self.evaluation.kernel),
                 add,
                 scratch: scratch.as_mut_ptr().cast(),
             };
@@ -209,6 +213,7 @@ impl<'a> Sweep<'a> {
 struct Worker<'a> {
     sweep: &'a Sweep<'a>,
     level: Level,
+    kernel: &'a Kernel,
     add: &'a Kernel,
     scratch: *mut u8,
 }
@@ -255,7 +260,7 @@ impl Worker<'_> {
             // SAFETY: each pointer leads to a flat tile of the lane. Only the first result can be
             // an operand, and then exactly. Nobody else has this tile of a result, or these sums.
             unsafe {
-                evaluation.kernel.run(self.level, sources, targets, len);
+                self.kernel.run(self.level, sources, targets, len);
                 (0..*results).for_each(|at| self.store(at, &tile, len, piece));
             }
         }
