@@ -314,6 +314,41 @@ def test_a_classifier_keeps_its_classes_and_takes_columns(tmp_path):
     same(loaded.predict_proba(x), model.predict_proba(x))
     with pytest.raises(ValueError, match="margins=3"):
         xgb.XGBClassifier(objective=xgb.Loss(focal)).fit(x, names)
+    assert model.score(x, given) == model.score(x, names) == pytest.approx(1 - wrong)
+    rows = xgb.DMatrix(x, np.c_[y, given["cost"]])
+    assert len(xgb.cv({"objective": loss}, rows, 2, stratified=True)) == 2
+
+
+def test_an_estimator_goes_on_with_the_objective_of_the_model_that_it_is_given(xy):
+    x, counts = xy[0], np.abs(xy[1]).round()
+
+    def fit(rounds, start=None, **params):
+        model = xgb.XGBRegressor(n_estimators=rounds, **params)
+        return model.fit(x, counts, xgb_model=start)
+
+    loss = xgb.Loss(lambda m, y: m.exp() - y * m, tw.exp)
+    same(fit(1, fit(2, objective=loss)).predict(x), fit(3, objective=loss).predict(x))
+    with pytest.warns(UserWarning, match="count:poisson"):
+        longer = fit(1, fit(2, objective="count:poisson"))
+    same(longer.predict(x), fit(3, objective="count:poisson").predict(x))
+
+
+def test_ordinal_and_log_cosh_losses_keep_their_slopes_far_out():
+    margin = np.array([-100, -38, 35, 100.0])
+    ordinal = xgb.Loss(lambda m, y: -((m + 1).sigmoid() - m.sigmoid()).log())
+    np.testing.assert_allclose(ordinal.derivatives(margin, 0 * margin)[0], np.sign(margin), 1e-4)
+    log_cosh = xgb.Loss(lambda m, y: (m - y).cosh().log())
+    residual = np.array([-5000, -0.5, 3, 5000])
+    np.testing.assert_allclose(
+        log_cosh.derivatives(residual, 0 * margin)[0], np.tanh(residual), 1e-5
+    )
+    exact = np.logaddexp(residual, -residual) - np.log(2)
+    np.testing.assert_allclose(log_cosh.values(residual, 0 * margin), exact, 1e-5)
+
+
+def test_a_negative_label_indexes_from_the_end():
+    loss = xgb.Loss(lambda m, y: tw.tensor([1.0, 5.0])[y.long()] * (m - y) ** 2)
+    assert loss.values([0.0, 0.0], [-1.0, -2.0]).tolist() == [5, 4]
 
 
 @pytest.mark.parametrize("function", [focal, pinball, fair])

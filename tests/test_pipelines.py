@@ -173,6 +173,10 @@ class Orders(nn.Module):
     def total(self, price):
         return price.sum()
 
+    @jit.export
+    def copied(self, zone, size):
+        return zone, self.sizes(size.long())[:, 0]
+
 
 ORDERS = f"""note,Price,size,is_gift,user,zone
 a,1.5,1,false,{2**60 + 1},01234
@@ -198,12 +202,17 @@ def test_the_command_reads_each_column_as_the_program_uses_it(tmp_path, command)
         "'=NANANA,true",
         "=,true",
     ]
+    (tmp_path / "large.csv").write_text(ORDERS.replace("1.5", "123456789").replace(",3,", ",2,"))
+    assert "12345679" in command("predict orders.tw large.csv --dtype price=float32")
+    assert "\n01234," in command("predict orders.tw large.csv --method copied")
     for line, old, new, complaint in [
         ("", "user,", "client,", "no column `user`"),
         ("", "a,1.5,1,", "a,1.5,1.5,", "column `size`: row 0 has 1.5"),
         ("", "a,1.5,1,", "a,1.5,,", "column `size`: row 0 is missing"),
         ("", "a,1.5,", "a,cheap,", "line 2, column `price`: `cheap` is not a number"),
         ("--method total", "", "", "no value for each of the 3 rows"),
+        ("", "a,1.5,", "a,123456789,", "would round to 123456792; pass `--dtype price=float32`"),
+        ("--method copied", "a,1.5,1,", "a,1.5,,", "column `size`: row 0 is missing"),
         ("rte=2", "", "", "no argument `rte`"),
     ]:
         (tmp_path / "bad.csv").write_text(ORDERS.replace(old, new))

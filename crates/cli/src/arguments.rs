@@ -18,6 +18,8 @@ pub struct Wanted<'a> {
     pub name: &'a str,
     pub dtype: DType,
     pub is_optional: bool,
+    /// Whether the user chose the dtype.
+    pub is_stated: bool,
 }
 
 /// A vector for each column that is wanted, or is optional and there. There is at least one.
@@ -54,7 +56,7 @@ pub fn read<'a>(
             };
             let tensor = match one.dtype {
                 DType::String => strings(&column),
-                dtype => numbers(&column, dtype, spelling.marker, as_text),
+                _ => numbers(&column, one, spelling.marker, as_text),
             };
             Ok((
                 one.name,
@@ -97,7 +99,7 @@ fn strings(column: &Column<'_>) -> Result<Tensor> {
 
 fn numbers(
     column: &Column<'_>,
-    dtype: DType,
+    &Wanted { name, dtype, is_stated, .. }: &Wanted<'_>,
     marker: Option<f32>,
     as_text: impl FnOnce() -> Result<Column<'static>>,
 ) -> Result<Tensor> {
@@ -132,10 +134,21 @@ fn numbers(
         }
     }
     let tensor = Tensor::from_slice(&values, &shape)?.to(dtype)?;
-    if dtype.is_float() {
-        return Ok(tensor);
-    }
     let kept = tensor.to_vec::<f64>()?;
+    if dtype.is_float() {
+        // An id or a time may need every digit, and the program does not say.
+        let is_changed = |&row: &usize| values[row].fract() == 0.0 && kept[row] != values[row];
+        return match (0..values.len()).filter(|_| !is_stated).find(is_changed) {
+            Some(row) => bail!(
+                "row {row} has {}, which {} would round to {}; pass `--dtype {name}={1}` to allow \
+                 that, or else `int64` or `float64`",
+                values[row],
+                dtype.name(),
+                kept[row]
+            ),
+            None => Ok(tensor),
+        };
+    }
     match (0..values.len()).find(|&row| kept[row] != values[row] || values[row].abs() >= INEXACT) {
         Some(row) if values[row].is_nan() => {
             bail!("row {row} is missing, which {dtype} cannot be; fill it in")

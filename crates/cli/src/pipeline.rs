@@ -27,7 +27,7 @@ pub fn is_program(path: &Path) -> Result<bool> {
     Ok(matches!(head[..], [_, _, _, _, 0, 0, 0, 0, b'{', b'"']))
 }
 
-pub fn predict(Predict { method, dtype, apply: args }: &Predict) -> Result<()> {
+pub fn predict(Predict { method, dtype: stated, apply: args }: &Predict) -> Result<()> {
     if let Some(path) = &args.output {
         output::check(path, [&*args.data, &*args.model])?;
     }
@@ -45,7 +45,7 @@ pub fn predict(Predict { method, dtype, apply: args }: &Predict) -> Result<()> {
         let at = parameters.iter().position(|parameter| parameter.name == name);
         at.ok_or_else(|| error!("the program has no argument `{name}`: it is {}", method.schema()))
     };
-    for (name, word) in dtype {
+    for (name, word) in stated {
         let known = DType::ALL.into_iter().find(|dtype| dtype.name() == word);
         dtypes[place(name)?] = known.ok_or_else(|| {
             error!("there is no dtype `{word}`; try `string`, `int64` or `float32`")
@@ -63,7 +63,12 @@ pub fn predict(Predict { method, dtype, apply: args }: &Predict) -> Result<()> {
     };
     let wanted =
         zip(parameters, dtypes).filter(|argument| !is_given(argument)).map(|(parameter, dtype)| {
-            Wanted { name: &parameter.name, dtype, is_optional: parameter.default.is_some() }
+            Wanted {
+                name: &parameter.name,
+                dtype,
+                is_optional: parameter.default.is_some(),
+                is_stated: stated.iter().any(|(name, _)| *name == parameter.name),
+            }
         });
     let columns = arguments::read(&args.data, wanted.collect(), &args.common.spelling()?)
         .map_err(|error| error!("{error}; the program is {}", method.schema()))?;

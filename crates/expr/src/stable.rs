@@ -37,6 +37,12 @@ impl Expr {
             let line = x.cloned().zip(ends.collect::<Option<Vec<_>>>());
             let fixed: Vec<_> = part.operands().iter().map(|old| !varies(old)).collect();
             varying.insert(part.identity());
+            let angle = |old: &Self| blends.get(&old.identity())?.angle();
+            if let (Sub, [a, b], None) = (part.primitive(), part.operands(), &line)
+                && let (Some(a), Some(b)) = (angle(a), angle(b))
+            {
+                return between(&a, &b);
+            }
             let blend = match (part.primitive(), &fixed[..], line) {
                 (Ln, _, Some((x, ends))) => return Blend { x, ends: ends[0].clone() }.ln(),
                 (Ln1p, _, Some((x, ends))) => {
@@ -82,6 +88,15 @@ impl Blend {
         Self { ends: [end(0), end(1)], x }
     }
 
+    /// What it is the sigmoid of, if it is no more than one.
+    fn angle(&self) -> Option<Expr> {
+        match &self.ends {
+            [low, high] if low.is(0.0) && high.is(1.0) => Some(self.x.clone()),
+            [low, high] if low.is(1.0) && high.is(0.0) => Some(-&self.x),
+            _ => None,
+        }
+    }
+
     fn value(&self) -> Expr {
         let Self { x, ends: [low, high] } = self;
         let (p, q) = (x.sigmoid(), (-x).sigmoid());
@@ -92,12 +107,14 @@ impl Blend {
     }
 
     fn ln(&self) -> Expr {
-        match &self.ends {
-            [low, high] if low.is(0.0) && high.is(1.0) => -softplus(&-&self.x),
-            [low, high] if low.is(1.0) && high.is(0.0) => -softplus(&self.x),
-            _ => self.value().ln(),
-        }
+        self.angle().map_or_else(|| self.value().ln(), |x| -softplus(&fold(Neg, &[x])))
     }
+}
+
+/// σ(a) − σ(b), from the tail in which both are small.
+fn between(a: &Expr, b: &Expr) -> Expr {
+    let sigmoid = |x: &Expr| Blend::rising(x, 1.0.into()).value();
+    (a + b).is_above(0.0).select(sigmoid(&-b) - sigmoid(&-a), sigmoid(a) - sigmoid(b))
 }
 
 /// `part` as a blend, if it is σ(x), c / (1 + eˣ) or eˣ / (1 + eˣ).

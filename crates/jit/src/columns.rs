@@ -2,14 +2,14 @@
 //!
 //! A parameter's type says only that it is a tensor. Its dtype shows in what is done with it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::iter::zip;
 
 use tensorwood_table::Kind;
 use tensorwood_tensor::registry::{self, Argument, Op};
 use tensorwood_tensor::{DType, Value};
 
-use crate::ir::{Graph, Node, Operator, ValueId, short_name};
+use crate::ir::{Graph, Node, NodeId, Operator, ValueId, short_name};
 use crate::{Datum, Method, Program, Trees, Type};
 
 /// Operations, besides views, whose result has the dtype of the tensors that they take.
@@ -21,7 +21,8 @@ const FIRMNESS: [DType; 6] =
 
 impl Program {
     /// For each parameter of `method`, the dtype that its uses call for: strings for a lookup of words,
-    /// integers for an index, and so on. Where nothing does, it is the dtype of the weights.
+    /// integers for an index, and so on. What is only returned is text, and keeps every
+    /// character. The rest have the dtype of the weights.
     pub fn argument_dtypes(&self, method: &Method) -> Vec<DType> {
         let graph = method.graph();
         let floats: Vec<_> = (self.state().into_iter())
@@ -55,7 +56,9 @@ impl Program {
                 Type::Float | Type::Number => Some(DType::F64),
                 _ => None,
             });
-            declared.or(uses.needs.get(value).copied()).unwrap_or(uses.usual)
+            let needed = uses.needs.get(value).map(|need| need.dtype);
+            let as_it_is = || uses.is_only_returned(*value, &nodes).then_some(DType::String);
+            declared.or(needed).or_else(as_it_is).unwrap_or(uses.usual)
         };
         zip(graph.parameters(), &graph[Graph::BODY].params).map(dtype).collect()
     }
@@ -65,25 +68,50 @@ struct Uses<'a> {
     program: &'a Program,
     graph: &'a Graph,
     usual: DType,
-    needs: HashMap<ValueId, DType>,
+    needs: HashMap<ValueId, Need>,
+}
+
+#[derive(Clone, Copy)]
+struct Need {
+    dtype: DType,
+    /// The higher decides between two uses.
+    rank: usize,
 }
 
 impl Uses<'_> {
     fn need(&mut self, value: ValueId, dtype: DType) {
         // Arithmetic with the weights fails on a wider float, though a cast takes a narrower one.
-        let rank = |dtype: DType| match FIRMNESS.iter().position(|&known| known == dtype) {
+        let rank = match FIRMNESS.iter().position(|&known| known == dtype) {
             _ if dtype == self.usual => 2,
             Some(at @ 2..) => at + 1,
             _ => 1,
         };
-        let known = self.needs.entry(value).or_insert(dtype);
-        *known = if rank(dtype) > rank(*known) { dtype } else { *known };
+        self.insist(value, Need { dtype, rank });
+    }
+
+    fn insist(&mut self, value: ValueId, need: Need) {
+        let known = self.needs.entry(value).or_insert(need);
+        *known = if need.rank > known.rank { need } else { *known };
     }
 
     fn pass_on(&mut self, from: ValueId, to: &[ValueId]) {
-        if let Some(&dtype) = self.needs.get(&from) {
-            to.iter().for_each(|&value| self.need(value, dtype));
+        if let Some(&need) = self.needs.get(&from) {
+            to.iter().for_each(|&value| self.insist(value, need));
         }
+    }
+
+    /// Whether nothing is done with `value` but to return it, alone or in a container.
+    fn is_only_returned(&self, value: ValueId, nodes: &[NodeId]) -> bool {
+        use Operator::{DictConstruct, ListConstruct, TupleConstruct};
+
+        let mut carriers = HashSet::from([value]);
+        nodes.iter().map(|&node| &self.graph[node]).all(|node| {
+            let is_read = node.inputs.iter().any(|input| carriers.contains(input));
+            let gathers = matches!(node.operator, DictConstruct | ListConstruct | TupleConstruct);
+            carriers.extend(node.outputs.iter().filter(|_| is_read && gathers));
+            gathers || !is_read
+        }) && (nodes.iter().flat_map(|&node| &self.graph[node].blocks))
+            .all(|&block| self.graph[block].results.iter().all(|value| !carriers.contains(value)))
     }
 
     fn maker(&self, value: ValueId) -> Option<&Node> {
@@ -132,6 +160,10 @@ impl Uses<'_> {
             Some(Datum::Tensor(tensor)) => tensor.dtype() == DType::String,
             other => matches!(other, Some(Datum::Str(_))),
         };
+        let is_integer = |&input: &ValueId| {
+            let held = self.held(input).and_then(|held| held.to_value(registry::Kind::Any).ok());
+            matches!(held, Some(Value::DType(DType::I32 | DType::I64)))
+        };
         match (name.split_once('.'), &object) {
             (Some(("Booster", _)), Some(trees)) => self.note_trees(trees, inputs[1]),
             (Some((class @ ("Table" | "Vocabulary"), _)), Some(object)) if inputs.len() > 1 => {
@@ -156,16 +188,23 @@ impl Uses<'_> {
             {
                 inputs.iter().for_each(|&input| self.need(input, DType::String));
             }
-            _ if matches!(name, "long" | "int" | "float" | "double" | "to") => {
-                self.need(inputs[0], DType::F64)
+            // Read as a float, a missing id would become a real one.
+            _ if matches!(name, "long" | "int")
+                || name == "to" && inputs.iter().any(is_integer) =>
+            {
+                self.insist(inputs[0], Need { dtype: DType::I64, rank: 0 })
             }
+            _ if matches!(name, "float" | "double" | "to") => self.need(inputs[0], DType::F64),
             _ if matches!(name, "bitwise_not") => self.need(inputs[0], DType::Bool),
             _ if op.is_view || KEEPERS.contains(&name) => {
                 self.pass_on(node.outputs[0], &inputs[..1])
             }
             _ => {
                 // An id may be shifted or clamped on its way to a lookup.
-                let is_of_ids = self.needs.get(&node.outputs[0]) == Some(&DType::I64)
+                let is_of_ids = self
+                    .needs
+                    .get(&node.outputs[0])
+                    .is_some_and(|need| need.dtype == DType::I64 && need.rank > 0)
                     && matches!(
                         name,
                         "add"

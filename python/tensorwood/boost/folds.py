@@ -12,6 +12,7 @@ from ._signatures import allow_positional
 from .booster import Booster, CustomObjective, Metric, Score
 from .callback import CallbackContainer, TrainingCallback, with_usual_callbacks
 from .dmatrix import DMatrix
+from .loss import Loss
 
 Preprocess = Callable[[DMatrix, DMatrix, dict[str, Any]], tuple[DMatrix, DMatrix, dict[str, Any]]]
 
@@ -112,7 +113,10 @@ def cv(
         for fold in model.cvfolds:
             fold.bst.update(fold.dtrain, epoch, obj)
 
-    splits = _splits(dtrain, nfold, stratified, folds, seed, shuffle)
+    loss, labels = obj or settings.get("objective"), dtrain.get_label()
+    if isinstance(loss, Loss) and loss.columns and loss.labels == 1:
+        labels = labels[:, 0] if labels.ndim == 2 else labels
+    splits = _splits(dtrain, labels, nfold, stratified, folds, seed, shuffle)
     model = Folds([make_fold(*split) for split in splits])
     if not model.cvfolds:
         raise Error("`folds` is empty; give a pair of training and test rows for each fold")
@@ -139,13 +143,13 @@ def cv(
 
 
 def _splits(
-    data: DMatrix, count: int, stratified: bool, folds: Any, seed: int, shuffle: bool
+    data: DMatrix, labels: Any, count: int, stratified: bool, folds: Any, seed: int, shuffle: bool
 ) -> Iterable[tuple[Any, Any]]:
     rows, sizes = data.num_row(), data.get_group()
     if hasattr(folds, "split"):
         # Splitters that have no use for groups warn if they get them.
         groups = {"groups": np.repeat(np.arange(len(sizes)), sizes)} if len(sizes) else {}
-        return list(folds.split(np.empty(rows), data.get_label(), **groups))
+        return list(folds.split(np.empty(rows), labels, **groups))
     if folds is not None:
         return list(folds)
     units, unit = (len(sizes), "query groups") if len(sizes) else (rows, "rows")
@@ -157,7 +161,7 @@ def _splits(
         from sklearn.model_selection import StratifiedKFold
 
         folds = StratifiedKFold(count, shuffle=shuffle, random_state=seed if shuffle else None)
-        return _splits(data, count, stratified, folds, seed, shuffle)
+        return _splits(data, labels, count, stratified, folds, seed, shuffle)
     order = np.random.RandomState(seed).permutation(units) if shuffle else np.arange(units)
     parts = np.array_split(order, count)
     if len(sizes):

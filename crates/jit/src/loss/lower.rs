@@ -42,6 +42,8 @@ pub(super) struct Shadows {
     /// formulas. An operation that only moves elements is run on those places too.
     places: HashMap<usize, (Tensor, Tensor)>,
     totals: HashMap<usize, (Tensor, Total)>,
+    /// By the id and the version of a result of `cosh`: what that was taken of.
+    pub angles: HashMap<(usize, u64), Vec<Expr>>,
 }
 
 /// A sum or a mean over all rows.

@@ -1,5 +1,6 @@
 //! What each tensor operation does to the formulas of its arguments' elements.
 
+use std::f64::consts::LN_2;
 use std::iter::zip;
 use std::slice;
 
@@ -94,6 +95,12 @@ pub(super) fn chosen(index: &Expr, choices: impl Iterator<Item = Expr>) -> Expr 
         count += 1.0;
     }
     value * (index.is_at_least(0.0) * index.is_below(count)).select(1.0, f64::NAN)
+}
+
+/// The logarithm of `cosh`, the hyperbolic cosine of `x`, which overflows long before that does.
+fn ln_cosh(x: &Expr, cosh: &Expr) -> Expr {
+    let size = x.abs();
+    size.is_below(20.0).select(cosh.ln(), &size - LN_2).with_slopes([(x, x.tanh())])
 }
 
 /// A shift that keeps exponentials finite, the sum of those of the shifted terms, and those terms.
@@ -228,9 +235,12 @@ impl Shadows {
         };
         let elements: Vec<_> = zip(operands, totals).map(elements).collect::<Result<_>>()?;
         let signature = lowered.formula().signature();
+        let first = operands[0].tensor().map(|tensor| (tensor.id(), tensor.version()));
+        let angles = first.and_then(|first| self.angles.get(&first));
         let element = |at: usize| {
             let inputs: Vec<_> = elements.iter().map(|all| all[at].clone()).collect();
             let value = match signature.name {
+                "log" if let Some(angles) = angles => ln_cosh(&angles[at], &inputs[0]),
                 // Its own formula works on bytes.
                 "logical_or" => inputs[0].select(1.0, &inputs[1]),
                 _ => lowered.formula().value().of(&inputs),
@@ -241,6 +251,9 @@ impl Shadows {
         let formulas: Vec<_> = (0..count).map(element).collect();
         if let (true, Some(is_mean)) = (is_linear, is_mean) {
             return self.set_total(result, &formulas, is_mean);
+        }
+        if signature.name == "cosh" && !lowered.is_in_place() {
+            self.angles.insert((result.id(), result.version()), elements[0].clone());
         }
         if !(call.op.mutates || lowered.is_in_place()) {
             return self.set(result, formulas);
@@ -327,7 +340,12 @@ impl Shadows {
                 _ => self.formulas_at(&picked)?,
             });
         }
-        let indices = self.spread(index, index.shape())?;
+        let mut indices = self.spread(index, index.shape())?;
+        if call.name() == "__getitem__" {
+            let wrap =
+                |index: &Expr| index.is_below(0.0).select(index + choices.len() as f64, index);
+            indices = indices.iter().map(wrap).collect();
+        }
         if !result.shape().starts_with(index.shape()) || indices.is_empty() {
             return call.refusal();
         }

@@ -25,6 +25,7 @@ class XGBClassifier(XGBClassifierBase, XGBModel):
     """
 
     _estimator_type = "classifier"
+    _default_objective = "binary:logistic"
 
     @allow_positional
     def __init__(
@@ -74,6 +75,10 @@ class XGBClassifier(XGBClassifierBase, XGBModel):
         self.classes_ = _classes_of(booster)
         # Each tag is present or absent, while `classes_` numbers the tags, as scikit-learn wants.
         self.n_classes_ = 2 if self._is_multilabel else len(self.classes_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted right."""
+        return float(super().score(X, self._own_labels(y), sample_weight))
 
     def predict_proba(
         self,

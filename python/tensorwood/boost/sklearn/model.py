@@ -18,6 +18,7 @@ from ..dmatrix import DMatrix, FilePath, Floats
 from ..quantile import QuantileDMatrix
 from ..training import train
 from ._adapters import adapt_objective, split_metrics
+from ._labels import split_columns
 from ._parameters import Parameters
 
 Rows = dict[str, Any]
@@ -37,6 +38,7 @@ class XGBModel(Parameters):
     """
 
     _estimator_type: ClassVar[str | None] = None
+    _default_objective: ClassVar[str | None] = None
 
     def set_params(self, **params: Any) -> Self:
         """Changes parameters for the next `fit`. Threads, device and metrics change at once."""
@@ -102,6 +104,8 @@ class XGBModel(Parameters):
             warn("`feature_weights` in `fit` is deprecated; give it to the constructor")
         booster = Booster(model_file=start.get_booster() if isinstance(start, XGBModel) else start)
         params = self.get_xgb_params()
+        if booster.num_features() and params["objective"] in (None, self._default_objective):
+            params["objective"] = self._objective_to_continue(booster)
         objective = params.pop("objective") if callable(params["objective"]) else None
         params["eval_metric"], metric = split_metrics(params["eval_metric"])
         encode_labels = self._plan_labels(rows["label"], params, booster)
@@ -139,6 +143,16 @@ class XGBModel(Parameters):
         if log:
             self.evals_result_ = log
         return self
+
+    def _objective_to_continue(self, booster: Booster) -> Any:
+        """What the default objective gives way to, since another would misread the margins."""
+        return booster.loss or self._default_objective
+
+    def _own_labels(self, y: Any) -> Any:
+        """`y` without the further columns that a loss takes, if it has them."""
+        loss = self.get_booster().loss
+        has_more = loss is not None and np.shape(y)[1:] == (loss.labels + len(loss.columns),)
+        return split_columns(y, loss.columns)[0] if loss and has_more else y
 
     def _reading(self) -> dict[str, Any]:
         """How a `DMatrix` reads this estimator's data."""

@@ -21,6 +21,7 @@ class XGBRanker(XGBModel):
     """
 
     _estimator_type = "ranker"
+    _default_objective = "rank:ndcg"
 
     @allow_positional
     def __init__(self, *, objective: str | Loss = "rank:ndcg", **kwargs: Any) -> None:
