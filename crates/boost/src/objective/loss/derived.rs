@@ -11,7 +11,7 @@ use tensorwood_base::{Cpu, Result, dispatch};
 use tensorwood_expr::{Expr, Input, Program};
 
 use super::LossInputs;
-use super::step::Method;
+use super::step::Recipe;
 use crate::Targets;
 use crate::sum::TILE;
 
@@ -30,7 +30,7 @@ pub(super) struct Derived {
     /// The first and second derivative for each margin in turn.
     pub both: Evaluator,
     slopes: Vec<OnceLock<Evaluator>>,
-    steps: Mutex<HashMap<Vec<Method>, Arc<Evaluator>>>,
+    steps: Mutex<HashMap<Recipe, Arc<Evaluator>>>,
 }
 
 impl Derived {
@@ -66,16 +66,12 @@ impl Derived {
         self.slopes[margin].get_or_init(|| Evaluator::new(self.formulas.each_ref().map(slope)))
     }
 
-    /// What `write` makes of the formulas for these methods, which is kept for later rounds.
-    pub fn step(
-        &self,
-        methods: &[Method],
-        write: impl Fn(&Formulas) -> Vec<Expr>,
-    ) -> Arc<Evaluator> {
+    /// What `write` makes of the formulas for this recipe, which is kept for later rounds.
+    pub fn step(&self, recipe: &Recipe, write: impl Fn(&Formulas) -> Vec<Expr>) -> Arc<Evaluator> {
         const MOST_KEPT: usize = 8;
 
         let lock = || self.steps.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = lock().get(methods) {
+        if let Some(known) = lock().get(recipe) {
             return known.clone();
         }
         let made = Arc::new(Evaluator::new(self.formulas.each_ref().map(write)));
@@ -83,7 +79,7 @@ impl Derived {
         if steps.len() == MOST_KEPT {
             steps.clear();
         }
-        steps.insert(methods.into(), made.clone());
+        steps.insert(recipe.clone(), made.clone());
         made
     }
 }

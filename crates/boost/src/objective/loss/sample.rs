@@ -18,6 +18,8 @@ pub(crate) struct Sample<'a> {
     labels: Cow<'a, [f32]>,
     weights: Option<Cow<'a, [f32]>>,
     rows: usize,
+    /// Whether this worker's own rows have weights.
+    pub(super) is_of_weighted_rows: bool,
 }
 
 impl<'a> Sample<'a> {
@@ -61,6 +63,7 @@ impl<'a> Sample<'a> {
             labels: pooled(take(targets.labels, targets.rows, &rows))?,
             weights: group.any(targets.weights.is_some() && own > 0)?.then(weights).transpose()?,
             rows: size,
+            is_of_weighted_rows: targets.weights.is_some(),
         })
     }
 
@@ -71,6 +74,7 @@ impl<'a> Sample<'a> {
             labels: targets.labels.into(),
             weights: targets.weights.map(Cow::from),
             rows: targets.rows,
+            is_of_weighted_rows: targets.weights.is_some(),
         }
     }
 

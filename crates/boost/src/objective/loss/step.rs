@@ -50,6 +50,14 @@ impl Step {
     }
 }
 
+/// What a round's formula depends on. It spends no steps on factors that are 1.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Recipe {
+    methods: Vec<Method>,
+    has_gains: bool,
+    has_weights: bool,
+}
+
 /// One round's formula. It takes a row's margins, labels and weight, and then the constants; and
 /// gives a gradient and a Hessian for each margin.
 pub(crate) struct Plan {
@@ -63,9 +71,13 @@ impl Loss {
         let Body::Formula(derived) = self.body()? else { return Ok(None) };
         let derivatives = self.derivatives(cpu, &sample.margins, &sample.targets())?;
         let steps = self.survey(cpu, sample, &derivatives, false)?;
-        let methods: Vec<_> = steps.iter().map(|(step, _)| step.method).collect();
+        let recipe = Recipe {
+            methods: steps.iter().map(|(step, _)| step.method).collect(),
+            has_gains: steps.iter().any(|(step, _)| step.gain != 1.0),
+            has_weights: sample.is_of_weighted_rows,
+        };
         let formula =
-            derived.step(&methods, |formulas| write(formulas, self.inputs().count(), &methods));
+            derived.step(&recipe, |formulas| write(formulas, self.inputs().count(), &recipe));
         let constants = steps.iter().flat_map(|(step, _)| [step.scale, step.gain]).collect();
         Ok(Some(Plan { formula, constants }))
     }
@@ -149,7 +161,7 @@ impl Plan {
 }
 
 /// The formula of a [`Plan`], for a loss of so many `inputs`.
-fn write(formulas: &Formulas, inputs: usize, methods: &[Method]) -> Vec<Expr> {
+fn write(formulas: &Formulas, inputs: usize, recipe: &Recipe) -> Vec<Expr> {
     let weight = Expr::input(inputs);
     let of_margin = |(margin, (method, [slope, curvature])): (usize, (&Method, &[Expr; 2]))| {
         let [scale, gain] = [1, 2].map(|at| Expr::input(inputs + 2 * margin + at));
@@ -174,11 +186,16 @@ fn write(formulas: &Formulas, inputs: usize, methods: &[Method]) -> Vec<Expr> {
                 secant(&here, &scale, blurred, None)
             }
         };
+        let scaled =
+            |derivative: Expr| if recipe.has_gains { derivative * &gain } else { derivative };
+        let pair = [scaled(gradient), scaled(hessian).max(LEAST_HESSIAN)];
+        if !recipe.has_weights {
+            return pair;
+        }
         // A row that does not count may have any derivatives.
-        let pair = [gradient * &gain, (hessian * gain).max(LEAST_HESSIAN)];
         pair.map(|derivative| weight.select(derivative * &weight, 0.0))
     };
-    zip(methods, &formulas.derivatives).enumerate().flat_map(of_margin).collect()
+    zip(&recipe.methods, &formulas.derivatives).enumerate().flat_map(of_margin).collect()
 }
 
 /// The gradient and the Hessian by [`Method::Secant`]. For the pinball loss they are those of the
