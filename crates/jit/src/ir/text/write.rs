@@ -87,6 +87,8 @@ impl Writer {
         });
         match node.location.as_deref() {
             Some(Location { file, line, text, columns }) if self.is_exact => {
+                // A file that is handed on should not tell of its author's folders.
+                let file = file.rsplit(['/', '\\']).next().unwrap_or_default();
                 put!(self, ") @ {file:?} {line} {} {} {text:?}\n", columns.start, columns.end);
             }
             Some(Location { file, line, .. }) => put!(self, ") # {}:{line}\n", file.escape_debug()),
