@@ -41,3 +41,12 @@ def test_a_failure_sets_the_exit_status(command):
     done = command("predict absent.json absent.csv")
     assert done.returncode == 1
     assert "absent.json" in done.stderr
+
+
+def test_parquet_gives_one_model_whole_and_in_pieces(command, tmp_path):
+    shop = pd.Categorical(["z", "m", "m"] * 100, ["z", "unused", "m"])
+    rows = pd.DataFrame({"shop": shop, "y": np.arange(300) % 3 * 1.5})
+    rows.to_parquet(tmp_path / "rows.parquet", row_group_size=70)
+    for name, options in [("whole", ""), ("pieces", "--cache .")]:
+        assert command(f"train rows.parquet -l y --rounds 2 -o {name} {options}").returncode == 0
+    assert (tmp_path / "whole").read_bytes() == (tmp_path / "pieces").read_bytes()

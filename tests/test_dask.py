@@ -1,5 +1,6 @@
 """Training on a real cluster of processes."""
 
+import asyncio
 import os
 import re
 import signal
@@ -240,3 +241,17 @@ def test_a_worker_with_a_wrong_token_is_turned_away():
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(work, [10, 9])) == [(1, [[19, 2]], {10}), (0, [[19, 2]], {10})]
     tracker.wait_for()
+
+
+def test_the_client_that_is_given_is_the_one_that_waits(client):
+    x, y = (da.from_array(part, 100) for part in (np.eye(ROWS, 3), np.arange(ROWS)))
+
+    async def train():
+        options = {"asynchronous": True, "set_as_default": False}
+        async with distributed.Client(client.scheduler.address, **options) as other:
+            model = dxgb.DaskXGBRegressor(n_estimators=2)
+            model.client = other
+            return (await model.fit(x, y)).get_booster()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(asyncio.run, train()).result(120).num_boosted_rounds() == 2

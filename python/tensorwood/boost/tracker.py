@@ -20,7 +20,7 @@ class RabitTracker:
     def __init__(
         self,
         n_workers: int,
-        host_ip: str | None,
+        host_ip: str | None = None,
         port: int = 0,
         *,
         sortby: str = "host",

@@ -147,6 +147,7 @@ pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
     let table = Table::from_csr(shape, offsets, all.indices, all.values)?;
     Ok(Data {
         query_names: None,
+        tallies: Vec::new(),
         table,
         label: Some(Column::new(all.labels)),
         weights: (weighted > 0).then_some(all.weights),

@@ -52,6 +52,8 @@ pub struct Data<T = Table<'static>> {
     pub upper_bounds: Option<Vec<f32>>,
     /// What the numbers of a requested column of queries stand for.
     query_names: Option<Arc<Categories>>,
+    /// What the cells of each column of delimited text looked like, by name.
+    tallies: Vec<(String, csv::Tally)>,
 }
 
 /// Reads the file at `path`, or the [files](list) of that folder. Their contents, not their names,
@@ -62,7 +64,7 @@ pub struct Data<T = Table<'static>> {
 /// If the file cannot be read, is malformed or ambiguous, or lacks a requested column.
 pub fn read(path: &Path, request: &Request, cpu: Cpu) -> Result<Data> {
     if path.is_dir() {
-        let Data { table, label, weights, queries, upper_bounds, query_names } =
+        let Data { table, label, weights, queries, upper_bounds, query_names, tallies } =
             read_chunks(path, request, cpu, Chunks::new(None, f32::NAN)?)?;
         return Ok(Data {
             table: table.to_table()?,
@@ -71,6 +73,7 @@ pub fn read(path: &Path, request: &Request, cpu: Cpu) -> Result<Data> {
             queries,
             upper_bounds,
             query_names,
+            tallies,
         });
     }
     let bytes = fs::read(path).map_err(|cause| Error::io("read", path, &cause))?;

@@ -11,6 +11,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
+use parquet::file::reader::ChunkReader;
 use tensorwood_base::{Cpu, Error, Result, error};
 
 use super::request::{Expect, Plan, Wanted};
@@ -39,15 +40,11 @@ pub(super) fn stream(file: &File, reader: &mut Reader) -> Result<()> {
     );
     fields.sort_unstable();
     fields.dedup();
-    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-        file.try_clone().map_err(damaged)?,
-        metadata.clone(),
-    )
-    .with_projection(ProjectionMask::roots(metadata.parquet_schema(), fields.iter().copied()))
-    .with_batch_size(PIECE_VALUES.div_ceil(fields.len().max(1)));
-    let (mut batches, mut start) = (guarded(|| builder.build().map_err(damaged))?, 0);
+    let source = || file.try_clone().map_err(damaged);
+    let size = PIECE_VALUES.div_ceil(fields.len().max(1));
+    let (mut batches, mut start) = (batches(source, &metadata, &fields, size), 0);
     loop {
-        let batch = guarded(|| batches.next().transpose().map_err(damaged))?;
+        let batch = guarded(|| batches.next().transpose())?;
         let rows = batch.as_ref().map_or(0, RecordBatch::num_rows);
         if rows == 0 && start > 0 {
             return Ok(());
@@ -68,6 +65,32 @@ pub(super) fn stream(file: &File, reader: &mut Reader) -> Result<()> {
         }
         start += rows;
     }
+}
+
+/// The rows of some fields, at most `size` at a time. No batch crosses a row group, since it would
+/// then get other categories than the file gives.
+fn batches<'a, Source: ChunkReader + 'static>(
+    source: impl Fn() -> Result<Source> + 'a,
+    metadata: &'a ArrowReaderMetadata,
+    fields: &'a [usize],
+    size: usize,
+) -> impl Iterator<Item = Result<RecordBatch>> + 'a {
+    let open = move |group| {
+        ParquetRecordBatchReaderBuilder::new_with_metadata(source()?, metadata.clone())
+            .with_projection(ProjectionMask::roots(
+                metadata.parquet_schema(),
+                fields.iter().copied(),
+            ))
+            .with_row_groups(vec![group])
+            .with_batch_size(size)
+            .build()
+            .map_err(damaged)
+    };
+    (0..metadata.metadata().num_row_groups()).flat_map(move |group| {
+        let (reader, failure) = open(group)
+            .map_or_else(|error| (None, Some(Err(error))), |reader| (Some(reader), None));
+        reader.into_iter().flatten().map(|batch| batch.map_err(damaged)).chain(failure)
+    })
 }
 
 /// The decoder asserts, rather than fails, on some kinds of damage.
@@ -108,13 +131,10 @@ fn decode(bytes: Bytes, request: &Request, cpu: Cpu) -> Result<Data> {
     let rows = rows.ok_or_else(|| damaged("its count of rows is damaged"))?;
 
     let read_column = |wanted: &Wanted| {
-        let reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(bytes.clone(), metadata.clone())
-                .with_projection(ProjectionMask::roots(metadata.parquet_schema(), [wanted.field]))
-                .with_batch_size(BATCH_ROWS);
-        let batches: Result<Vec<RecordBatch>, _> = reader.build().map_err(damaged)?.collect();
-        let chunks = batches.map_err(damaged)?.into_iter().map(|batch| Arc::clone(batch.column(0)));
-        to_column(&metadata, wanted, chunks.collect(), rows)
+        let field = [wanted.field];
+        let batches = batches(|| Ok(bytes.clone()), &metadata, &field, BATCH_ROWS);
+        let chunks = batches.map(|batch| Ok(Arc::clone(batch?.column(0))));
+        to_column(&metadata, wanted, chunks.collect::<Result<_>>()?, rows)
     };
     let columns = cpu.map(&plan.columns, read_column)?.into_iter().collect::<Result<_>>()?;
     plan.finish(rows, columns, |row| format!("row {row}"))

@@ -239,6 +239,14 @@ impl Plan<'_> {
         let label = pop(has_label, Some("label"))?;
         let mut table = Table::frame(rows, columns);
         table.set_names(self.has_names.then_some(names))?;
-        Ok(Data { table, label, weights: weights.transpose()?, queries, upper_bounds, query_names })
+        Ok(Data {
+            table,
+            label,
+            weights: weights.transpose()?,
+            queries,
+            upper_bounds,
+            query_names,
+            tallies: Vec::new(),
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! Reading a file, or a folder of files, a piece at a time.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use flate2::bufread::MultiGzDecoder;
 use hashbrown::{HashMap, HashSet};
 use tensorwood_base::warning::{capture, warn};
-use tensorwood_base::{Cpu, Error, Result, ensure, error};
+use tensorwood_base::{Cpu, Error, Result, bail, ensure, error};
 
 use super::{Data, GZIP, Request, csv, is_parquet, libsvm, parquet, parse};
 use crate::join::join_parts;
@@ -21,7 +22,7 @@ const PIECE_BYTES: usize = 1 << 24;
 ///
 /// # Errors
 ///
-/// If a folder cannot be read, or holds no file.
+/// If a folder cannot be read, holds no file, or holds a copy such as `a.csv.gz` or `a.csv~`.
 pub fn list(path: &Path) -> Result<Vec<PathBuf>> {
     fn walk(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
         let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
@@ -42,6 +43,19 @@ pub fn list(path: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     walk(path, &mut files).map_err(|cause| Error::io("read", path, &cause))?;
     ensure!(!files.is_empty(), "the folder {} has no file to read", path.display());
+    let all: HashSet<_> = files.iter().cloned().collect();
+    for copy in &files {
+        let original = match copy.to_str().and_then(|name| name.strip_suffix('~')) {
+            Some(name) => name.into(),
+            None => copy.with_extension(""),
+        };
+        ensure!(
+            original.extension().is_none() || !all.contains(&original),
+            "{} looks like a copy of {}, whose rows would count twice; move it out, or rename it",
+            copy.display(),
+            original.display()
+        );
+    }
     Ok(files)
 }
 
@@ -65,8 +79,13 @@ pub fn for_each_piece(
             folder.display()
         ));
     }
-    let mut reader =
-        Reader { request, categorical: request.categorical.into(), cpu, visit: &mut visit };
+    let mut reader = Reader {
+        request,
+        categorical: request.categorical.into(),
+        tallies: BTreeMap::new(),
+        cpu,
+        visit: &mut visit,
+    };
     let read = |file: &PathBuf| reader.read_file(file);
     let (outcome, warnings) = capture(|| files.iter().try_for_each(read));
     // Every piece may give the same warning about another line.
@@ -75,7 +94,8 @@ pub fn for_each_piece(
         text.trim_start_matches("line ").trim_start_matches(char::is_numeric).to_owned()
     };
     warnings.into_iter().filter(|warning| seen.insert(gist(warning))).for_each(warn);
-    outcome
+    outcome?;
+    reader.check_tallies().map_err(|error| error.context(path.display()))
 }
 
 /// As [`read`](super::read), for a table that need not fit in memory: its features go to `chunks`.
@@ -121,7 +141,15 @@ pub fn read_chunks(
     if counts.into_iter().flatten().any(|count| count != rows) {
         return Err(in_path(error!("only some of its files have labels, weights or queries")));
     }
-    Ok(Data { table: chunks, label, weights, queries, upper_bounds, query_names: None })
+    Ok(Data {
+        table: chunks,
+        label,
+        weights,
+        queries,
+        upper_bounds,
+        query_names: None,
+        tallies: Vec::new(),
+    })
 }
 
 fn join_labels(mut parts: Vec<Column<'static>>) -> Result<Column<'static>> {
@@ -141,6 +169,7 @@ pub(super) struct Reader<'a> {
     request: &'a Request<'a>,
     /// A column that has held text goes on holding categories, even if these look like numbers.
     categorical: Vec<String>,
+    tallies: BTreeMap<String, csv::Tally>,
     pub cpu: Cpu,
     visit: &'a mut dyn FnMut(Data) -> Result<()>,
 }
@@ -163,7 +192,24 @@ impl<'a> Reader<'a> {
         let known: HashSet<_> = self.categorical.iter().cloned().collect();
         self.categorical
             .extend(features.chain(label).filter(|name| !known.contains(*name)).map(String::from));
+        for (name, tally) in &data.tallies {
+            self.tallies.entry(name.clone()).or_default().add(*tally);
+        }
         (self.visit)(data)
+    }
+
+    /// Refuses a column whose pieces each made sense, but do not together.
+    fn check_tallies(&self) -> Result<()> {
+        let Request { categorical, query, .. } = self.request;
+        let is_guessed = |name: &String| !categorical.contains(name) && *query != Some(name);
+        for (name, tally) in &self.tallies {
+            if let Some(fault) = tally.misfit().filter(|_| is_guessed(name)) {
+                bail!(
+                    "column `{name}` has {fault}; correct it, or declare it categorical or ignored"
+                );
+            }
+        }
+        Ok(())
     }
 
     fn read_file(&mut self, path: &Path) -> Result<()> {

@@ -154,3 +154,20 @@ fn pieces_hold_what_the_whole_file_does() {
     text += "1,2\r\n";
     assert_refused(read_in_pieces(text.as_bytes(), &request), "line 18182 has 2 cells");
 }
+
+#[test]
+fn a_folder_is_refused_where_its_rows_in_one_file_would_be() {
+    let read = |files: &[(&str, &str)]| {
+        let folder = tempfile::tempdir().unwrap();
+        files
+            .iter()
+            .for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+        files::read(folder.path(), &Request::default(), cpu())
+    };
+    let (dates, numbers, word) = ("k,x\n2020-01-01,1\n", "k,x\n2,1\n3,1\n", "k,x\nlow,1\n");
+    assert_refused(read(&[("0.csv", dates), ("1.csv", numbers)]), "dates in some rows");
+    assert_refused(read(&[("0.csv", word), ("1.csv", numbers)]), "mostly numbers");
+    assert_refused(read(&[("0.csv", numbers), ("0.csv~", numbers)]), "count twice");
+    assert_refused(read(&[("0.csv", numbers), ("0.csv.bak", numbers)]), "count twice");
+    assert_eq!(read(&[("0.csv", numbers), ("1.csv.1", numbers)]).unwrap().table.rows(), 4);
+}

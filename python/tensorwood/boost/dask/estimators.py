@@ -74,7 +74,9 @@ class DaskScikitLearnBase(XGBModel):
         model = copy.copy(self)
         model.__dict__.pop("_Booster", None)
         if hasattr(feature_weights, "dask"):
-            feature_weights = feature_weights.compute()
+            # An asynchronous client cannot be waited for here, and a weight a column is little.
+            scheduler = "synchronous" if self.client.asynchronous else self.client
+            feature_weights = feature_weights.compute(scheduler=scheduler)
         places = [list(distinct).index(key) for key in keys]
         work = partial(_fit, model, list(rows), places, (verbose, start, feature_weights))
         threads = threads_of({"n_jobs": self.n_jobs} | vars(self).get("kwargs", {}))

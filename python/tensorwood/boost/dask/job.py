@@ -55,7 +55,8 @@ class Job:
         """What `finish` makes of the result; with an asynchronous client, something to await."""
 
         async def run() -> Any:
-            return finish(await self._run())
+            with self._client.as_current():
+                return finish(await self._run())
 
         try:
             return self._client.sync(run)
@@ -80,7 +81,7 @@ class Job:
         address = (config.tracker_host_ip, config.tracker_port or 0)
         seconds = config.tracker_timeout or config.timeout or 0
         # Two jobs that each got some of the workers would wait for each other.
-        async with distributed.MultiLock(names=sorted(workers)):
+        async with distributed.MultiLock(names=sorted(workers), client=client):
             args = await client.run_on_scheduler(_start, self._name, workers, address, seconds)
             tasks = []
             try:

@@ -197,7 +197,8 @@ async def _persist(client: Client, given: dict[str, Collection]) -> dict[str, li
     for sort in {is_frame(collection) for collection in given.values()}:
         names = [name for name in given if is_frame(given[name]) == sort]
         kept |= zip(names, client.persist([given[name] for name in names]), strict=True)
-    await distributed.wait(list(kept.values()))
+    with client.as_current():
+        await distributed.wait(list(kept.values()))
     return {n: sorted(client.futures_of(own), key=lambda f: f.key[1:]) for n, own in kept.items()}
 
 

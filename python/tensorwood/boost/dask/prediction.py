@@ -145,6 +145,11 @@ def _map_frame(
 ) -> Collection:
     import dask.dataframe as dd
 
+    if margins is not None and margins.npartitions != data.npartitions:
+        raise Error(
+            f"the data has {data.npartitions} partitions, but `base_margin` has "
+            f"{margins.npartitions}; partition them alike, or give both to a `DaskDMatrix`"
+        )
     if margins is not None and not is_frame(margins):
         margins = margins.to_dask_dataframe(index=data.index)
     meta = _as_frame(sample[:0], data._meta.index) if keeps_index else sample[:0]

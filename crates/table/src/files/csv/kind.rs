@@ -11,6 +11,52 @@ use crate::files::excerpt;
 use crate::files::request::{Expect, Wanted};
 use crate::{Categories, Category, Column};
 
+/// The rows of each sort in a column, by which pieces that are read apart are judged together.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub numbers: usize,
+    pub times: usize,
+    pub words: usize,
+}
+
+impl Tally {
+    /// That of a column whose categories, if it has any, are its cells' exact text.
+    pub fn of_text(column: &Column, spelling: &Spelling) -> Self {
+        let texts = column.categories().and_then(|categories| categories.strings());
+        let Some(texts) = texts else { return Self::default() };
+        let (cells, mut tally) =
+            (Vec::from_iter(texts.map(|text| spelling.cell(text))), Self::default());
+        for code in column.codes().flatten() {
+            match cells[code] {
+                Cell::Missing => {}
+                Cell::Word => tally.words += 1,
+                Cell::Time(_) | Cell::AmbiguousDate => tally.times += 1,
+                _ => tally.numbers += 1,
+            }
+        }
+        tally
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.numbers += other.numbers;
+        self.times += other.times;
+        self.words += other.words;
+    }
+
+    /// Why these cells do not belong in one column, if they do not.
+    pub fn misfit(self) -> Option<&'static str> {
+        match self {
+            Self { words: 0, numbers: 1.., times: 1.. } => {
+                Some("dates in some rows, and numbers in others")
+            }
+            Self { words: 1.., .. } if self.numbers + self.times >= self.words => {
+                Some("words in its first rows, but mostly numbers or dates")
+            }
+            _ => None,
+        }
+    }
+}
+
 /// Finishes a column whose categories, if it has any, are still its cells' exact text.
 ///
 /// # Errors

@@ -13,6 +13,7 @@ use tensorwood_base::warning::warn;
 use tensorwood_base::{Cpu, Result, bail};
 
 use self::cell::{Cell, tidy};
+pub(super) use self::kind::Tally;
 use self::layout::Layout;
 use self::records::Records;
 use super::request::{Expect, Wanted};
@@ -96,22 +97,25 @@ fn read_rows(file: File, request: &Request, cpu: Cpu) -> Result<Data> {
     }
 
     let place = |row| format!("line {}", file.line_of(row, &counts));
-    let settle = |(column, wanted): (Option<Column<'static>>, _)| {
-        kind::settle(
-            column.expect("any column reads as text"),
-            wanted,
-            &file.layout.spelling,
-            place,
-        )
+    let settle = |(read, wanted): (Option<Read>, &Wanted)| {
+        let ((column, seen), spelling) =
+            (read.expect("any column reads as text"), &layout.spelling);
+        let tally = match seen {
+            TIMES => Tally { times: column.rows(), ..Tally::default() },
+            0 if request.schema.is_none() => Tally::of_text(&column, spelling),
+            0 => Tally::default(),
+            _ => Tally { numbers: column.rows(), ..Tally::default() },
+        };
+        Ok((kind::settle(column, wanted, spelling, place)?, (wanted.name.clone(), tally)))
     };
     let columns = cpu.map(columns.into_iter().zip(&plan.columns), settle)?;
-    let columns: Vec<_> = columns.into_iter().collect::<Result<_>>()?;
+    let (columns, tallies): (Vec<_>, Vec<_>) = columns.into_iter().collect::<Result<_>>()?;
     for (column, wanted) in columns.iter().zip(&plan.columns).filter(|_| request.schema.is_none()) {
         if let Some((row, why)) = kind::suspect(column) {
             warn(format!("{}, column {}: {why}", place(row), excerpt(&wanted.name)));
         }
     }
-    plan.finish(counts.iter().sum(), columns, place)
+    Ok(Data { tallies, ..plan.finish(counts.iter().sum(), columns, place)? })
 }
 
 /// Some programs write a missing value in a table of one column as a blank line.
@@ -161,11 +165,7 @@ impl<'a> File<'a> {
 
     /// Reads each field as text if it is flagged so, and otherwise as values, giving `None` if it
     /// holds anything else. Also counts each chunk's rows.
-    fn parse(
-        &self,
-        cpu: Cpu,
-        fields: &[(usize, bool)],
-    ) -> Result<(Vec<usize>, Vec<Option<Column<'static>>>)> {
+    fn parse(&self, cpu: Cpu, fields: &[(usize, bool)]) -> Result<(Vec<usize>, Vec<Option<Read>>)> {
         let mut counts = Vec::new();
         let mut parts: Vec<Vec<Part>> = fields.iter().map(|_| Vec::new()).collect();
         for chunk in cpu.map(&self.chunks, |span| self.parse_chunk(span, fields))? {
@@ -263,6 +263,9 @@ fn is_blank(cell: &str) -> bool {
     tidy(cell).is_empty()
 }
 
+/// A column, and the sorts of cell in it unless it was read as text.
+type Read = (Column<'static>, u8);
+
 /// One chunk of one column.
 enum Part {
     Values { values: Vec<f64>, seen: u8 },
@@ -304,7 +307,7 @@ impl Part {
     }
 
     /// `None` if the parts were read as values, and those do not belong in one column.
-    fn join(parts: Vec<Self>) -> Result<Option<Column<'static>>> {
+    fn join(parts: Vec<Self>) -> Result<Option<Read>> {
         let seen = |part: &Self| if let Self::Values { seen, .. } = part { *seen } else { 0 };
         let seen = parts.iter().fold(0, |all, part| all | seen(part));
         if seen & WORDS != 0 || seen & TIMES != 0 && seen != TIMES {
@@ -318,6 +321,7 @@ impl Part {
             }
             Self::Values { values, .. } => Ok(Column::new(values)),
         };
-        Column::concat(parts.into_iter().map(column).collect::<Result<_>>()?).map(Some)
+        Column::concat(parts.into_iter().map(column).collect::<Result<_>>()?)
+            .map(|column| Some((column, seen)))
     }
 }
