@@ -63,7 +63,7 @@ def variables(code: CodeType) -> frozenset[str]:
 def may_compare_tensors(function: FunctionType) -> bool:
     """Whether it has an `is` whose right side may be a tensor."""
     names = vars(sys.modules["builtins"]) | function.__globals__
-    return any(
+    return not attributes(function.__code__).isdisjoint({"is_", "is_not"}) or any(
         kind == "IS_OP" and _may_be_tensor(steps[:at], names)
         for steps in map(_steps, _codes(function.__code__))
         for at, (kind, _) in enumerate(steps)
@@ -75,8 +75,9 @@ def _may_be_tensor(steps: list[Step], names: dict[str, Any]) -> bool:
     path = []
     while (step := steps.pop())[0] == "LOAD_ATTR":
         path.append(step[1])
-    # After a jump, it is only one side of a conditional expression.
-    if step[0] not in ("LOAD_CONST", "LOAD_GLOBAL") or (steps and steps[-1][0] == "JUMP_FORWARD"):
+    # After a jump, it is only one side of a conditional expression, an `and` or an `or`.
+    is_one_side = bool(steps) and ("JUMP" in steps[-1][0] or steps[-1][0] == "POP_TOP")
+    if step[0] not in ("LOAD_CONST", "LOAD_GLOBAL") or is_one_side:
         return True
     value = names.get(step[1] or "")
     for name in reversed(path):

@@ -64,6 +64,8 @@ class Captures:
                 for name in self.attributes & vars(base).keys() - vars(thing).keys():
                     if not name.startswith("__"):
                         state.assume(vars(thing), name)
+                        if base is not type(thing):
+                            state.assume_member(type(thing), name)
 
     def _place(self, owner: Any, key: Any, value: Any) -> None:
         if isinstance(value, _LIVE):
@@ -75,8 +77,8 @@ class Captures:
     def _member(self, namespace: Any, name: str) -> None:
         value = vars(namespace)[name]
         if isinstance(namespace, type) and hasattr(value, "__get__"):
-            if isinstance(value, FunctionType):
-                self._state.assume(namespace, name)
+            if isinstance(value, FunctionType | property | staticmethod | classmethod):
+                self._state.assume_member(namespace, name)
             self._waiting.append(getattr(value, "fget", None) or getattr(value, "__func__", value))
         elif not name.startswith("__"):
             self._place(namespace, name, value)

@@ -192,8 +192,10 @@ class Scope:
             if not is_source or is_library or is_display:
                 return None
             if not is_ours(found):
-                self.state.assume(next(it for it in bases if name in vars(it)), name)
+                self._assume_member(bases, name)
             return "method", found
+        if isinstance(found, property | staticmethod | classmethod):
+            self._assume_member(bases, name)
         if isinstance(found, property):
             return "property", found.fget
         if isinstance(found, staticmethod | classmethod):
@@ -201,6 +203,12 @@ class Scope:
         if found is _MISSING or hasattr(found, "__get__"):
             return None
         return self._static_attribute(cls, name)
+
+    def _assume_member(self, bases: tuple[type, ...], name: str) -> None:
+        holder = next(base for base in bases if name in vars(base))
+        if not is_ours(holder):
+            self.state.assume_member(holder, name)
+            self.state.assume_member(bases[0], name)
 
     def variable(self, owner: Any, name: str) -> tuple[Any, bool]:
         own = getattr(owner, "__dict__", None)

@@ -166,6 +166,15 @@ class State:
         if isinstance(class_member(type(owner), name), FunctionType):
             self.assume(type(owner), name)
 
+    def assume_member(self, cls: type, name: str) -> None:
+        """Assumes that `name` goes on finding the same in `cls` and its bases."""
+        found = class_member(cls, name)
+        if isinstance(found, FunctionType | property | staticmethod):
+            self.assume(cls, name)
+        elif self._is_new((id(cls), name, "member"), cls):
+            # Reading it may give another object each time.
+            self.watch.test(lambda: class_member(cls, name) is found)
+
     def assume_contents(self, value: Any) -> None:
         if isinstance(value, list | tuple | dict) and self._is_new(id(value), value):
             if not isinstance(value, tuple):

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable
+from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Self
 
 from .. import _native
@@ -163,6 +164,9 @@ class _LikeType(type):
         if found is Symbol:
             return args[0].__class__
         return Size if found is SymbolicSize else cls if found is type else found
+
+    def __getitem__(cls, item: Any) -> Any:
+        return GenericAlias(type, item)
 
     def __instancecheck__(cls, thing: Any) -> bool:
         return isinstance(thing, type)

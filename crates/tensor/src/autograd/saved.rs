@@ -96,10 +96,17 @@ impl Node {
     /// Has the inputs that it saved copied if they are about to change, so that it can still run.
     pub(crate) fn outlast_changes(&self) {
         for Saved { content, origin } in lock(&self.state).saved.iter_mut().flatten() {
-            if let Content::Values { tensor, snapshot, .. } = content
-                && !matches!(origin, Origin::Output(_))
-            {
-                *snapshot = Some(Snapshot::of(tensor));
+            let Content::Values { tensor, version, snapshot } = content else { continue };
+            if matches!(origin, Origin::Output(_)) {
+                continue;
+            }
+            // A write to foreign memory is not seen, and a snapshot is of the whole storage.
+            let (storage, span) = (tensor.storage(), tensor.span());
+            let is_part = 2 * span * tensor.dtype().size() < storage.size;
+            let copies = (storage.is_foreign() || is_part) && tensor.numel() <= span;
+            match copies.then(|| tensor.duplicate()) {
+                Some(Ok(copy)) => (*version, *tensor) = (copy.version(), copy),
+                _ => *snapshot = Some(Snapshot::of(tensor)),
             }
         }
     }

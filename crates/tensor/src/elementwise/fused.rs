@@ -122,8 +122,8 @@ impl Fused {
     }
 
     /// The results, or `None` if the operations must run one by one: because the shapes do not
-    /// broadcast, the inputs' layouts would give the results different ones, or a packer is to see
-    /// what each of them saves.
+    /// broadcast, the inputs' layouts would give the results different ones, a packer is to see what
+    /// each of them saves, or an input cannot be saved.
     ///
     /// # Errors
     ///
@@ -284,7 +284,8 @@ impl History {
 #[inline]
 fn common_shape(inputs: &[Operand<'_>]) -> Option<Dims> {
     let tensors = inputs.iter().filter_map(|input| input.tensor());
-    if autograd::tracks(tensors.clone()) && autograd::packer().is_some() {
+    let can_save = || autograd::packer().is_none() && !tensors.clone().any(Tensor::is_inference);
+    if autograd::tracks(tensors.clone()) && !can_save() {
         return None;
     }
     let mut shape = Dims::from_slice(tensors.clone().next()?.shape());
