@@ -7,7 +7,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from timing import installed, report, seconds
+from timing import in_turns, installed, report
 
 FAMILIES = Path(__file__).with_name("ops")
 LIBRARIES = installed("torch", "tensorwood")
@@ -18,9 +18,7 @@ def race(family: Path, words: list[str]) -> None:
     for title, make in runpy.run_path(str(family))["CASES"].items():
         if not words or any(word in title for word in words):
             works = {name: make(t) for name, t in LIBRARIES.items()}
-            # In turns, since a shared cache changes its speed from one moment to the next.
-            rounds = [[seconds(work, budget=0.02) for work in works.values()] for _ in range(3)]
-            leads.append(report(title, dict(zip(works, map(min, *rounds), strict=True))) or 0.0)
+            leads.append(report(title, in_turns(works, 0.06)) or 0.0)
     low, *_, high = ordered = sorted(leads * 2)
     print(f"== {family.stem}: leads {low:.2f}x to {high:.2f}x, median {ordered[len(leads)]:.2f}x")
 

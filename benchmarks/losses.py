@@ -19,9 +19,9 @@ import tensorwood.boost as xgb
 
 # Rows, columns, rounds and repeats.
 SIZES = {
-    "small": (5_000, 10, 100, 5),
-    "narrow": (300_000, 8, 50, 3),
-    "tall": (1_000_000, 28, 30, 2),
+    "small": (5_000, 10, 100, 15),
+    "narrow": (300_000, 8, 50, 7),
+    "tall": (1_000_000, 28, 30, 5),
 }
 
 

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from timing import installed, report, seconds
+from timing import in_turns, installed, report
 
 Work = Callable[[], object]
 LIBRARIES = installed("torch", "tensorwood")
@@ -86,7 +86,7 @@ def jax_mlp_step(jax: ModuleType, batch: int, width: int) -> Work:
 
 def race(title: str, make: Callable[..., Work], *args: Any, **more: Work) -> float | None:
     works = {name: make(t, *args) for name, t in LIBRARIES.items()} | more
-    return report(title, {name: seconds(work) for name, work in works.items()})
+    return report(title, in_turns(works, 1.5))
 
 
 def race_step(batch: int, width: int) -> float | None:

@@ -85,6 +85,23 @@ pub fn with_values<'py>(
     }
 }
 
+/// Calls an element-wise `op` on two small tensors, if that is what these are. Going through the
+/// registry would take a sixth of the time.
+#[inline(always)]
+pub fn on_small_pair<'py>(
+    first: &Bound<'py, PyTensor>,
+    second: &Bound<'py, PyAny>,
+    op: impl FnOnce(&Tensor, &Tensor) -> tensorwood::Result<Tensor>,
+) -> Option<PyResult<Bound<'py, PyAny>>> {
+    let (py, second) = (first.py(), exactly::<PyTensor>(second)?);
+    let (a, b) = (first.get().tensor_attached(py), second.get().tensor_attached(py));
+    (a.numel().saturating_add(b.numel()) < MANY).then(|| {
+        let outcome =
+            catch_unwind(AssertUnwindSafe(|| op(&a, &b))).map_err(crate::call::panicked)?;
+        wrap(py, outcome.map_err(super::exception)?).map(Bound::into_any)
+    })
+}
+
 #[inline(never)]
 fn with_names(
     function: &Function,

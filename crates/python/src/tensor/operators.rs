@@ -114,13 +114,16 @@ fn apply<'py>(
 
 macro_rules! operators {
     (
-        arithmetic { $($name:literal: $plain:ident $reflected:ident $in_place:ident,)* }
+        arithmetic { $($name:literal $(or $direct:ident)?: $plain:ident $reflected:ident $in_place:ident,)* }
         comparison { $($test:literal: $comparison:ident,)* }
         unary { $($change:literal: $unary:ident,)* }
     ) => {
         #[pymethods]
         impl PyTensor {
             $(fn $plain<'py>(this: &Bound<'py, Self>, other: Other<'_, 'py>) -> Object<'py> {
+                $(if let Some(result) = invoke::on_small_pair(this, &other.0, |a, b| a.$direct(b)) {
+                    return result;
+                })?
                 binary(method!($name), this, other, false)
             }
 
@@ -148,10 +151,10 @@ macro_rules! operators {
 
 operators! {
     arithmetic {
-        "add": __add__ __radd__ __iadd__,
-        "sub": __sub__ __rsub__ __isub__,
-        "mul": __mul__ __rmul__ __imul__,
-        "div": __truediv__ __rtruediv__ __itruediv__,
+        "add" or add: __add__ __radd__ __iadd__,
+        "sub" or sub: __sub__ __rsub__ __isub__,
+        "mul" or mul: __mul__ __rmul__ __imul__,
+        "div" or div: __truediv__ __rtruediv__ __itruediv__,
         "floor_divide": __floordiv__ __rfloordiv__ __ifloordiv__,
         "remainder": __mod__ __rmod__ __imod__,
         "bitwise_and": __and__ __rand__ __iand__,
