@@ -38,9 +38,7 @@ pub(super) use each;
 /// As for a [`Loop`](super::Loop).
 #[inline(always)]
 pub(super) unsafe fn each_line<T: Number>(
-    &Task { operands: [&a, &b, &c, &d], result: &result, rows, lines, fetched, lead, pace }: &Task<
-        '_,
-    >,
+    &Task { operands: [&a, &b, &c, &d], result: &result, rows, lines, fetched, lead }: &Task<'_>,
     value: impl Fn([T; 4]) -> T,
     is_usual: impl Fn([T; 4]) -> bool,
     otherwise: impl Fn([T; 4]) -> T,
@@ -54,7 +52,7 @@ pub(super) unsafe fn each_line<T: Number>(
             };
             if let Some(arrays) = fetched {
                 for array in arrays {
-                    prefetch_address(at(array, pace).wrapping_add(lead));
+                    prefetch_address(at(array, LINE).wrapping_add(lead));
                 }
             }
             // Copies of whole lines, so the compiler need not fear that the result is an operand.

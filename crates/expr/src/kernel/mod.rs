@@ -49,10 +49,9 @@ struct Task<'a> {
     result: &'a Register,
     rows: usize,
     lines: usize,
-    /// The arrays to fetch meanwhile, from how many bytes ahead, and how many more for each line.
+    /// The arrays to fetch meanwhile, and how many bytes ahead.
     fetched: Option<[&'a Register; FETCHED]>,
     lead: usize,
-    pace: usize,
 }
 
 /// Computes a task, reading each line before it writes that line.
@@ -107,8 +106,6 @@ pub struct Kernel {
     slots: usize,
     /// The lines of a tile.
     width: usize,
-    /// The loops that share the fetching of one array's tile: a power of two.
-    turns: usize,
     lane: Lane,
     cost: usize,
     /// A bit for each result that is written past the caches.
@@ -310,12 +307,9 @@ impl Kernel {
         fetches: bool,
     ) {
         let arrays = self.inputs + self.results;
-        // Each loop fetches for some of the arrays, so that memory is busy while they all run. In a
-        // long formula several take turns at one array, since a burst of fetches stalls the core.
         let share = if self.instructions.len() >= arrays { 1 } else { FETCHED };
-        let (turns, pace) = (self.turns, LINE >> self.turns.trailing_zeros());
-        let (mut unfetched, mut turn) = ((0..arrays).rev(), 0);
-        let lead = self.width.wrapping_mul(LINE).max(LEAST_LEAD);
+        let (mut unfetched, lead) =
+            ((0..arrays).rev(), self.width.wrapping_mul(LINE).max(LEAST_LEAD));
         for &Instruction { run, operands: [a, b, c, d], result } in &self.instructions {
             let (mut rows, mut lines) = (rows, lines);
             if result >= arrays {
@@ -329,20 +323,10 @@ impl Kernel {
                 registers[result].pitch = if descends { lines * LINE } else { 0 };
             }
             let operands = [&registers[a], &registers[b], &registers[c], &registers[d]];
-            let mut task = Task {
-                operands,
-                result: &registers[result],
-                rows,
-                lines,
-                fetched: None,
-                lead,
-                pace,
-            };
+            let mut task =
+                Task { operands, result: &registers[result], rows, lines, fetched: None, lead };
             if fetches && task.result.step != 0 {
-                if unfetched.len() == 0 && turn + 1 < turns {
-                    (unfetched, turn) = ((0..arrays).rev(), turn + 1);
-                }
-                task.lead += turn * lines * pace;
+                // Each loop fetches for some of the arrays, so that memory is busy while they all run.
                 let advancing = unfetched.by_ref().filter(|&at| !self.streams(at));
                 let advancing = advancing
                     .map(|at| &registers[at])

@@ -83,19 +83,7 @@ impl Kernel {
         let width = Self::width(instructions.len(), inputs + results.len(), slots);
         let cost = steps.iter().map(|step| step.primitive.cost()).sum::<usize>() * lane.size() / 4;
         let results = results.len();
-        let turns = 1 << (instructions.len() / (inputs + results).max(1)).clamp(1, 16).ilog2();
-        Ok(Self {
-            instructions,
-            constants,
-            inputs,
-            results,
-            slots,
-            width,
-            turns,
-            lane,
-            cost,
-            streamed: 0,
-        })
+        Ok(Self { instructions, constants, inputs, results, slots, width, lane, cost, streamed: 0 })
     }
 
     /// The lines of a tile, for so many loops, arrays and slots.
