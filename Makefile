@@ -23,12 +23,12 @@ LINK := -L$(TARGET)/debug -Wl,-rpath,$(TARGET)/debug -ltensorwood -lm
 test: develop test-c
 	$(RUST_TESTS)
 	cargo run --example network
-	cargo build --example run_program
 	cargo test --doc -- --test-threads=1
 	TENSORWOOD_LIB=$(TARGET)/debug/$(LIBRARY) $(VENV)/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
+# With the examples, dependencies get the features that tests need, and are built only once.
 test-c:
-	cargo build
+	cargo build --lib --bins --examples
 	$(COMPILE) examples/train.c $(LINK) -o $(TARGET)/debug/train-c
 	$(TARGET)/debug/train-c
 	$(COMPILE) tests/c/threads.c $(LINK) -pthread -o $(TARGET)/debug/threads-c
@@ -63,9 +63,9 @@ bench:
 	$(MAKE) VENV=$(BENCH_VENV) $(BENCH_VENV)/bench.installed
 	$(BENCH_VENV)/bin/pip install --quiet .
 	$(BENCH_VENV)/bin/python benchmarks/run.py $(TABLES)
-	for name in methods objectives explain folds scaling; do $(BENCH_VENV)/bin/python benchmarks/$$name.py || exit; done
+	for name in methods objectives explain folds losses scaling; do $(BENCH_VENV)/bin/python benchmarks/$$name.py || exit; done
 	cargo build --release
-	$(BENCH_VENV)/bin/python benchmarks/c_row.py $(TARGET)/release/$(LIBRARY)
+	for name in c_row pipeline; do $(BENCH_VENV)/bin/python benchmarks/$$name.py $(TARGET)/release/$(LIBRARY) || exit; done
 
 bench-tensors:
 	$(MAKE) VENV=$(BENCH_VENV) $(BENCH_VENV)/bench.installed
