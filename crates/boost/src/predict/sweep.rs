@@ -162,7 +162,7 @@ impl Sweeper {
         let mut reached = [Lane([0; ROWS]); ADDED_TOGETHER];
         dispatch!(level, simd => for run in trees.chunk_by(|a, b| a.hops.is_empty() && b.hops.is_empty()) {
             if let [tree] = run && !tree.hops.is_empty() {
-                self.sweep(simd, tree, lanes, &mut reached[0]);
+                self.sweep(simd, std::array::from_ref(tree), lanes, &mut reached);
                 self.hop(tree, lanes, &reached[0], sums);
                 continue;
             }
@@ -177,12 +177,21 @@ impl Sweeper {
     }
 
     #[inline(always)]
-    fn sweep<S: Simd>(&self, simd: S, tree: &SweptTree, lanes: &[Lane], reached: &mut Lane) {
-        let questions = &self.questions[tree.questions.clone()];
-        if tree.needs_masks {
-            sweep::<S, true>(simd, questions, lanes, reached);
+    fn sweep<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        trees: &[SweptTree; N],
+        lanes: &[Lane],
+        reached: &mut [Lane],
+    ) {
+        let mut questions = [&self.questions[..0]; N];
+        for (questions, tree) in questions.iter_mut().zip(trees) {
+            *questions = &self.questions[tree.questions.clone()];
+        }
+        if trees.iter().any(|tree| tree.needs_masks) {
+            sweep::<S, true, N>(simd, questions, lanes, reached);
         } else {
-            sweep::<S, false>(simd, questions, lanes, reached);
+            sweep::<S, false, N>(simd, questions, lanes, reached);
         }
     }
 
@@ -210,8 +219,15 @@ impl Sweeper {
         sums: &mut [f32],
     ) {
         let mut leaves = [&[0.0; MOST_LEAVES]; N];
+        // Each question waits for the last. A tree's two widest vectors cannot hide that wait.
+        let goes_together = <S::f32s>::LEN == 16;
+        if goes_together {
+            self.sweep(simd, trees, lanes, reached);
+        }
         for (k, tree) in trees.iter().enumerate() {
-            self.sweep(simd, tree, lanes, &mut reached[k]);
+            if !goes_together {
+                self.sweep(simd, std::array::from_ref(tree), lanes, &mut reached[k..]);
+            }
             leaves[k] = self.leaves[tree.first_leaf..].first_chunk().expect("leaves are padded");
         }
         for (row, sum) in sums.iter_mut().enumerate().take(ROWS) {
@@ -293,27 +309,46 @@ fn divide_levels(tree: &Tree) -> (usize, usize) {
     (swept, depth - swept)
 }
 
-/// Finds the end that each row reaches in the swept part of one tree.
+/// Finds the end that each row reaches in the swept part of each of some trees.
 #[inline(always)]
-fn sweep<S: Simd, const MASKS: bool>(
+fn sweep<S: Simd, const MASKS: bool, const N: usize>(
     simd: S,
-    questions: &[Question],
+    trees: [&[Question]; N],
     lanes: &[Lane],
-    reached: &mut Lane,
+    reached: &mut [Lane],
 ) {
-    let mut at = [i8x64::splat(simd, 0); ROWS / 64];
-    for question in questions {
-        let mask: i8x64<S> = u32x16::splat(simd, question.mask).bitcast();
-        let limit: i8x64<S> = u32x16::splat(simd, question.limit).bitcast();
-        let first_leaf: i8x64<S> = u32x16::splat(simd, question.first_leaf).bitcast();
-        let right_leaf: i8x64<S> = u32x16::splat(simd, question.right_leaf).bitcast();
-        for (at, codes) in at.iter_mut().zip(lanes[question.lane as usize].0.as_chunks().0) {
-            let codes: i8x64<S> = u8x64::load_array_ref(simd, codes).bitcast();
-            let codes = if MASKS { codes & mask } else { codes };
-            *at = (at.simd_eq(first_leaf) & codes.simd_gt(limit)).select(right_leaf, *at);
+    let mut places = [[i8x64::splat(simd, 0); ROWS / 64]; N];
+    let shared = trees.iter().map(|questions| questions.len()).min().unwrap_or(0);
+    for turn in 0..shared {
+        for (questions, at) in trees.iter().zip(&mut places) {
+            ask::<S, MASKS>(simd, &questions[turn], lanes, at);
         }
     }
-    for (at, reached) in at.iter().zip(reached.0.as_chunks_mut().0) {
-        at.bitcast::<u8x64<S>>().store_array(reached);
+    for (k, mut at) in places.into_iter().enumerate() {
+        for question in &trees[k][shared..] {
+            ask::<S, MASKS>(simd, question, lanes, &mut at);
+        }
+        for (at, reached) in at.iter().zip(reached[k].0.as_chunks_mut().0) {
+            at.bitcast::<u8x64<S>>().store_array(reached);
+        }
+    }
+}
+
+/// Moves on the rows that are `at` the question's node and go right.
+#[inline(always)]
+fn ask<S: Simd, const MASKS: bool>(
+    simd: S,
+    question: &Question,
+    lanes: &[Lane],
+    at: &mut [i8x64<S>; ROWS / 64],
+) {
+    let mask: i8x64<S> = u32x16::splat(simd, question.mask).bitcast();
+    let limit: i8x64<S> = u32x16::splat(simd, question.limit).bitcast();
+    let first_leaf: i8x64<S> = u32x16::splat(simd, question.first_leaf).bitcast();
+    let right_leaf: i8x64<S> = u32x16::splat(simd, question.right_leaf).bitcast();
+    for (at, codes) in at.iter_mut().zip(lanes[question.lane as usize].0.as_chunks().0) {
+        let codes: i8x64<S> = u8x64::load_array_ref(simd, codes).bitcast();
+        let codes = if MASKS { codes & mask } else { codes };
+        *at = (codes.simd_gt(limit) & at.simd_eq(first_leaf)).select(right_leaf, *at);
     }
 }
