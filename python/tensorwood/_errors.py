@@ -28,7 +28,8 @@ class WrongTypeError(Error, TypeError):
     """Data or a setting is of a type that cannot be used."""
 
 
-class FileError(Error, OSError):
+# OSError is first, since only its `__new__` can make one, and Dask calls that to unpickle it.
+class FileError(OSError, Error):
     """Reading or writing a file failed."""
 
 
