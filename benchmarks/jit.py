@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from timing import installed, readable, report, seconds
+from timing import in_turns, installed, readable, report, seconds
 
 import tensorwood as tw
 from tensorwood import jit
@@ -109,12 +109,6 @@ def onnx_session(network: Any, row: np.ndarray) -> Any:
     # One thread is its fastest setting for one row.
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
-
-
-def in_turns(works: dict[str, Work]) -> dict[str, float]:
-    """Each one's best time. A shared cache changes its speed from one moment to the next."""
-    rounds = [[seconds(work, 0.04) for work in works.values()] for _ in range(4)]
-    return dict(zip(works, map(min, *rounds), strict=True))
 
 
 def race_chains() -> None:

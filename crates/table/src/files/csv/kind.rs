@@ -20,13 +20,10 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// That of a column whose categories, if it has any, are its cells' exact text.
-    pub fn of_text(column: &Column, spelling: &Spelling) -> Self {
-        let texts = column.categories().and_then(|categories| categories.strings());
-        let Some(texts) = texts else { return Self::default() };
-        let (cells, mut tally) =
-            (Vec::from_iter(texts.map(|text| spelling.cell(text))), Self::default());
-        for code in column.codes().flatten() {
+    /// `codes` has each row's place among the distinct `cells`.
+    fn of(cells: &[Cell], codes: &[usize]) -> Self {
+        let mut tally = Self::default();
+        for &code in codes {
             match cells[code] {
                 Cell::Missing => {}
                 Cell::Word => tally.words += 1,
@@ -57,7 +54,8 @@ impl Tally {
     }
 }
 
-/// Finishes a column whose categories, if it has any, are still its cells' exact text.
+/// Finishes a column whose categories, if it has any, are still its cells' exact text, and tallies
+/// those.
 ///
 /// # Errors
 ///
@@ -67,17 +65,18 @@ pub fn settle(
     wanted: &Wanted,
     spelling: &Spelling,
     place: impl Fn(usize) -> String,
-) -> Result<Column<'static>> {
+) -> Result<(Column<'static>, Tally)> {
     let Some(texts) = column.categories().and_then(|categories| categories.strings()) else {
-        return Ok(column);
+        return Ok((column, Tally::default()));
     };
     let texts: Vec<_> = texts.collect();
     let codes: Vec<_> = column.codes().flatten().collect();
-    let known = match wanted.expect {
-        Expect::Categories(known) => known,
-        Expect::Anything | Expect::Numbers => {
+    let (known, tally) = match wanted.expect {
+        Expect::Categories(known @ Some(_)) => (known, Tally::default()),
+        expect => {
             let cells: Vec<_> = texts.iter().map(|text| spelling.cell(text)).collect();
-            if let Some((row, cause)) = misfit(&cells, &codes, wanted.expect) {
+            let tally = Tally::of(&cells, &codes);
+            if let Some((row, cause)) = misfit(&cells, &codes, tally, expect) {
                 let way_out = match wanted.expect {
                     Expect::Anything => ", or declare the column categorical or ignored",
                     _ => "",
@@ -89,7 +88,7 @@ pub fn settle(
                     excerpt(texts[codes[row]])
                 );
             }
-            None
+            (None, tally)
         }
     };
 
@@ -123,10 +122,8 @@ pub fn settle(
     let recoded: Vec<_> =
         distinct.codes().map(|code| code.map_or(-1, |code| code as i32)).collect();
     let categories = distinct.categories().expect("both branches give categories");
-    Ok(Column::interned(
-        codes.into_iter().map(|code| recoded[code]).collect(),
-        Categories::clone(categories),
-    ))
+    let codes = codes.into_iter().map(|code| recoded[code]).collect();
+    Ok((Column::interned(codes, Categories::clone(categories)), tally))
 }
 
 /// Accents are saved as part of their letters or after them, and look the same either way.
@@ -171,20 +168,24 @@ pub fn suspect(column: &Column) -> Option<(usize, String)> {
     None
 }
 
-/// The first row that spoils a column of values, and how. `None` if the column is plainly text.
-fn misfit(cells: &[Cell], codes: &[usize], expect: Expect) -> Option<(usize, &'static str)> {
+/// The first row that spoils a column of values, and how. `None` if the column is text, plainly or by
+/// request.
+fn misfit(
+    cells: &[Cell],
+    codes: &[usize],
+    tally: Tally,
+    expect: Expect,
+) -> Option<(usize, &'static str)> {
     let is_word = |cell: &Cell| *cell == Cell::Word;
     let is_value = |cell: &Cell| !matches!(cell, Cell::Word | Cell::Missing);
-    let is_time = |cell: &Cell| matches!(cell, Cell::Time(_) | Cell::AmbiguousDate);
-    let rows =
-        |test: &dyn Fn(&Cell) -> bool| codes.iter().filter(|&&code| test(&cells[code])).count();
+    let values = tally.numbers + tally.times;
     let distinct = |test: &dyn Fn(&Cell) -> bool| cells.iter().filter(|cell| test(cell)).count();
     // Many words may stand for "unknown", so few rows of numbers still count if they vary more.
-    let is_text = rows(&is_word) > rows(&is_value) && distinct(&is_word) >= distinct(&is_value);
-    if is_text && matches!(expect, Expect::Anything) {
+    let is_text = tally.words > values && distinct(&is_word) >= distinct(&is_value);
+    if matches!(expect, Expect::Categories(_)) || is_text && matches!(expect, Expect::Anything) {
         return None;
     }
-    let of_times = rows(&is_time) * 2 > rows(&is_value);
+    let of_times = tally.times * 2 > values;
     let cause = |cell| match cell {
         Cell::Missing => None,
         Cell::AmbiguousNumber => Some(

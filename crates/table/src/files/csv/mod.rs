@@ -100,13 +100,14 @@ fn read_rows(file: File, request: &Request, cpu: Cpu) -> Result<Data> {
     let settle = |(read, wanted): (Option<Read>, &Wanted)| {
         let ((column, seen), spelling) =
             (read.expect("any column reads as text"), &layout.spelling);
+        let (column, of_text) = kind::settle(column, wanted, spelling, place)?;
         let tally = match seen {
             TIMES => Tally { times: column.rows(), ..Tally::default() },
-            0 if request.schema.is_none() => Tally::of_text(&column, spelling),
+            0 if request.schema.is_none() => of_text,
             0 => Tally::default(),
             _ => Tally { numbers: column.rows(), ..Tally::default() },
         };
-        Ok((kind::settle(column, wanted, spelling, place)?, (wanted.name.clone(), tally)))
+        Ok((column, (wanted.name.clone(), tally)))
     };
     let columns = cpu.map(columns.into_iter().zip(&plan.columns), settle)?;
     let (columns, tallies): (Vec<_>, Vec<_>) = columns.into_iter().collect::<Result<_>>()?;
