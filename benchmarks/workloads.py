@@ -29,6 +29,16 @@ class Workload:
     train_y: np.ndarray
     test_y: np.ndarray
     sampled: bool = False  # 80% of rows and columns a tree, and AUC on the test rows each round
+    bins: int = 256
+    leaves: int = 0  # unless 0, the best leaf is split until there are so many
+    watched: int = 0  # the test rows, cut into so many evaluation sets
+    linear: bool = False
+
+    def evaluation_sets(self) -> list[tuple[Any, np.ndarray]]:
+        count = self.watched or int(self.sampled)
+        if count == 1:
+            return [(self.test_x, self.test_y)]
+        return [(self.test_x[k::count], self.test_y[k::count]) for k in range(count)]
 
 
 def split(task: str, rounds: int, depth: int, x: Any, y: np.ndarray) -> Workload:
