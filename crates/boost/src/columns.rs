@@ -1,7 +1,9 @@
 //! A table's values, column by column.
 
+use fearless_simd::Fallback;
+use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result, error, interrupt};
-use tensorwood_table::View;
+use tensorwood_table::{View, memory, transpose_singles};
 
 /// A task reads this many columns, a cache line of a row-major table, and this many rows at once.
 const TILE: (usize, usize) = (16, 1024);
@@ -116,8 +118,10 @@ pub fn transposed(values: &[f32], width: usize) -> Vec<f32> {
     if width <= 1 || width == values.len() {
         return values.to_vec();
     }
-    let mut columns = Vec::with_capacity(values.len());
-    (0..width).for_each(|column| columns.extend(values.iter().skip(column).step_by(width)));
+    let level = Cpu::new(1).map_or(Level::Scalar(Fallback::new()), Cpu::level);
+    let (rows, mut columns) = (values.len() / width, vec![0.0; values.len()]);
+    memory::prefer_huge(&mut columns);
+    transpose_singles(level, (values, width), [rows, width], (&mut columns, rows));
     columns
 }
 
@@ -126,5 +130,7 @@ pub(crate) fn make_room(margins: &mut Vec<f32>, rows: usize, outputs: usize) -> 
     margins.clear();
     margins.try_reserve(rows.saturating_mul(outputs)).map_err(|_| {
         error!("{rows} rows of {outputs} outputs do not fit in memory; check the labels and `num_class`, or use fewer rows")
-    })
+    })?;
+    memory::prefer_huge(margins.spare_capacity_mut());
+    Ok(())
 }

@@ -104,24 +104,29 @@ impl Model {
 }
 
 fn measure<'a>(trees: impl IntoIterator<Item = &'a Tree>, kind: Importance) -> BTreeMap<u32, f64> {
-    let mut totals = BTreeMap::<u32, (f64, f64)>::new();
+    /// Looking a column up would take longer than all the rest, so the first ones are in an array.
+    const MOST_DIRECT: u32 = 1 << 14;
+
+    let (mut direct, mut totals) = (Vec::new(), BTreeMap::<u32, (f64, f64)>::new());
     for tree in trees {
-        // From the root, since pruned nodes stay in the list.
-        let mut pending = vec![0];
-        while let Some(id) = pending.pop() {
-            let node = &tree.nodes[id as usize];
+        for node in tree.reached().0 {
             let Some(split) = &node.split else { continue };
-            let (total, count) = totals.entry(split.feature).or_default();
+            let column = split.feature as usize;
+            if column >= direct.len() && split.feature < MOST_DIRECT {
+                direct.resize(column + 1, (0.0, 0.0));
+            }
+            let (total, count) =
+                direct.get_mut(column).unwrap_or_else(|| totals.entry(split.feature).or_default());
             *count += 1.0;
             *total += f64::from(match kind {
                 Importance::Weight => 1.0,
                 Importance::Gain | Importance::TotalGain => split.gain,
                 Importance::Cover | Importance::TotalCover => node.cover,
             });
-            pending.extend(split.children);
         }
     }
     let is_mean = matches!(kind, Importance::Gain | Importance::Cover);
     let score = |(total, count)| if is_mean { total / count } else { total };
-    totals.into_iter().map(|(feature, sums)| (feature, score(sums))).collect()
+    let used = (0..).zip(direct).filter(|&(_, (_, count))| count > 0.0);
+    used.chain(totals).map(|(feature, sums)| (feature, score(sums))).collect()
 }

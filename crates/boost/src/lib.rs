@@ -12,10 +12,11 @@ mod grow;
 mod importance;
 mod learner;
 mod linear;
+#[cfg(target_arch = "x86_64")]
+mod lookup;
 mod metric;
 mod model;
 mod objective;
-mod pages;
 mod params;
 mod predict;
 mod random;

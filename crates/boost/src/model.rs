@@ -1,6 +1,7 @@
 //! Everything that prediction needs, and that a model file holds.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tensorwood_base::{Result, ensure};
 use tensorwood_table::{MAX_CATEGORIES, Schema};
@@ -43,7 +44,7 @@ pub struct Model {
     pub classes: Option<Classes>,
     /// XGBoost's word for each column's type (`int`, `float`, `i`, `q`, `c`), or nothing. They are
     /// only kept for XGBoost: `schema` decides which columns are categorical.
-    pub feature_types: Vec<String>,
+    pub feature_types: Arc<[String]>,
     /// Whether its files hold only what XGBoost's do, without the attribute `tensorwood`.
     pub omits_extras: bool,
 }
@@ -87,7 +88,7 @@ impl Model {
             attributes: BTreeMap::new(),
             label: None,
             classes: None,
-            feature_types: Vec::new(),
+            feature_types: Arc::default(),
             omits_extras: false,
         }
     }
@@ -152,7 +153,7 @@ impl Model {
         ensure!(scores == outputs, "the model has {outputs} outputs, but {scores} base scores");
         objective.base_margins(&self.base_score)?;
         for (what, count) in [
-            ("names", self.schema.names.as_ref().map(Vec::len)),
+            ("names", self.schema.names.as_deref().map(<[_]>::len)),
             ("kinds", Some(self.schema.kinds.len()).filter(|&count| count > 0)),
             ("types", Some(self.feature_types.len()).filter(|&count| count > 0)),
         ] {

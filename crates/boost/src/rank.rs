@@ -5,6 +5,9 @@ use fearless_simd::{f32x8, f32x16, i32x16};
 use tensorwood_base::dispatch;
 use tensorwood_base::simd::Level;
 
+#[cfg(target_arch = "x86_64")]
+use crate::lookup::{MOST_ENTRIES, SearchTree};
+
 /// Values are ranked in runs of this many, so buffers are padded to a multiple of it.
 pub(crate) const RUN: usize = 32;
 
@@ -17,19 +20,29 @@ pub(crate) struct Ranker {
     top: Vec<f32>,
     /// From the top down. Each level above another holds the last threshold of its full nodes.
     levels: Vec<Vec<[f32; 8]>>,
+    /// What AVX-512 searches in place of the top and the first levels, and how many that leaves.
+    #[cfg(target_arch = "x86_64")]
+    in_registers: Option<(SearchTree, usize)>,
 }
 
 impl Ranker {
     pub fn new(thresholds: &[f32]) -> Self {
-        let (mut top, mut levels) = (thresholds.to_vec(), Vec::new());
-        while top.len() > MOST_AT_TOP {
+        let mut ranker = Self { top: thresholds.to_vec(), ..Self::default() };
+        loop {
+            let (top, levels) = (&mut ranker.top, &mut ranker.levels);
+            #[cfg(target_arch = "x86_64")]
+            if (12..MOST_ENTRIES).contains(&top.len()) && ranker.in_registers.is_none() {
+                ranker.in_registers = Some((SearchTree::new(top), levels.len()));
+            }
+            if top.len() <= MOST_AT_TOP {
+                return ranker;
+            }
             let (full, rest) = top.as_chunks::<8>();
             // No value is at least NaN, so the padding is never counted.
             let last = std::array::from_fn(|i| rest.get(i).copied().unwrap_or(f32::NAN));
             levels.insert(0, [full, &[last]].concat());
-            top = full.iter().map(|node| node[7]).collect();
+            *top = full.iter().map(|node| node[7]).collect();
         }
-        Self { top, levels }
     }
 
     /// About how many cycles one value takes.
@@ -45,6 +58,11 @@ impl Ranker {
     /// How many thresholds are at most each value; none for NaN.
     #[inline(always)]
     pub fn rank<S: Simd>(&self, simd: S, values: &[f32; RUN]) -> [u32; RUN] {
+        #[cfg(target_arch = "x86_64")]
+        if let (Some(avx512), Some((tree, left))) = (simd.level().as_avx512(), &self.in_registers) {
+            let levels = &self.levels[self.levels.len() - left..];
+            return refine(simd, levels, values, tree.rank(avx512, values));
+        }
         let halves =
             [f32x16::from_slice(simd, &values[..16]), f32x16::from_slice(simd, &values[16..])];
         let mut counts = [i32x16::splat(simd, 0); 2];
@@ -52,37 +70,66 @@ impl Ranker {
             counts[0] -= halves[0].simd_ge(threshold).to_vector();
             counts[1] -= halves[1].simd_ge(threshold).to_vector();
         }
-        let mut ranks: [u32; RUN] = bytemuck::cast([counts[0].to_array(), counts[1].to_array()]);
-        for level in &self.levels {
-            for (rank, &value) in ranks.iter_mut().zip(values) {
-                let node = f32x8::load_array_ref(simd, &level[*rank as usize]);
-                *rank = *rank * 8 + node.simd_le(value).to_bitmask().count_ones();
-            }
-        }
-        ranks
+        refine(
+            simd,
+            &self.levels,
+            values,
+            bytemuck::cast([counts[0].to_array(), counts[1].to_array()]),
+        )
     }
 }
 
-/// The places of `values` from the greatest down. Ties keep their order.
-pub(crate) fn order_descending(level: Level, values: &[f32]) -> Vec<u32> {
-    /// Up to this many values, counting those ahead of each beats sorting.
-    const MOST_COUNTED: usize = 256;
+/// Takes the `ranks` of `values` down through `levels`.
+#[inline(always)]
+fn refine<S: Simd>(
+    simd: S,
+    levels: &[Vec<[f32; 8]>],
+    values: &[f32; RUN],
+    mut ranks: [u32; RUN],
+) -> [u32; RUN] {
+    for level in levels {
+        for (rank, &value) in ranks.iter_mut().zip(values) {
+            let node = f32x8::load_array_ref(simd, &level[*rank as usize]);
+            *rank = *rank * 8 + node.simd_le(value).to_bitmask().count_ones();
+        }
+    }
+    ranks
+}
 
+/// Up to this many values, counting those ahead of each in vectors beats sorting.
+pub(crate) const MOST_COUNTED: usize = 256;
+
+/// Fills `order` with the places of `values` from the greatest down. Ties keep their order.
+pub(crate) fn order_descending(level: Level, values: &[f32], order: &mut Vec<u32>) {
+    order.clear();
     if values.len() > MOST_COUNTED || matches!(level, Level::Scalar(_)) {
         let key = |(&value, place): (&f32, u64)| u64::from(!sort_key(value)) << 32 | place;
         let mut keys: Vec<_> = values.iter().zip(0..).map(key).collect();
         keys.sort_unstable();
-        return keys.into_iter().map(|key| key as u32).collect();
+        return order.extend(keys.into_iter().map(|key| key as u32));
     }
-    let (mut order, mut keys) = (vec![0; values.len()], [0; MOST_COUNTED]);
+    order.resize(values.len(), 0);
+    let keys = values.iter().map(|&value| sort_key(value));
+    order_by_counting(level, keys, |place, rank| order[rank] = place as u32);
+}
+
+/// Tells `put` the place of each of at most [`MOST_COUNTED`] sort keys, and its rank from the
+/// greatest down. Ties keep their order.
+#[inline(always)]
+pub(crate) fn order_by_counting(
+    level: Level,
+    given: impl ExactSizeIterator<Item = u32>,
+    mut put: impl FnMut(usize, usize),
+) {
+    let (len, mut keys) = (given.len(), [0; MOST_COUNTED]);
     dispatch!(level, simd => {
-        for (key, &value) in keys.iter_mut().zip(values) {
+        for (key, given) in keys.iter_mut().zip(given) {
             // One less must not wrap. Only a NaN is that low.
-            *key = (sort_key(value).max(1) ^ 1 << 31) as i32;
+            *key = (given.max(1) ^ 1 << 31) as i32;
         }
         let lanes = i32x16::from_fn(simd, |lane| lane as i32);
-        for start in (0..values.len()).step_by(16) {
-            let (own, end) = (i32x16::from_slice(simd, &keys[start..start + 16]), values.len().min(start + 16));
+        for start in (0..len).step_by(16) {
+            let (own, end) = (i32x16::from_slice(simd, &keys[start..start + 16]), len.min(start + 16));
             let mut ahead = i32x16::splat(simd, 0);
             for &key in &keys[..start] {
                 ahead -= own.simd_le(key).to_vector();
@@ -90,15 +137,14 @@ pub(crate) fn order_descending(level: Level, values: &[f32]) -> Vec<u32> {
             for (lane, &key) in (0..).zip(&keys[start..end]) {
                 ahead -= (own + lanes.simd_gt(lane).to_vector()).simd_lt(key).to_vector();
             }
-            for &key in &keys[end..values.len()] {
+            for &key in &keys[end..len] {
                 ahead -= own.simd_lt(key).to_vector();
             }
             for (place, rank) in (start..end).zip(ahead.to_array()) {
-                order[rank as usize] = place as u32;
+                put(place, rank as usize);
             }
         }
     });
-    order
 }
 
 /// An integer that sorts as `value` does, and is the same for both zeros.
@@ -129,11 +175,14 @@ mod tests {
             let values: Vec<_> = picks.iter().map(|&pick| pick as f32 / 4.0).collect();
             let mut order: Vec<_> = (0..picks.len() as u32).collect();
             order.sort_by_key(|&at| -picks[at as usize]);
-            prop_assert_eq!(order_descending(Cpu::new(1)?.level(), &values), order);
+            let mut found = vec![7];
+            order_descending(Cpu::new(1)?.level(), &values, &mut found);
+            prop_assert_eq!(found, order);
         }
 
         #[test]
-        fn ranks_equal_a_plain_count(count in 0..3000_usize, picks in [const { -9..3100_i32 }; RUN - 3]) {
+        fn ranks_equal_a_plain_count(most in 0..3000_usize, halvings in 0..8_u32, picks in [const { -9..6100_i32 }; RUN - 3]) {
+            let (count, picks) = (most >> halvings, picks.map(|pick| pick >> halvings));
             let thresholds: Vec<f32> = (0..count).map(|i| i as f32).collect();
             let mut values = [f32::NAN; RUN];
             values[..2].copy_from_slice(&[f32::INFINITY, f32::NEG_INFINITY]);

@@ -1,6 +1,7 @@
 //! One decision tree.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use tensorwood_base::{Error, Result, bail};
 
@@ -52,7 +53,7 @@ pub enum Condition {
     Below(f32),
     /// Right if, with its fraction cut off, it is one of these ascending codes, each below 2²⁴.
     /// Negative values go left.
-    Among(Box<[u32]>),
+    Among(Arc<[u32]>),
 }
 
 impl Tree {
@@ -123,26 +124,51 @@ impl Tree {
             .filter_map(|id| Some((id, self.nodes[id].split.as_ref()?)))
     }
 
-    /// The splits that rows can reach, parents first.
+    /// The splits that rows can reach, level by level.
     pub fn splits(&self) -> impl Iterator<Item = &Split> {
-        let mut stack = vec![0];
-        std::iter::from_fn(move || {
-            let split = std::iter::from_fn(|| stack.pop())
-                .find_map(|id| self.nodes[id as usize].split.as_ref())?;
-            stack.extend(split.children);
-            Some(split)
-        })
+        self.reached().0.into_iter().filter_map(|node| node.split.as_ref())
     }
 
     /// The most splits on the way to a leaf.
     pub fn depth(&self) -> usize {
-        let (mut stack, mut deepest) = (vec![(0, 0)], 0);
-        while let Some((id, depth)) = stack.pop() {
-            deepest = deepest.max(depth);
-            let children = self.nodes[id as usize].split.iter().flat_map(|split| split.children);
-            stack.extend(children.map(|child| (child, depth + 1)));
+        self.reached().1
+    }
+
+    /// The branches that rows can reach, level by level, and how many levels that is. As in
+    /// [`ids_where`], every node is listed and only a branch is kept.
+    pub(crate) fn reached(&self) -> (Vec<&Node>, usize) {
+        let mut found = vec![&self.nodes[0]; self.nodes.len() / 2 + 1];
+        let (mut level, mut depth) = (0..usize::from(found[0].split.is_some()), 0);
+        while !level.is_empty() {
+            let mut end = level.end;
+            for at in level.clone() {
+                let Some(split) = &found[at].split else { continue };
+                for child in split.children {
+                    found[end] = &self.nodes[child as usize];
+                    end += usize::from(found[end].split.is_some());
+                }
+            }
+            (level, depth) = (level.end..end, depth + 1);
         }
-        deepest
+        found.truncate(level.end);
+        (found, depth)
+    }
+
+    /// The leaf that a row of every column reaches.
+    pub(crate) fn leaf_of(&self, row: &[f32]) -> &Node {
+        let mut node = &self.nodes[0];
+        while let Some(split) = &node.split {
+            let value = row[split.feature as usize];
+            let goes_right = match &split.condition {
+                _ if value.is_nan() => !split.default_left,
+                Condition::Below(threshold) => value >= *threshold,
+                Condition::Among(codes) => {
+                    value >= 0.0 && codes.binary_search(&(value as u32)).is_ok()
+                }
+            };
+            node = &self.nodes[split.children[usize::from(goes_right)] as usize];
+        }
+        node
     }
 }
 

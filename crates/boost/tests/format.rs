@@ -202,7 +202,7 @@ fn an_early_layout_is_read() {
 fn other_writers_escapes_are_read() {
     let names = r#""feature_names":["\u00e9\ud83c\udf32\/\b","c:\users"]"#;
     let model = edited(&plain(), &[(r#""feature_names":[]"#, names)]).unwrap();
-    assert_eq!(model.schema.names.unwrap(), ["é🌲/\u{8}", "c:\\users"]);
+    assert_eq!(*model.schema.names.unwrap(), ["é🌲/\u{8}", "c:\\users"]);
 }
 
 #[test]

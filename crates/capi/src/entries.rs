@@ -7,7 +7,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
-use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use tensorwood::boost::{DeviceTable, Prediction};
@@ -30,7 +30,8 @@ pub struct Entry {
     pub bytes: Vec<u8>,
     pub outputs: Outputs,
     text: CString,
-    texts: Vec<CString>,
+    /// One after another, each with its NUL.
+    texts: Vec<u8>,
     /// Atomic only so that it can be freed by another thread; C sees plain pointers.
     pointers: Vec<AtomicPtr<c_char>>,
 }
@@ -43,14 +44,24 @@ impl Entry {
 
     /// Their number, and the array that points to them.
     pub fn keep_texts(&mut self, texts: &[impl AsRef<str>]) -> (u64, *mut *const c_char) {
-        self.texts = texts.iter().map(|text| c_string(text.as_ref())).collect();
-        self.pointers = self.texts.iter().map(|text| text.as_ptr().cast_mut().into()).collect();
+        self.texts.clear();
+        let mut starts = Vec::with_capacity(texts.len());
+        for text in texts.iter().map(AsRef::as_ref) {
+            starts.push(self.texts.len());
+            match text.contains('\0') {
+                true => self.texts.extend_from_slice(c_string(text).as_bytes()),
+                false => self.texts.extend_from_slice(text.as_bytes()),
+            }
+            self.texts.push(0);
+        }
+        let first = self.texts.as_mut_ptr().cast::<c_char>();
+        self.pointers = starts.into_iter().map(|start| first.wrapping_add(start).into()).collect();
         (texts.len() as u64, self.pointers.as_mut_ptr().cast())
     }
 
     /// One of those that [`keep_texts`](Self::keep_texts) kept.
     pub fn kept_text(&self, index: usize) -> *const c_char {
-        self.texts[index].as_ptr()
+        self.pointers[index].load(Ordering::Relaxed)
     }
 }
 

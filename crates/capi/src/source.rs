@@ -1,6 +1,8 @@
 //! Rows that C describes and lends.
 
-use serde::Deserialize;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use tensorwood::boost::{Annotations, Dataset, DatasetBuilder, DeviceTable};
 use tensorwood::table::{Categories, Column, Table};
 use tensorwood::{Result, ensure, error};
@@ -25,21 +27,46 @@ pub enum Lent<'a> {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(untagged, expecting = "expected a list of columns, or an object with `columns`")]
-pub enum Frame {
-    Plain(Vec<Series>),
-    /// With the address of the categories to recode it to.
-    Recoded {
-        columns: Vec<Series>,
-        ref_categories: Option<usize>,
-    },
+pub struct Frame {
+    columns: Vec<Series>,
+    /// The address of the categories to recode it to.
+    ref_categories: Option<usize>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(untagged)]
+#[derive(Clone, Debug)]
 pub enum Series {
     Categorical(Box<Names>, Array),
     Numbers(Array),
+}
+
+/// Numbers are an object, and categories a pair. Trying each in turn would take thrice as long.
+impl<'de> Deserialize<'de> for Series {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        struct Either;
+        impl<'de> Visitor<'de> for Either {
+            type Value = Series;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("an array, or a pair of categories and codes")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(
+                self,
+                array: A,
+            ) -> std::result::Result<Series, A::Error> {
+                Array::deserialize(MapAccessDeserializer::new(array)).map(Series::Numbers)
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(
+                self,
+                pair: A,
+            ) -> std::result::Result<Series, A::Error> {
+                let (names, codes) = Deserialize::deserialize(SeqAccessDeserializer::new(pair))?;
+                Ok(Series::Categorical(names, codes))
+            }
+        }
+        deserializer.deserialize_any(Either)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -71,14 +98,18 @@ impl Source {
     }
 
     pub fn frame(data: Text, is_on_device: bool) -> Result<Self> {
-        Ok(Self::Frame { frame: data.json("data")?, is_on_device })
+        let frame = match data.bytes().unwrap_or_default().trim_ascii_start() {
+            [b'[', ..] => Frame { columns: data.json("data")?, ref_categories: None },
+            _ => data.json("data")?,
+        };
+        Ok(Self::Frame { frame, is_on_device })
     }
 
     pub fn shape(&self) -> [usize; 2] {
         match self {
             Self::Dense(array) | Self::Device(array) => [array.rows(), array.columns()],
             Self::Frame { frame, .. } => {
-                [frame.first().map_or(0, Array::rows), frame.columns().len()]
+                [frame.first().map_or(0, Array::rows), frame.columns.len()]
             }
             Self::Sparse { arrays, is_by_row, breadth } => {
                 let length = arrays[0].rows().saturating_sub(1);
@@ -149,23 +180,18 @@ impl<'a> Lent<'a> {
 }
 
 impl Frame {
-    fn columns(&self) -> &[Series] {
-        let (Self::Plain(columns) | Self::Recoded { columns, .. }) = self;
-        columns
-    }
-
     /// The numbers or the codes of its first column.
     fn first(&self) -> Option<&Array> {
-        self.columns().first().map(|(Series::Categorical(_, array) | Series::Numbers(array))| array)
+        self.columns.first().map(|(Series::Categorical(_, array) | Series::Numbers(array))| array)
     }
 
     fn table(&self, is_on_device: bool) -> Result<Table<'_>> {
-        let columns = self.columns().iter().enumerate().map(|(position, series)| {
+        let columns = self.columns.iter().enumerate().map(|(position, series)| {
             let column = series.column(is_on_device);
             column.map_err(|error| error.context(format_args!("column {position}")))
         });
         let table = Table::from_columns(columns.collect::<Result<_>>()?)?;
-        let Self::Recoded { ref_categories: Some(address), .. } = *self else { return Ok(table) };
+        let Some(address) = self.ref_categories else { return Ok(table) };
         // SAFETY: like an array's address, it is valid whenever the frame is read.
         table.recoded(unsafe { CategoriesHandle::at(address) }.kinds()?)
     }

@@ -178,7 +178,7 @@ pub fn parse(text: &str, dtype: DType) -> Result<Tensor> {
 
 /// The columns that a user's loss takes after the label, as one run each.
 pub fn of_loss(path: &Path, names: &[String], request: Request<'_>, cpu: Cpu) -> Result<Vec<f32>> {
-    let schema = Schema { names: Some(names.to_vec()), ..Schema::numbers(names.len()) };
+    let schema = Schema { names: Some(names.into()), ..Schema::numbers(names.len()) };
     let request = Request { schema: Some(&schema), ..request };
     let table = files::read(path, &request, cpu)?.table;
     Ok((0..names.len())

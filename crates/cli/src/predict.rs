@@ -66,7 +66,7 @@ pub fn explain(Explain { interactions, approximate, apply: args }: &Explain) -> 
     let shap = apply(args, &learner, output, cpu)?;
 
     let numbered = || (0..model.schema.columns).map(|column| format!("f{column}")).collect();
-    let mut names = model.schema.names.clone().unwrap_or_else(numbered);
+    let mut names = model.schema.names.as_deref().map_or_else(numbered, <[_]>::to_vec);
     names.push("(bias)".into());
     if *interactions {
         let pairs =

@@ -117,7 +117,7 @@ fn describe(rows: usize, schema: &Schema, params: &Params, classes: Option<&Clas
     };
     note(format_args!("Read {rows} rows and {} feature columns", schema.columns));
     note(format_args!("Objective: {}{task}", params.objective));
-    for (position, name) in schema.names.iter().flatten().enumerate() {
+    for (position, name) in schema.names.as_deref().unwrap_or_default().iter().enumerate() {
         if let Some(count) = schema.kind(position).count().filter(|&count| count > 20.max(rows / 2))
         {
             tensorwood::warning::warn(format!(

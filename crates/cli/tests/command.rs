@@ -198,7 +198,7 @@ fn options_reach_the_model() {
     let learner = folder.model();
     let schema = &learner.model().unwrap().schema;
     assert_eq!((learner.rounds(), schema.missing), (4, -999.0));
-    assert_eq!(schema.names.as_ref().unwrap(), &["zip", "x"]);
+    assert_eq!(schema.names.as_deref().unwrap(), ["zip", "x"]);
     assert!(schema.kind(0).is_categorical());
     // Only rows labelled 7 have any weight.
     assert_eq!(cells(&folder.run("predict m.json data.csv --missing unknown").out, 0), ["7.0"; 60]);

@@ -199,7 +199,7 @@ impl Dataset {
     /// The names of the columns, if they have any.
     #[getter]
     fn feature_names(&self, py: Python<'_>) -> PyResult<Option<Vec<String>>> {
-        self.get(py, |data| Ok(data.schema().names.clone()))
+        self.get(py, |data| Ok(data.schema().names.as_deref().map(<[_]>::to_vec)))
     }
 
     #[setter]

@@ -213,7 +213,7 @@ impl Learner {
     /// The names of the columns, if the training data had any.
     #[getter]
     fn feature_names(&self, py: Python<'_>) -> PyResult<Option<Vec<String>>> {
-        self.0.get(py, |learner| learner.model()?.schema.names.clone())
+        self.0.get(py, |learner| learner.model()?.schema.names.as_deref().map(<[_]>::to_vec))
     }
 
     #[setter]

@@ -12,7 +12,7 @@ pub struct Schema(pub table::Schema);
 impl Schema {
     #[getter]
     fn names(&self) -> Option<Vec<String>> {
-        self.0.names.clone()
+        self.0.names.as_deref().map(<[_]>::to_vec)
     }
 
     /// For each column, an array of integers or a list of strings if it has named categories.

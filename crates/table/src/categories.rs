@@ -231,7 +231,8 @@ impl Categories {
     fn index(&self) -> &Index {
         // Built outside the cell's lock, which a forked child could otherwise inherit held.
         self.index.get().unwrap_or_else(|| {
-            let mut index = Index::default();
+            let mut index =
+                Index { codes: HashTable::with_capacity(self.len()), ..Index::default() };
             for (name, code) in self.iter().zip(0..) {
                 if index.find(&self.names, name).is_none() {
                     index.insert(&self.names, code);

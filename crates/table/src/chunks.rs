@@ -108,6 +108,7 @@ impl Chunks {
     /// The same rows on disk under other names, of which there must be one for each column.
     #[must_use]
     pub fn with_names(mut self, names: Option<Vec<String>>) -> Self {
+        let names = names.map(Arc::from);
         self.meaning.iter_mut().for_each(|meaning| meaning.names.clone_from(&names));
         self.outline.names = names;
         self

@@ -363,14 +363,21 @@ impl<'a> Column<'a> {
     /// An `f32` copy, unless that would round integers, which may yet be matched with categories.
     pub(crate) fn to_owned(&self, level: Level, blanks: Blanks) -> Column<'static> {
         let mut values = vec![0.0; self.rows()];
-        self.read_at(level, 0, &mut values);
-        let large = |value: &f32| value.abs() >= (1 << f32::MANTISSA_DIGITS) as f32;
-        if blanks.any() && self.dictionary.is_none() {
-            blanks.apply(&mut values);
-        } else if !self.dtype().fits_f32() && values.iter().any(large) {
+        if !self.copy_to(level, blanks, &mut values) {
             return self.take_rows(&Vec::from_iter(0..self.rows()));
         }
         self.lend_meaning(Column::new(values))
+    }
+
+    /// Writes all its values to `out`, and says whether that copy will do.
+    pub(crate) fn copy_to(&self, level: Level, blanks: Blanks, out: &mut [f32]) -> bool {
+        self.read_at(level, 0, out);
+        if blanks.any() && self.dictionary.is_none() {
+            blanks.apply(out);
+            return true;
+        }
+        let is_large = |value: &f32| value.abs() >= (1 << f32::MANTISSA_DIGITS) as f32;
+        self.dtype().fits_f32() || !out.iter().fold(false, |any, value| any | is_large(value))
     }
 
     fn lend_meaning(&self, copy: Column<'static>) -> Column<'static> {

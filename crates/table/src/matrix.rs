@@ -9,14 +9,12 @@ use tensorwood_base::{Cpu, Result, bail, dispatch, ensure, error};
 
 use crate::bytes::Bytes;
 use crate::dtype::{ByteOrder, DType, Decoded, Element, Packed, Strided};
-use crate::table::blocks;
-use crate::transpose::{self, transpose};
+use crate::memory::filled;
+use crate::table::{blocks, copied_together};
+use crate::transpose::{self, transpose, transpose_singles};
 
 /// Shorter runs are not worth choosing vector code for.
 const SHORT_RUN: usize = 16;
-
-/// Threads share out rows to be taken this many at a time.
-pub(crate) const TAKEN_TOGETHER: usize = 1 << 11;
 
 /// Numbers of one [`DType`] in rows and columns, at any strides and alignment.
 ///
@@ -260,18 +258,19 @@ impl<'a> Matrix<'a> {
     /// An `f32` copy of the given rows, which lies in memory as this does.
     pub(crate) fn take_rows(&self, cpu: Cpu, rows: &[usize]) -> Result<Matrix<'static>> {
         let (count, width) = (rows.len(), self.columns());
-        let (mut values, transposed) = (vec![0f32; count * width], self.clone().transposed());
+        let transposed = self.clone().transposed();
         if let Some(given) = transposed.as_slice::<f32>() {
-            let columns = given.chunks(self.rows().max(1)).zip(values.chunks_mut(count.max(1)));
-            cpu.for_each(columns, |(given, out)| {
-                out.iter_mut().zip(rows).for_each(|(out, &row)| *out = given[row]);
+            let values = filled(cpu, [width, count], copied_together(count), |first, out| {
+                for (given, out) in given.chunks(self.rows()).skip(first).zip(out.chunks_mut(count))
+                {
+                    out.iter_mut().zip(rows).for_each(|(out, &row)| *out = given[row]);
+                }
             })?;
             return Ok(Matrix::from(values).folded([width, count]).transposed());
         }
         let singles = self.as_slice::<f32>();
-        let parts = values.chunks_mut(TAKEN_TOGETHER * width.max(1));
-        cpu.for_each(rows.chunks(TAKEN_TOGETHER).zip(parts), |(rows, out)| {
-            for (&row, out) in rows.iter().zip(out.chunks_exact_mut(width)) {
+        let values = filled(cpu, [count, width], copied_together(width), |first, out| {
+            for (&row, out) in rows[first..].iter().zip(out.chunks_exact_mut(width)) {
                 match singles {
                     Some(given) => out.copy_from_slice(&given[row * width..][..width]),
                     None => self.read_rows(row..row + 1, out),
@@ -293,13 +292,7 @@ impl<'a> Matrix<'a> {
         first_row: usize,
         out: &mut [f32],
     ) {
-        let packed =
-            self.strides[0] == self.dtype.size() as isize && self.order == ByteOrder::NATIVE;
-        if packed && out.len() >= SHORT_RUN {
-            self.read_packed(level, self.at(first_row, column), out);
-        } else {
-            self.read_column(column, first_row, out);
-        }
+        self.read_run_at(level, self.at(first_row, column), self.strides[0], out);
     }
 
     /// Writes each of `columns`, in turn, `stride` further into `out`.
@@ -325,7 +318,7 @@ impl<'a> Matrix<'a> {
             DType::F64 if transposable => {
                 transpose::<f64>(level, first(), pitch, shape, out, stride)
             }
-            _ if transposable && shape.iter().all(|&count| count >= SHORT_RUN) => {
+            _ if self.is_row_major() && shape.iter().all(|&count| count >= SHORT_RUN) => {
                 self.convert_and_transpose(level, columns, rows, out, stride);
             }
             _ => {
@@ -337,7 +330,7 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// Converts pieces of rows, whose values are adjacent, into a tile that is then transposed.
+    /// Converts pieces of rows into a tile that is then transposed.
     #[inline(never)]
     fn convert_and_transpose(
         &self,
@@ -352,19 +345,30 @@ impl<'a> Matrix<'a> {
         for part in blocks(rows.clone(), tile.len()) {
             for piece in blocks(columns.clone(), WIDTH) {
                 for (row, line) in part.clone().zip(&mut tile) {
-                    self.read_packed(level, self.at(row, piece.start), &mut line[..piece.len()]);
+                    self.read_run_at(
+                        level,
+                        self.at(row, piece.start),
+                        self.strides[1],
+                        &mut line[..piece.len()],
+                    );
                 }
                 let out =
                     &mut out[(piece.start - columns.start) * stride + part.start - rows.start..];
-                let (source, pitch) = (bytemuck::cast_slice(&tile), size_of_val(&tile[0]));
-                transpose::<f32>(level, source, pitch, [part.len(), piece.len()], out, stride);
+                let shape = [part.len(), piece.len()];
+                transpose_singles(level, (tile.as_flattened(), WIDTH), shape, (out, stride));
             }
         }
     }
 
-    fn read_packed(&self, level: Level, start: usize, out: &mut [f32]) {
-        let run = Packed(&self.bytes[start..]);
-        dispatch!(level, _simd => self.dtype.decode(run, out));
+    /// As [`read_run`](Self::read_run), with `level`'s instructions.
+    fn read_run_at(&self, level: Level, start: usize, stride: isize, out: &mut [f32]) {
+        let is_packed = stride == self.dtype.size() as isize && self.order == ByteOrder::NATIVE;
+        if is_packed && out.len() >= SHORT_RUN {
+            let run = Packed(&self.bytes[start..]);
+            dispatch!(level, _simd => self.dtype.decode(run, out));
+        } else {
+            self.read_run(start, stride, out);
+        }
     }
 }
 

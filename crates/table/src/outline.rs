@@ -1,5 +1,7 @@
 //! The schema of a table that is seen only in parts.
 
+use std::sync::Arc;
+
 use tensorwood_base::{Result, bail, ensure};
 
 use crate::column::Dictionary;
@@ -12,7 +14,7 @@ use crate::{Categories, DType, Kind, Schema, Table, Zeros};
 pub struct Outline {
     rows: usize,
     width: usize,
-    pub(crate) names: Option<Vec<String>>,
+    pub(crate) names: Option<Arc<[String]>>,
     /// Empty if all hold plain numbers.
     columns: Vec<Content>,
     /// If it is sparse, its entries and the zeros among them.
@@ -39,7 +41,9 @@ impl Outline {
     pub fn of(table: &Table, missing: f32) -> Result<Self> {
         let schema = Schema::of(table, missing)?;
         let content = |column: usize| match schema.kind(column) {
-            Kind::Number if table.is_frame() && table.find(column, |x| !x.is_nan()).is_none() => {
+            Kind::Number
+                if table.came_as_frame() && table.find(column, |x| !x.is_nan()).is_none() =>
+            {
                 Content::Blank
             }
             kind => {
@@ -213,7 +217,7 @@ impl Outline {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let mut words = Unpacker(bytes);
         let (rows, width, is_literal) = (words.word()?, words.word()?, words.word()?);
-        let names = Some(words.list()?).filter(|names| !names.is_empty());
+        let names = Some(words.list()?).filter(|names| !names.is_empty()).map(Arc::from);
         let (counts, described): (_, usize) = (words.list()?.try_into().ok(), words.word()?);
         let content = |_| {
             Ok(match words.word()? {

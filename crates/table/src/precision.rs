@@ -39,15 +39,17 @@ impl Table<'_> {
             }
             Storage::Dense(matrix) if matrix.dtype().fits_f32() => {}
             _ => merged.extend((0..self.columns()).filter(|&column| {
-                self.column(column).is_some_and(|column| {
-                    let mut sample = Vec::new();
-                    for rows in runs().filter(|_| !column.dtype().fits_f32()) {
-                        let start = sample.len();
-                        sample.resize(start + rows.len(), 0.0);
-                        column.read(rows.start, &mut sample[start..]);
-                    }
-                    merges(sample)
-                })
+                self.column(column).filter(|column| !column.dtype().fits_f32()).is_some_and(
+                    |column| {
+                        let mut sample = Vec::new();
+                        for rows in runs() {
+                            let start = sample.len();
+                            sample.resize(start + rows.len(), 0.0);
+                            column.read(rows.start, &mut sample[start..]);
+                        }
+                        merges(sample)
+                    },
+                )
             })),
         }
         if merged.is_empty() {

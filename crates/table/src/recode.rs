@@ -66,7 +66,7 @@ impl Source<'_> {
             (Kind::Named(known), None) => {
                 // An array's numbers cannot be text, so naming its columns leaves them codes.
                 let holds_values = table.names().is_some()
-                    && (table.is_frame() || known.has_numbers())
+                    && (table.came_as_frame() || known.has_numbers())
                     && !table.holds_codes(column)
                     && !table.is_literal();
                 match holds_values.then(|| table.column(column)).flatten() {

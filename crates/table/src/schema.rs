@@ -14,7 +14,7 @@ pub struct Schema {
     /// The number of columns.
     pub columns: usize,
     /// A name for each column.
-    pub names: Option<Vec<String>>,
+    pub names: Option<Arc<[String]>>,
     /// What each column holds; empty if all hold numbers.
     pub kinds: Vec<Kind>,
     /// The number that means missing. NaN always does too.
@@ -98,7 +98,7 @@ impl Schema {
         if !kinds.iter().any(Kind::is_categorical) {
             kinds.clear();
         }
-        let names = table.names().map(<[_]>::to_vec);
+        let names = table.names.clone();
         Ok(Self { columns: table.columns(), names, kinds, missing, zeros: Zeros::of(table) })
     }
 
@@ -146,7 +146,7 @@ impl Schema {
     /// If a column is absent.
     #[inline]
     pub fn sources(&self, table: &Table, reading: Reading) -> Result<Vec<u32>> {
-        if let (Some(ours), Some(theirs), true) = (&self.names, table.names(), reading.match_names)
+        if let (Some(ours), Some(theirs), true) = (&self.names, &table.names, reading.match_names)
             && ours.len() == self.columns
             && ours != theirs
         {
@@ -259,10 +259,7 @@ impl Zeros {
     /// A sparse table's entries, and the zeros among them.
     pub(crate) fn count(table: &Table) -> Option<[usize; 2]> {
         let Storage::Sparse(sparse) = &table.storage else { return None };
-        let mut zeros = 0;
-        let count = |_, _, value: f64| zeros += usize::from(value as f32 == 0.0);
-        sparse.for_each(0..sparse.rows(), 0..sparse.columns(), count);
-        Some([sparse.entries(), zeros])
+        Some([sparse.entries(), sparse.zeros()])
     }
 
     pub(crate) fn of_counts([rows, columns]: [usize; 2], counts: Option<[usize; 2]>) -> Self {

@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_base::{Cpu, Result, dispatch, ensure};
 
 use crate::dtype::Element;
-use crate::matrix::TAKEN_TOGETHER;
 use crate::table::blocks;
 use crate::view::Blanks;
 use crate::{DType, Matrix};
 
+/// Threads share out rows to be taken this many at a time.
+const TAKEN_TOGETHER: usize = 1 << 11;
 /// Columns become rows about this many entries at a time.
 const BAND_ENTRIES: usize = 1 << 16;
 /// More, if that would leave each column fewer than this.
@@ -39,8 +40,7 @@ impl<'a> Sparse<'a> {
         let entries = offsets[rows];
         let indices = checked_indices(indices, entries, columns, "column")?;
         let sparse = Self { columns, offsets, indices, values };
-        let ascends = |row| sparse.indices()[sparse.span(row)].is_sorted_by(|a, b| a < b);
-        if !(0..rows).all(ascends) {
+        if !each_ascends(&sparse.offsets, sparse.indices()) {
             let row_of = owners(&sparse.offsets);
             return Ok(Self::sorted([rows, columns], &row_of, sparse.indices(), &sparse.values));
         }
@@ -57,8 +57,7 @@ impl<'a> Sparse<'a> {
         let offsets = checked_offsets(offsets, shape[1], &indices, values)?;
         let row_of = checked_indices(indices, offsets[shape[1]], shape[0], "row")?;
         let row_of = &as_i32(&row_of)[..offsets[shape[1]]];
-        let ascends = |span: &[usize]| row_of[span[0]..span[1]].is_sorted_by(|a, b| a < b);
-        if !offsets.windows(2).all(ascends) {
+        if !each_ascends(&offsets, row_of) {
             return Ok(Self::sorted(shape, row_of, &owners(&offsets), values));
         }
         let values = packed_floats(values.clone());
@@ -172,6 +171,19 @@ impl<'a> Sparse<'a> {
         self.offsets[self.rows()]
     }
 
+    /// How many of its entries are zero as `f32`.
+    pub fn zeros(&self) -> usize {
+        match self.values.as_slice::<f32>() {
+            Some(singles) => {
+                singles[..self.entries()].iter().filter(|&&value| value == 0.0).count()
+            }
+            None => {
+                let doubles = self.values.as_slice::<f64>().expect("they are packed floats");
+                doubles[..self.entries()].iter().filter(|&&value| value as f32 == 0.0).count()
+            }
+        }
+    }
+
     #[inline]
     fn indices(&self) -> &[i32] {
         as_i32(&self.indices)
@@ -243,13 +255,16 @@ impl<'a> Sparse<'a> {
             let part = ..spans.iter().map(Range::len).sum();
             Some((spans, left.0.split_off_mut(part)?, left.1.split_off_mut(part)?))
         });
-        let given = self.indices();
+        let (given, singles) = (self.indices(), self.values.as_slice::<f32>());
         cpu.for_each(Vec::from_iter(parts), |(spans, indices, values)| {
             let mut start = 0;
             for span in spans {
                 let out = start..start + span.len();
                 indices[out.clone()].copy_from_slice(&given[span.clone()]);
-                self.values.read_column(0, span.start, &mut values[out]);
+                match singles {
+                    Some(given) => values[out].copy_from_slice(&given[span.clone()]),
+                    None => self.values.read_column(0, span.start, &mut values[out]),
+                }
                 start += span.len();
             }
         })?;
@@ -275,6 +290,15 @@ fn packed_floats(values: Matrix) -> Matrix {
     } else {
         values.to_vec::<f64>().into()
     }
+}
+
+/// Whether the indices ascend within each span. They do if all that fall are the first of one.
+fn each_ascends(offsets: &[usize], indices: &[i32]) -> bool {
+    let indices = &indices[..offsets[offsets.len() - 1]];
+    let pairs = indices.iter().zip(indices.get(1..).unwrap_or_default());
+    let falls: usize = pairs.map(|(before, index)| usize::from(before >= index)).sum();
+    let starts = offsets.windows(2).filter(|span| 0 < span[0] && span[0] < span[1]);
+    falls == starts.filter(|span| indices[span[0] - 1] >= indices[span[0]]).count()
 }
 
 /// For each entry, the row (or column) whose span holds it.
@@ -341,11 +365,12 @@ fn checked_indices<'a>(
             Vec::from_iter(integers(&indices, "indices")?.iter().map(|&index| index as i32)).into()
         }
     };
-    let worst = as_i32(&indices)[..entries].iter().map(|&index| index as u32).max();
+    let used = as_i32(&indices)[..entries].iter().map(|&index| index as u32);
+    let worst = dispatch!(Cpu::new(1)?.level(), _simd => used.fold(0, u32::max));
     ensure!(
-        worst.is_none_or(|worst| (worst as usize) < bound),
+        entries == 0 || (worst as usize) < bound,
         "a sparse matrix with {bound} {axis}s has an entry in {axis} {}",
-        worst.unwrap_or_default() as i32
+        worst as i32
     );
     Ok(indices)
 }

@@ -2,14 +2,16 @@
 
 use std::hash::Hash;
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hashbrown::HashMap;
-use tensorwood_base::{Cpu, Result, bail, ensure, error, suggestion};
+use tensorwood_base::{Cpu, Result, bail, ensure, suggestion};
 
 use crate::column::Dictionary;
 use crate::sparse::Sparse;
 use crate::view::Blanks;
-use crate::{Column, Element, Matrix};
+use crate::{Column, Element, Matrix, memory};
 
 /// Values that one thread copies at a time.
 const COPY_BLOCK: usize = 1 << 16;
@@ -18,10 +20,12 @@ const COPY_BLOCK: usize = 1 << 16;
 #[derive(Clone, Debug)]
 pub struct Table<'a> {
     pub(crate) storage: Storage<'a>,
-    pub(crate) names: Option<Vec<String>>,
+    pub(crate) names: Option<Arc<[String]>>,
     /// Which plain columns hold codes; empty if none does.
     categorical: Vec<bool>,
     is_literal: bool,
+    /// Whether it is a frame's [compact](Self::to_compact) copy.
+    was_frame: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -34,7 +38,7 @@ pub(crate) enum Storage<'a> {
 impl<'a> Table<'a> {
     #[inline]
     fn new(storage: Storage<'a>) -> Self {
-        Self { storage, names: None, categorical: Vec::new(), is_literal: false }
+        Self { storage, names: None, categorical: Vec::new(), is_literal: false, was_frame: false }
     }
 
     /// Borrows row-major `values`.
@@ -152,7 +156,7 @@ impl<'a> Table<'a> {
     pub fn set_names(&mut self, names: Option<Vec<String>>) -> Result<()> {
         let (count, columns) = (names.as_ref().map_or(self.columns(), Vec::len), self.columns());
         ensure!(count == columns, "there are {count} names for {columns} columns");
-        self.names = names;
+        self.names = names.map(Arc::from);
         Ok(())
     }
 
@@ -184,7 +188,13 @@ impl<'a> Table<'a> {
     /// Other values under the same names and flags.
     pub(crate) fn lend_meaning<'s>(&self, storage: Storage<'s>) -> Table<'s> {
         let (names, categorical) = (self.names.clone(), self.categorical.clone());
-        Table { storage, names, categorical, is_literal: self.is_literal }
+        Table {
+            storage,
+            names,
+            categorical,
+            is_literal: self.is_literal,
+            was_frame: self.was_frame,
+        }
     }
 
     /// The number of rows.
@@ -261,6 +271,36 @@ impl<'a> Table<'a> {
         Ok(self.lend_meaning(storage))
     }
 
+    /// As [`to_blanked`](Self::to_blanked), but a frame of plain numbers is copied in one piece.
+    /// Nothing that is done with it then costs an allocation for each column.
+    ///
+    /// # Errors
+    ///
+    /// If the call is interrupted.
+    pub fn to_compact(&self, cpu: Cpu, missing: f32) -> Result<Table<'static>> {
+        let is_plain = |column: &Column| column.dictionary().is_none() && column.fault().is_none();
+        if let &Storage::Frame { rows, ref columns } = &self.storage
+            && columns.iter().all(is_plain)
+        {
+            let (shape, is_exact) = ([columns.len(), rows], AtomicBool::new(true));
+            let cpu = cpu.for_work(rows.saturating_mul(columns.len()));
+            let values = memory::filled(cpu, shape, copied_together(rows), |first, out| {
+                for (column, out) in columns[first..].iter().zip(out.chunks_mut(rows)) {
+                    if is_exact.load(Ordering::Relaxed)
+                        && !column.copy_to(cpu.level(), Blanks::of(missing), out)
+                    {
+                        is_exact.store(false, Ordering::Relaxed);
+                    }
+                }
+            })?;
+            if is_exact.into_inner() {
+                let storage = Storage::Dense(Matrix::from(values).folded(shape).transposed());
+                return Ok(Table { was_frame: true, ..self.lend_meaning(storage) });
+            }
+        }
+        self.to_blanked(cpu, missing)
+    }
+
     /// A copy of the given rows, in the given order.
     ///
     /// # Errors
@@ -298,7 +338,7 @@ impl<'a> Table<'a> {
         else {
             bail!("cannot remove column `{name}` from a sparse table");
         };
-        names.remove(position);
+        *names = [&names[..position], &names[position + 1..]].concat().into();
         if !self.categorical.is_empty() {
             self.categorical.remove(position);
         }
@@ -323,7 +363,7 @@ impl<'a> Table<'a> {
 
     /// Whether every column is sure to hold plain quantities.
     pub(crate) fn is_plain(&self) -> bool {
-        !self.is_frame() && self.categorical.is_empty()
+        !self.came_as_frame() && self.categorical.is_empty()
     }
 
     #[inline]
@@ -334,6 +374,11 @@ impl<'a> Table<'a> {
     #[inline]
     pub(crate) fn is_frame(&self) -> bool {
         matches!(self.storage, Storage::Frame { .. })
+    }
+
+    /// Whether the user gave each column its own type, so that one could have held text.
+    pub(crate) fn came_as_frame(&self) -> bool {
+        self.is_frame() || self.was_frame
     }
 
     #[inline]
@@ -381,16 +426,16 @@ impl<'a> Table<'a> {
 
 fn copy(cpu: Cpu, matrix: &Matrix, blanks: Blanks) -> Result<Matrix<'static>> {
     let (rows, columns) = (matrix.rows(), matrix.columns());
-    let mut values: Vec<f32> = bytemuck::try_zeroed_vec(rows.saturating_mul(columns)).map_err(|()| {
-        error!("a copy of {rows} rows and {columns} columns does not fit in memory; use a `QuantileDMatrix`, or fewer rows")
-    })?;
-    let step = (COPY_BLOCK / columns.max(1)).max(1);
-    let parts = blocks(0..rows, step).zip(values.chunks_mut(step * columns.max(1)));
-    cpu.for_each(parts, |(rows, out)| {
-        matrix.read_rows(rows, out);
+    let values = memory::filled(cpu, [rows, columns], copied_together(columns), |first, out| {
+        matrix.read_rows(first..first + out.len() / columns, out);
         blanks.apply(out);
     })?;
     Ok(Matrix::from(values).folded([rows, columns]))
+}
+
+/// How many runs of this many values one thread copies at a time.
+pub(crate) fn copied_together(run: usize) -> usize {
+    (COPY_BLOCK / run.max(1)).max(1)
 }
 
 /// Cuts `range` into pieces of at most `size`.

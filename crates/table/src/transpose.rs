@@ -31,6 +31,22 @@ pub(crate) fn pays([rows, columns]: [usize; 2]) -> bool {
     rows > 0 && columns >= BLOCK_COLUMNS
 }
 
+/// Reads a matrix of this `shape` whose rows start `pitch` values apart, and writes its columns
+/// `stride` apart.
+///
+/// # Panics
+///
+/// If `source` or `out` is too short.
+pub fn transpose_singles(
+    level: Level,
+    (source, pitch): (&[f32], usize),
+    shape: [usize; 2],
+    (out, stride): (&mut [f32], usize),
+) {
+    let (bytes, pitch) = (bytemuck::cast_slice(source), pitch.saturating_mul(size_of::<f32>()));
+    transpose::<f32>(level, bytes, pitch, shape, out, stride);
+}
+
 /// Reads rows of adjacent `T`s that start `pitch` bytes apart in `source`, and writes column `k`
 /// at `out[k * stride]`.
 ///

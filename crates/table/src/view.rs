@@ -8,7 +8,7 @@ use tensorwood_base::{Cpu, Result, dispatch};
 use crate::recode::{Recode, Source};
 use crate::sparse::Sparse;
 use crate::table::{Storage, blocks};
-use crate::transpose::transpose;
+use crate::transpose::transpose_singles;
 use crate::{Reading, Schema, Table, Zeros};
 
 /// Columns become rows through a tile of this shape, which fits the first-level cache.
@@ -191,9 +191,8 @@ impl<'t> View<'t> {
                     &mut tile,
                     TILE_ROWS,
                 );
-                let (source, pitch) = (bytemuck::cast_slice(&tile), TILE_ROWS * size_of::<f32>());
-                let shape = [columns.len(), rows.len()];
-                transpose::<f32>(level, source, pitch, shape, &mut out[columns.start..], width);
+                let (shape, out) = ([columns.len(), rows.len()], &mut out[columns.start..]);
+                transpose_singles(level, (&tile, TILE_ROWS), shape, (out, width));
             }
         }
     }

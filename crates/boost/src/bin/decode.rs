@@ -33,7 +33,7 @@ impl Bins {
             }
             Table::from_csc([rows.len(), features.len()], ends, present, values)?
         };
-        table.set_names(schema.names.clone())?;
+        table.set_names(schema.names.as_deref().map(<[_]>::to_vec))?;
         table.with_categorical(
             features.map(|f| matches!(schema.kind(f), Kind::Codes { .. })).collect(),
         )

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use tensorwood_base::{Cpu, Result, dispatch};
+use tensorwood_base::{Cpu, Result};
 use tensorwood_cuda::{Buffer, Grid};
 
 use super::rows::Rows;
@@ -324,19 +324,33 @@ impl Histograms {
 
         cpu.for_work(5 * exported.len()).map(queries.iter().enumerate(), |(index, query)| {
             let mut search = Search::new(rules, query);
-            for found in results[index * slabs..][..slabs].iter().filter(|found| found.feature != NONE) {
+            for found in
+                results[index * slabs..][..slabs].iter().filter(|found| found.feature != NONE)
+            {
                 let (feature, default_left) = (found.feature as usize, (found.order as i32) < 0);
                 let last = if default_left { !found.order } else { found.order } as usize;
                 let values = last + 1 - usize::from(bins.shapes[feature].has_missing);
-                let describe = || numeric::describe(&bins.cuts[feature], values, default_left, gradients.sum(found.left), query.sums[0]);
+                let describe = || {
+                    numeric::describe(
+                        &bins.cuts[feature],
+                        values,
+                        default_left,
+                        gradients.sum(found.left),
+                        query.sums[0],
+                    )
+                };
                 search.offer(found.score, found.feature, describe);
             }
             let mut ordering = categorical::Ordering::default();
-            for &(feature, start) in bins.exported.iter().filter(|(feature, _)| query.features.contains(*feature)) {
+            for &(feature, start) in
+                bins.exported.iter().filter(|(feature, _)| query.features.contains(*feature))
+            {
                 let Cuts::Categories { count } = bins.cuts[feature as usize] else { continue };
-                let first = index * bins.exported_cells + start + usize::from(bins.shapes[feature as usize].has_missing);
+                let first = index * bins.exported_cells
+                    + start
+                    + usize::from(bins.shapes[feature as usize].has_missing);
                 let cells = &exported[first..][..count as usize];
-                dispatch!(cpu.level(), simd => categorical::search(simd, &mut search, feature, cells, &mut ordering));
+                categorical::search(cpu.level(), &mut search, feature, cells, &mut ordering);
             }
             search.best
         })

@@ -195,7 +195,7 @@ impl<'t> DatasetBuilder<'t> {
         let blanked = if self.table.is_literal() { self.missing } else { f32::NAN };
         self.finish(schema, |table, cpu, _, _| {
             Ok(Content::Values(match table {
-                Rows::Host(table) => Values::on_host(table.to_blanked(cpu, blanked)?),
+                Rows::Host(table) => Values::on_host(table.to_compact(cpu, blanked)?),
                 Rows::Device(table) => Values::on_device(table.to_blanked(blanked)?),
                 Rows::Chunks(chunks) if chunks.folder().is_some() => {
                     Values::on_disk(chunks.clone())
@@ -339,12 +339,12 @@ impl<'t> DatasetBuilder<'t> {
         let content = content(self.table, Cpu::new(self.threads)?, &schema, weights)?;
         let is_sparse = self.table.is_sparse();
         let (is_literal, feature_types, identity) =
-            (self.table.is_literal(), self.types, Arc::default());
+            (self.table.is_literal(), self.types.map(Arc::<[_]>::from), Arc::default());
         if is_literal {
             // The marker has done its work, and no model is to remember it.
             schema.missing = f32::NAN;
         }
-        let count = feature_types.as_ref().map_or(schema.columns, Vec::len);
+        let count = feature_types.as_ref().map_or(schema.columns, |types| types.len());
         ensure!(
             count == schema.columns,
             "there are {count} feature types for {} columns",

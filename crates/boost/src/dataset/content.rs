@@ -80,9 +80,10 @@ impl Values {
     /// The same values under other names, or with other columns marked as codes.
     pub fn described(
         &self,
-        names: Option<Vec<String>>,
+        names: Option<&[String]>,
         categorical: Option<Vec<bool>>,
     ) -> Result<Self> {
+        let names = names.map(<[_]>::to_vec);
         if let Some(mut table) = self.device.clone() {
             table.describe(names, categorical.unwrap_or_else(|| table.categorical().to_vec()))?;
             return Ok(Self::on_device(table));

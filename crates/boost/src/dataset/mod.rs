@@ -52,7 +52,7 @@ pub struct Dataset {
     schema: Schema,
     content: Content,
     info: Info,
-    feature_types: Option<Vec<String>>,
+    feature_types: Option<Arc<[String]>>,
     /// Whether its table was sparse, and whether [literal](Table::literal).
     is_sparse: bool,
     is_literal: bool,
@@ -135,7 +135,7 @@ impl Dataset {
     pub fn set_names(&mut self, names: Option<Vec<String>>) -> Result<()> {
         rename(&mut self.schema, names)?;
         if let Content::Values(values) = &mut self.content {
-            *values = values.described(self.schema.names.clone(), None)?;
+            *values = values.described(self.schema.names.as_deref(), None)?;
         }
         self.forget_bins();
         Ok(())
@@ -160,7 +160,7 @@ impl Dataset {
         if flags.len() != self.columns() || !flags.iter().enumerate().all(is_kept) {
             self.set_categorical(flags)?;
         }
-        self.feature_types = types;
+        self.feature_types = types.map(Arc::from);
         Ok(())
     }
 
@@ -179,7 +179,7 @@ impl Dataset {
             );
             return Ok(());
         };
-        let flagged = values.described(self.schema.names.clone(), Some(categorical))?;
+        let flagged = values.described(self.schema.names.as_deref(), Some(categorical))?;
         self.schema = flagged.schema(self.schema.missing)?;
         *values = flagged;
         self.forget_bins();
@@ -352,6 +352,6 @@ pub(crate) fn rename(schema: &mut Schema, names: Option<Vec<String>>) -> Result<
             bail!("more than one column is called `{name}`; give each its own name");
         }
     }
-    schema.names = names;
+    schema.names = names.map(Arc::from);
     Ok(())
 }

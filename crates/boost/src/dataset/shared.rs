@@ -107,7 +107,8 @@ impl Dataset {
 
     /// The columns of the table that all the workers' rows make.
     pub(crate) fn whole(&self, group: &Group) -> Result<Whole> {
-        let (missing, types) = (self.schema.missing, self.feature_types.clone());
+        let (missing, types) =
+            (self.schema.missing, self.feature_types.as_deref().map(<[_]>::to_vec));
         let (schema, feature_types) = match &self.content {
             Content::Values(values) if !group.is_alone() => {
                 let outline = match &values.chunks {

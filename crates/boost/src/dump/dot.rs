@@ -7,7 +7,7 @@ use std::str::FromStr;
 use tensorwood_base::warning::warn;
 use tensorwood_base::{Error, Result, error};
 
-use super::spell::{abridged, escaped, joined, number};
+use super::spell::{abridged, escaped, joined, listed, number};
 use super::{Part, Question, Tour, Visit};
 use crate::Condition;
 use crate::format::read_sections;
@@ -91,7 +91,7 @@ pub(super) fn write(
                 match &branch.split.condition {
                     _ if matches!(branch.question, Question::IsSet) => Ok(()),
                     Condition::Below(limit) => write!(out, "<{}", number(*limit)),
-                    Condition::Among(codes) => write!(out, ":{{{}}}", joined(&codes[..], ",")),
+                    Condition::Among(codes) => write!(out, ":{{{}}}", listed(codes, ",")),
                 }?;
                 if with_stats {
                     write!(out, "\ngain={}", number(branch.split.gain))?;

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
-use super::spell::{self, escaped, joined, repeated};
+use super::spell::{self, escaped, joined, listed, repeated};
 use super::{Branch, Part, Question, Tour, Visit};
 
 pub(super) fn write(tour: Tour, with_stats: bool, out: &mut String) -> fmt::Result {
@@ -46,7 +46,7 @@ fn write_question(branch: &Branch, depth: usize, out: &mut String) -> fmt::Resul
     let condition: &dyn Display = match branch.question {
         Question::Below(limit) => &number(limit),
         Question::BelowWhole(limit) => &fmt::from_fn(move |f| write!(f, "{limit:.0}")),
-        Question::Among(codes) => &fmt::from_fn(move |f| write!(f, "[{}]", joined(codes, ", "))),
+        Question::Among(codes) => &fmt::from_fn(move |f| write!(f, "[{}]", listed(codes, ", "))),
         Question::IsSet => return write!(out, r#""yes": {yes}, "no": {no} "#),
     };
     write!(

@@ -9,32 +9,77 @@ pub(super) fn number(value: f32) -> impl Display {
     rounded(value, ALL_DIGITS)
 }
 
-/// As C's `%g` with this many significant `digits`, which must be at least 2.
+/// As C's `%g` with this many significant `digits`, which must be from 2 to 9.
 pub(super) fn rounded(value: f32, digits: usize) -> impl Display {
     fmt::from_fn(move |f| {
-        let scientific = format!("{:.*e}", digits - 1, value.abs());
-        f.write_str(if value.is_sign_negative() && !value.is_nan() { "-" } else { "" })?;
-        let Some((mantissa, exponent)) = scientific.split_once('e') else {
-            return f.write_str(&scientific.to_lowercase());
-        };
-        let exponent: i32 = exponent.parse().map_err(|_| fmt::Error)?;
-        let (first, rest) = (&mantissa[..1], &mantissa[2..]);
-        let fraction = |digits: &str, f: &mut fmt::Formatter| match digits.trim_end_matches('0') {
-            "" => Ok(()),
-            digits => write!(f, ".{digits}"),
-        };
-        if (0..digits as i32).contains(&exponent) {
-            let (whole, rest) = rest.split_at(exponent as usize);
-            write!(f, "{first}{whole}")?;
-            fraction(rest, f)
-        } else if (-4..0).contains(&exponent) {
-            let zeros = repeated("0", (-1 - exponent) as usize);
-            write!(f, "0.{zeros}{first}{}", rest.trim_end_matches('0'))
-        } else {
-            f.write_str(first)?;
-            fraction(rest, f)?;
-            write!(f, "e{exponent:+03}")
+        if value.is_sign_negative() && !value.is_nan() {
+            f.write_char('-')?;
         }
+        if value == 0.0 || !value.is_finite() {
+            return f.write_str(if value == 0.0 {
+                "0"
+            } else if value.is_nan() {
+                "nan"
+            } else {
+                "inf"
+            });
+        }
+        let (mantissa, exponent) = decimal(value.abs(), digits);
+        let mut buffer = itoa::Buffer::new();
+        let mantissa = buffer.format(mantissa);
+        if (-4..0).contains(&exponent) {
+            f.write_str(&"0.000"[..(1 - exponent) as usize])?;
+            return f.write_str(mantissa.trim_end_matches('0'));
+        }
+        let is_plain = (0..digits as i32).contains(&exponent);
+        let (whole, fraction) = mantissa.split_at(if is_plain { exponent as usize + 1 } else { 1 });
+        f.write_str(whole)?;
+        let fraction = fraction.trim_end_matches('0');
+        if !fraction.is_empty() {
+            f.write_char('.')?;
+            f.write_str(fraction)?;
+        }
+        if is_plain { Ok(()) } else { write!(f, "e{exponent:+03}") }
+    })
+}
+
+/// The first `digits` digits of a positive number, correctly rounded, and the power of ten of the
+/// first of them.
+fn decimal(value: f32, digits: usize) -> (u32, i32) {
+    let (wide, least) = (f64::from(value), 10_u32.pow(digits as u32 - 1));
+    // 1233 / 4096 is about log₁₀ 2, so this is the power or one less.
+    let guess = (((wide.to_bits() >> 52) as i32 - 1023) * 1233) >> 12;
+    for exponent in [guess, guess + 1] {
+        // Its error is far too small to matter, unless it is close to a tie.
+        let scaled = wide * 10_f64.powi(digits as i32 - 1 - exponent);
+        let nearest = (scaled + 0.5) as u64;
+        if (scaled - nearest as f64).abs() > 0.4999 {
+            break;
+        }
+        if nearest < 10 * u64::from(least) && nearest >= least.into() {
+            return (nearest as u32, exponent);
+        }
+    }
+    decimal_by_text(value, digits)
+}
+
+fn decimal_by_text(value: f32, digits: usize) -> (u32, i32) {
+    let text = format!("{:.*e}", digits - 1, value).replace('.', "");
+    let (mantissa, exponent) = text.split_once('e').expect("a finite number has an exponent");
+    mantissa.parse().ok().zip(exponent.parse().ok()).expect("both are integers")
+}
+
+/// Category codes. A model from XGBoost may list millions, which `fmt` is slow to.
+pub(super) fn listed<'a>(codes: &'a [u32], separator: &'a str) -> impl Display {
+    fmt::from_fn(move |f| {
+        let (mut text, mut buffer) = (String::with_capacity(8 * codes.len()), itoa::Buffer::new());
+        for &code in codes {
+            separator
+                .chars()
+                .chain(buffer.format(code).bytes().map(char::from))
+                .for_each(|one| text.push(one));
+        }
+        f.write_str(text.get(separator.len()..).unwrap_or_default())
     })
 }
 
@@ -68,6 +113,9 @@ pub(super) fn repeated(text: &str, count: usize) -> impl Display {
 /// `reserved` characters are escaped too.
 pub(super) fn escaped(text: &str, reserved: &[char]) -> impl Display {
     fmt::from_fn(move |f| {
+        if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            return f.write_str(text);
+        }
         text.chars().try_for_each(|character| match character {
             '"' | '\\' => write!(f, "\\{character}"),
             '\u{8}' => f.write_str("\\b"),
@@ -90,7 +138,7 @@ pub(super) fn escaped(text: &str, reserved: &[char]) -> impl Display {
 mod tests {
     use proptest::prelude::*;
 
-    use super::number;
+    use super::{decimal, decimal_by_text, number};
 
     #[test]
     fn numbers_are_spelt_as_c_spells_them() {
@@ -112,6 +160,13 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded_cases(2000))]
+
+        #[test]
+        fn digits_are_those_of_exact_arithmetic(bits in 1..0x7F80_0000_u32, dropped in 0..24_u32, digits in 2..=9_usize) {
+            // Short mantissas make ties.
+            let value = f32::from_bits((bits >> dropped << dropped).max(1));
+            prop_assert_eq!(decimal(value, digits), decimal_by_text(value, digits));
+        }
 
         #[test]
         fn every_number_reads_back_exactly(value in any::<f32>()) {

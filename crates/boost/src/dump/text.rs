@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::spell::{abridged, escaped, joined, number, repeated};
+use super::spell::{abridged, escaped, listed, number, repeated};
 use super::{Part, Question, Tour, Visit};
 
 /// What parsers look for to find the ends of a name.
@@ -19,7 +19,7 @@ pub(super) fn write(tour: Tour, with_stats: bool, out: &mut String) -> fmt::Resu
                     Question::Below(limit) => write!(out, "{tabs}{id}:[{name}<{}]", number(limit)),
                     Question::BelowWhole(limit) => write!(out, "{tabs}{id}:[{name}<{limit:.0}]"),
                     Question::Among(codes) => {
-                        write!(out, "{tabs}{id}:[{name}:{{{}}}]", joined(codes, ","))
+                        write!(out, "{tabs}{id}:[{name}:{{{}}}]", listed(codes, ","))
                     }
                     // XGBoost does not indent these.
                     Question::IsSet => write!(out, "{id}:[{name}]"),

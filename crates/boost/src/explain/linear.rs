@@ -3,13 +3,18 @@
 use tensorwood_base::{Cpu, Result};
 use tensorwood_table::View;
 
+use crate::transposed;
+
 /// A thread takes rows with about this many values at a time.
 const BLOCK_VALUES: usize = 1 << 14;
+/// Or this many rows, since a frame's columns are read one by one.
+const FEWEST_ROWS: usize = 32;
 
 /// As [`credit`](super::credit), for a model that has these `weights`.
 pub(crate) fn credit(cpu: Cpu, weights: &[f32], view: &View, values: &mut [f32]) -> Result<()> {
     let (columns, per_row) = (view.columns(), weights.len());
-    let (outputs, block) = (per_row / (columns + 1), (BLOCK_VALUES / per_row).max(1));
+    let (outputs, block) = (per_row / (columns + 1), (BLOCK_VALUES / per_row).max(FEWEST_ROWS));
+    let by_output = transposed(weights, outputs);
     let product = |value: f32, weight: f32| if value.is_nan() { 0.0 } else { value * weight };
     let credit_block = |cells: &mut Vec<f32>, (index, values): (usize, &mut [f32])| {
         let rows = index * block..index * block + values.len() / per_row;
@@ -27,7 +32,7 @@ pub(crate) fn credit(cpu: Cpu, weights: &[f32], view: &View, values: &mut [f32])
         view.read_rows(rows, cells);
         for (index, values) in values.chunks_exact_mut(columns + 1).enumerate() {
             let row = &cells[index / outputs * columns..][..columns];
-            let weights = weights[index % outputs..].iter().step_by(outputs);
+            let weights = &by_output[index % outputs * (columns + 1)..];
             for ((place, &value), &weight) in values.iter_mut().zip(row).zip(weights) {
                 *place = product(value, weight);
             }

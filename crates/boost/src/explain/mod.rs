@@ -48,7 +48,7 @@ use plan::Root;
 use single::Single;
 use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result, error, interrupt};
-use tensorwood_table::View;
+use tensorwood_table::{View, memory};
 
 /// Vectors of rows that take each step together, when there are enough to go round.
 const VECTORS: usize = 2;
@@ -183,7 +183,7 @@ impl Job<'_> {
 
 /// Zeros, or an error where `vec!` would end the process.
 pub(crate) fn zeros<T: Zeroable>(count: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(count).map_err(|()| {
+    memory::zeros(count).ok_or_else(|| {
         let gigabytes = count as f64 * size_of::<T>() as f64 / 1e9;
         error!(
             "explaining needs {gigabytes:.1} GB of memory, which is not there; use fewer rows, \

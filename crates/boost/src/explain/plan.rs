@@ -181,7 +181,7 @@ impl Plan {
         let words = codes.last().map_or(0, |last| last / 32 + 1);
         if words as usize > 64 + 4 * codes.len() {
             self.sets.push(codes.len() as u32);
-            self.sets.extend(codes);
+            self.sets.extend_from_slice(codes);
             return Ok((Step::LISTED_SET, index(start)?));
         }
         self.sets.push(words);

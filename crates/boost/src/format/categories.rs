@@ -72,8 +72,20 @@ fn write_column(names: &Categories) -> (Value<'static>, Vec<i32>) {
     // XGBoost stores and compares bytes as signed.
     let signed = |name| bytemuck::cast_slice::<u8, i8>(str::as_bytes(name));
     let names: Vec<_> = names.strings().into_iter().flatten().map(signed).collect();
-    order.sort_unstable_by_key(|&code| names[code as usize]);
-    let mut offsets = vec![0];
+    if !names.is_sorted() {
+        // Most names differ in their first bytes, which compare at once as a number.
+        let head = |name: &[i8]| {
+            (0..8).fold(0_u64, |head, at| {
+                head << 8 | name.get(at).map_or(0, |&byte| (byte as u8 ^ 0x80).into())
+            })
+        };
+        let mut keys: Vec<_> =
+            zip(&names, 0..).map(|(&name, code)| (head(name), name, code)).collect();
+        keys.sort_unstable();
+        order = keys.into_iter().map(|(_, _, code)| code).collect();
+    }
+    let mut offsets = Vec::with_capacity(names.len() + 1);
+    offsets.push(0);
     names.iter().for_each(|name| offsets.push(offsets[offsets.len() - 1] + name.len() as i32));
     (strings(offsets, names.concat()), order)
 }

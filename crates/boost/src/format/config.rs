@@ -102,24 +102,20 @@ fn block<'a>(params: &Params, names: &[&'a str]) -> Value<'a> {
 
 fn write(model: &Model) -> Value<'_> {
     let params = &model.params;
-    let in_file = |key| {
-        let learner = take(layout::write(model, Value::List(Vec::new())), "learner");
-        learner.and_then(|learner| take(learner, key)).expect("a model file has these")
-    };
     let mut generic = fields(params, GENERIC);
     // Sampling hashes the seed with the round, so those two are all its state.
     generic.push(("rng_state", Value::text(format!("{} {}", params.seed, model.round_ends.len()))));
     let metrics = params.metrics().into_iter();
     let metrics = metrics.map(|metric| objective::write_metric(&metric, params));
     let sizes = if model.outputs > 0 {
-        in_file("learner_model_param")
+        layout::write_sizes(model)
     } else {
         block(params, &["base_score", "boost_from_average", "num_class", "num_target"])
     };
     // XGBoost's estimators resume with the name that is here, so it must not be the file's stand-in.
     let objective = match params.loss() {
         Some(_) => Value::object([("name", Value::text(params.objective))]),
-        None => in_file("objective"),
+        None => objective::write(params, &model.position_bias),
     };
     let mut learner = Value::object([
         ("generic_param", Value::object(generic)),
@@ -175,35 +171,23 @@ fn write_booster(model: &Model) -> Value<'static> {
 
 /// Every parameter that is set anywhere in a configuration's `learner`.
 fn settings(learner: Field<'_>) -> BTreeMap<String, String> {
-    fn gather(field: Field<'_>, known: &Params, found: &mut BTreeMap<String, String>) {
-        field.items().into_iter().flatten().for_each(|item| gather(item, known, found));
-        for (name, field) in field.entries().into_iter().flatten() {
+    fn gather(field: Field<'_>, skips: fn(&str) -> bool, found: &mut BTreeMap<String, String>) {
+        field.for_each_part(|name, part| match part.spelt() {
             // XGBoost writes every value as text, but an editor may not.
-            let number = || {
-                field
-                    .integer()
-                    .map(|x| x.to_string())
-                    .or_else(|_| field.float().map(|x| x.to_string()))
-            };
-            match field.text().map(String::from).or_else(|_| number()) {
-                Ok(text)
-                    if known.get(name).is_some()
-                        && (name.ends_with("seed") || !UNSET.contains(&&*text)) =>
-                {
-                    found.insert(name.into(), text);
+            Some(text) if Params::has(name) && !skips(name) => {
+                if name.ends_with("seed") || !UNSET.contains(&&*text) {
+                    found.insert(name.into(), text.into());
                 }
-                _ => gather(field, known, found),
             }
-        }
+            _ => gather(part, skips, found),
+        });
     }
     let mut found = BTreeMap::new();
-    for (part, field) in learner.entries().into_iter().flatten() {
-        let mut own = BTreeMap::new();
-        gather(field, &Params::default(), &mut own);
+    learner.for_each_part(|name, part| match name {
         // A ranking metric spells its own cutoff with the objective's names.
-        own.retain(|name, _| part != "metrics" || !name.starts_with("lambdarank"));
-        found.append(&mut own);
-    }
+        "metrics" => gather(part, |name| name.starts_with("lambdarank"), &mut found),
+        _ => gather(part, |_| false, &mut found),
+    });
     if let Some(Ok(metrics)) = learner.find("metrics").map(Field::items) {
         let names = metrics.filter_map(|metric| metric.find("name").unwrap_or(metric).text().ok());
         found.insert("eval_metric".into(), Vec::from_iter(names).join(","));
@@ -240,13 +224,16 @@ fn read(document: Field<'_>, model: &Model) -> Result<Params> {
         |name| name != "eval_metric",
         |name| name == "eval_metric",
     ];
+    let settings_of = |model: &Model| Field::root(&write(model)).get("learner").map(settings);
+    let mut known = None;
     for is_due in stages {
-        let document = write(&outline);
-        let own = settings(Field::root(&document).get("learner")?);
+        let own = known.take().map_or_else(|| settings_of(&outline), Ok)?;
         let differs = |(name, value): &(&String, &String)| {
             is_due(name) && own.get(*name).is_none_or(|own| !mean_the_same(name, own, value))
         };
-        outline.params.set_all(given.iter().filter(differs))?;
+        let changes = Vec::from_iter(given.iter().filter(differs));
+        known = changes.is_empty().then_some(own);
+        outline.params.set_all(changes)?;
     }
     // As in XGBoost, since a revision that starts again drops the rounds that it does not reach.
     Ok(outline.params.without_revision())

@@ -109,7 +109,7 @@ fn write(data: &Dataset) -> Result<Value<'static>> {
         ("values", Value::numbers(csr.values)),
     ];
     let optional = [
-        ("names", schema.names.as_ref().map(Value::texts)),
+        ("names", schema.names.as_deref().map(Value::texts)),
         ("types", given.map(Value::texts)),
         ("max_bin", data.max_bin().map(Value::text)),
         ("group_starts", data.group_starts().map(wide)),

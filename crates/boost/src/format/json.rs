@@ -68,7 +68,12 @@ fn write_all<T>(
 }
 
 fn write_integer(value: i64, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    match value {
+        // A tree is mostly these.
+        0..=9 => out.push(b'0' + value as u8),
+        -1 => out.extend(b"-1"),
+        _ => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+    }
 }
 
 /// Always with a point or an exponent, which XGBoost needs.
@@ -77,13 +82,17 @@ fn write_float(value: f32, out: &mut Vec<u8>) {
         // These are valid JSON, unlike `Infinity`, and round to it.
         f32::INFINITY => out.extend(b"1e39"),
         f32::NEG_INFINITY => out.extend(b"-1e39"),
+        _ if value.to_bits() == 0 => out.extend(b"0.0"),
         _ => out.extend_from_slice(zmij::Buffer::new().format(value).as_bytes()),
     }
 }
 
 fn write_text(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
-    for byte in text.bytes() {
+    let plain =
+        text.bytes().take_while(|&byte| byte >= b' ' && byte != b'"' && byte != b'\\').count();
+    out.extend_from_slice(&text.as_bytes()[..plain]);
+    for byte in text.bytes().skip(plain) {
         match ESCAPES[..5].iter().find(|(_, meaning)| *meaning == char::from(byte)) {
             Some(&(letter, _)) => out.extend([b'\\', letter]),
             None if byte < b' ' => out.extend(format!("\\u{byte:04x}").as_bytes()),

@@ -20,17 +20,6 @@ pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
     let Model { schema, params, .. } = model;
     let attributes = model.attributes.iter().map(|(key, value)| (key.as_str(), Value::text(value)));
     let extras = extras::write(model).map(|text| (extras::ATTRIBUTE, Value::text(text)));
-    let (classes, targets) =
-        if params.objective.is_multiclass() { (model.outputs, 1) } else { (0, model.outputs) };
-    let base_score = json::to_string(&Value::numbers(model.base_score.iter().copied()));
-    let is_estimated = params.boost_from_average && params.base_score.is_none();
-    let sizes = Value::object([
-        ("base_score", Value::text(base_score)),
-        ("boost_from_average", Value::text(u8::from(is_estimated))),
-        ("num_class", Value::text(classes)),
-        ("num_feature", Value::text(schema.columns)),
-        ("num_target", Value::text(targets)),
-    ]);
     let booster = match params.booster {
         Booster::Trees => write_forest(model, trees),
         Booster::Linear => Value::object([
@@ -52,10 +41,25 @@ pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {
             "gradient_booster",
             Value::object([("model", booster), ("name", Value::text(params.booster))]),
         ),
-        ("learner_model_param", sizes),
+        ("learner_model_param", write_sizes(model)),
         ("objective", objective::write(params, &model.position_bias)),
     ]);
     Value::object([("learner", learner), ("version", Value::counts(super::XGBOOST_VERSION))])
+}
+
+pub(super) fn write_sizes(model: &Model) -> Value<'static> {
+    let Model { schema, params, .. } = model;
+    let (classes, targets) =
+        if params.objective.is_multiclass() { (model.outputs, 1) } else { (0, model.outputs) };
+    let base_score = json::to_string(&Value::numbers(model.base_score.iter().copied()));
+    let is_estimated = params.boost_from_average && params.base_score.is_none();
+    Value::object([
+        ("base_score", Value::text(base_score)),
+        ("boost_from_average", Value::text(u8::from(is_estimated))),
+        ("num_class", Value::text(classes)),
+        ("num_feature", Value::text(schema.columns)),
+        ("num_target", Value::text(targets)),
+    ])
 }
 
 fn write_forest<'a>(model: &Model, trees: Value<'a>) -> Value<'a> {
@@ -92,12 +96,15 @@ pub(super) fn read(document: Field<'_>, cpu: Cpu) -> Result<Model> {
     let texts = |key| learner.find(key).map_or(Ok(Vec::new()), Field::texts);
     let feature_types = texts("feature_types")?;
     let schema = Schema {
-        names: Some(texts("feature_names")?).filter(|names| !names.is_empty()),
+        names: Some(texts("feature_names")?).filter(|names| !names.is_empty()).map(Into::into),
         kinds: categories::read(&feature_types, forest.find("cats"))?,
         ..Schema::numbers(sizes.get("num_feature")?.parse()?)
     };
-    let mut model =
-        Model { feature_types, position_bias, ..Model::new(schema, params, base_score) };
+    let mut model = Model {
+        feature_types: feature_types.into(),
+        position_bias,
+        ..Model::new(schema, params, base_score)
+    };
     // Before XGBoost 1.3.1, this objective's base score was a probability.
     let version = document.find("version").and_then(|version| version.integers().ok());
     if model.params.objective == Objective::BinaryLogitRaw

@@ -1,6 +1,7 @@
 //! One tree, as an array for each property of its nodes.
 
 use std::iter::{repeat_n, zip};
+use std::sync::Arc;
 
 use tensorwood_base::{Result, ensure, error};
 
@@ -221,16 +222,18 @@ impl<'a> Sets<'a> {
         Ok(sets)
     }
 
-    fn get(&self, node: usize) -> Option<Box<[u32]>> {
+    fn get(&self, node: usize) -> Option<Arc<[u32]>> {
         let at = self.nodes.binary_search(&node.try_into().ok()?).ok()?;
         let [start, size] =
             [&self.starts, &self.sizes].map(|list| usize::try_from(*list.get(at)?).ok());
         let codes = self.codes.part(start?..start?.checked_add(size?)?)?;
-        let mut codes: Vec<_> = codes.map(|code| code as u32).collect();
-        if !ascends(&codes) {
-            codes.sort_unstable();
-            codes.dedup();
+        let codes: Arc<[_]> = codes.map(|code| code as u32).collect();
+        if ascends(&codes) {
+            return Some(codes);
         }
+        let mut codes = codes.to_vec();
+        codes.sort_unstable();
+        codes.dedup();
         Some(codes.into())
     }
 }

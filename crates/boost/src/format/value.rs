@@ -188,6 +188,28 @@ impl<'a> Field<'a> {
         Ok(fields.iter().map(|(key, value)| (&**key, Self { key, value })))
     }
 
+    /// Visits an object's entries, or a list's items under no name. Other values have no parts.
+    pub fn for_each_part(self, mut visit: impl FnMut(&'a str, Self)) {
+        match self.value {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(key, value)| visit(key, Self { key, value }))
+            }
+            Value::List(items) => items.iter().for_each(|value| visit("", Self { value, ..self })),
+            _ => {}
+        }
+    }
+
+    /// A text, or a number as text.
+    pub fn spelt(self) -> Option<Cow<'a, str>> {
+        match self.value {
+            Value::Text(text) => Some(Cow::Borrowed(text)),
+            Value::Bool(value) => Some(u8::from(*value).to_string().into()),
+            Value::Integer(value) => Some(value.to_string().into()),
+            Value::Float(value) => Some(value.to_string().into()),
+            _ => None,
+        }
+    }
+
     pub fn find(self, key: &str) -> Option<Self> {
         self.entries().ok()?.find(|(other, _)| *other == key).map(|(_, field)| field)
     }

@@ -108,7 +108,7 @@ impl Learner {
         }
         self.forget_layouts();
         self.model.schema = schema;
-        self.model.feature_types = feature_types.unwrap_or_default();
+        self.model.feature_types = feature_types.unwrap_or_default().into();
         (self.model.outputs, self.model.base_score) = (base_score.len(), base_score);
         self.model.start_weights();
         Ok(())

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use tensorwood_base::{Cpu, Result, error};
-use tensorwood_table::{Reading, Table, View};
+use tensorwood_table::{Reading, Table, View, memory};
 
 use super::Learner;
 use crate::Dataset;
@@ -105,10 +105,9 @@ impl Prediction {
         if size <= self.values.capacity() {
             self.values.resize(size, 0.0);
         } else {
-            self.values = bytemuck::try_zeroed_vec(size).map_err(|()| {
+            self.values = memory::zeros(size).ok_or_else(|| {
                 error!("{rows} rows of {columns} values do not fit in memory; predict fewer rows at a time")
             })?;
-            crate::pages::prefer_huge(&mut self.values);
         }
         self.columns = columns;
         Ok(())

@@ -108,7 +108,7 @@ impl Learner {
             count == 0 || count == columns,
             "there are {count} feature types for {columns} columns"
         );
-        self.model.feature_types = types;
+        self.model.feature_types = types.into();
         Ok(())
     }
 

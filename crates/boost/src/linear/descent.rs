@@ -178,14 +178,11 @@ impl<'a> Walk<'a> {
 
     fn dense_derivatives(&mut self, values: &'a [f32]) -> Result<[f64; 2]> {
         let (cpu, owed) = (self.cpu.for_work(values.len() / 2), self.owed.take());
-        let chunks = self
-            .gradients
-            .chunks_mut(CHUNK)
-            .zip(self.hessians.chunks(CHUNK))
-            .zip((0..).step_by(CHUNK));
-        let parts = cpu.map(chunks, |((gradients, hessians), start)| {
+        let (level, hessians) = (cpu.level(), &self.hessians);
+        let of_chunk = |(gradients, start): (&mut [f32], usize)| {
             let at = start..start + gradients.len();
-            dispatch!(cpu.level(), _simd => {
+            let hessians = &hessians[at.clone()];
+            dispatch!(level, _simd => {
                 if let Some((values, step)) = owed {
                     for ((gradient, hessian), value) in gradients.iter_mut().zip(hessians).zip(&values[at.clone()]) {
                         *gradient += hessian * value * step;
@@ -193,7 +190,12 @@ impl<'a> Walk<'a> {
                 }
                 sum_rows(gradients, hessians, &values[at])
             })
-        })?;
+        };
+        if values.len() <= CHUNK {
+            return interrupt::poll().map(|()| of_chunk((&mut self.gradients, 0)));
+        }
+        let parts =
+            cpu.map(self.gradients.chunks_mut(CHUNK).zip((0..).step_by(CHUNK)), of_chunk)?;
         Ok([0, 1].map(|k| parts.iter().map(|part| part[k]).sum()))
     }
 }

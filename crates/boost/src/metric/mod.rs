@@ -4,7 +4,9 @@ mod auc;
 mod likelihood;
 mod mean;
 mod names;
+mod ranked;
 mod ranking;
+mod significance;
 mod survival;
 
 use std::borrow::Cow;

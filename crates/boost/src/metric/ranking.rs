@@ -9,7 +9,7 @@ use super::auc::Curve;
 use super::{Cutoff, Scored};
 use crate::PairMethod;
 use crate::params::USUAL_TOP;
-use crate::rank::sort_key;
+use crate::rank::{order_descending, sort_key};
 use crate::sum::{sum_of, weighted_sum};
 use crate::targets::queries::{Queries, Query, gain};
 
@@ -47,16 +47,15 @@ impl Scored<'_> {
 
     /// The mean area of the queries that have one.
     pub(super) fn area_by_query(&self, curve: Curve) -> Result<f64> {
-        let area = self.mean_over_queries(|_, query, labels, scores| {
-            let scores = &scores[query.rows.clone()];
+        let area = self.mean_over_queries(|_, query, labels, scores, keys| {
             if curve == Curve::PrecisionRecall {
-                return curve.area_of_query(scores, labels);
+                return curve.area_of_query(self.cpu.level(), scores, labels);
             }
             // As in XGBoost, documents with equal labels are pairs too, in the order of their rows.
-            let mut keys: Vec<_> =
-                query.ideal.iter().map(|&at| sort_key(scores[at as usize])).collect();
+            keys.clear();
+            keys.extend(query.ideal.iter().map(|&at| sort_key(scores[at as usize])));
             let twice_all = keys.len() as f64 * (keys.len() - 1) as f64;
-            (keys.len() > 2).then(|| self.twice_descending(&mut keys) as f64 / twice_all)
+            (keys.len() > 2).then(|| self.twice_descending(keys) as f64 / twice_all)
         })?;
         if area.is_nan() {
             warn(
@@ -103,27 +102,29 @@ impl Scored<'_> {
         let is_whole =
             params.eval_metric.is_empty() && params.lambdarank_pair_method == PairMethod::Mean;
         let top = cutoff.top.unwrap_or(if is_whole { u32::MAX } else { USUAL_TOP }) as usize;
-        self.mean_over_queries(|queries, query, labels, scores| {
-            let mut order = query.ranked(self.cpu.level(), scores);
+        self.mean_over_queries(|queries, query, labels, scores, order| {
+            order_descending(self.cpu.level(), scores, order);
             order.truncate(top);
-            score(queries, query, labels, &order).or(Some(f64::from(!cutoff.is_strict)))
+            score(queries, query, labels, order).or(Some(f64::from(!cutoff.is_strict)))
         })
     }
 
-    /// `score` gets a query's labels, and the predictions of all rows. None leaves the query out.
+    /// `score` gets a query's labels and predictions, and room to work in. None leaves it out.
     fn mean_over_queries(
         &self,
-        score: impl Fn(&Queries, &Query, &[f32], &[f32]) -> Option<f64> + Sync,
+        score: impl Fn(&Queries, &Query, &[f32], &[f32], &mut Vec<u32>) -> Option<f64> + Sync,
     ) -> Result<f64> {
         let (cpu, queries, predictions) =
             (self.cpu, self.targets.queries(self.cpu)?, self.predictions());
-        let weighted = |query: &Query| {
-            let score =
-                score(&queries, query, &self.targets.labels[query.rows.clone()], &predictions);
-            score.map(|score| (score, query.weight))
+        let weighted = |query: &Query, room: &mut Vec<u32>| {
+            let [labels, scores] =
+                [self.targets.labels, &predictions].map(|all| &all[query.rows.clone()]);
+            score(&queries, query, labels, scores, room).map(|score| (score, query.weight))
         };
         let batches = (cpu.for_work(10 * self.targets.rows)).map(queries.batches(), |batch| {
-            batch.iter().filter_map(weighted).collect::<Vec<_>>()
+            let (mut scores, mut room) = (Vec::with_capacity(batch.len()), Vec::new());
+            scores.extend(batch.iter().filter_map(|query| weighted(query, &mut room)));
+            scores
         })?;
         let (scores, weights): (Vec<_>, Vec<_>) = batches.into_iter().flatten().unzip();
         let sum =

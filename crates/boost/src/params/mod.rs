@@ -343,6 +343,11 @@ impl Params {
         self.eval_metric.clone()
     }
 
+    /// Whether a field has this name or alias.
+    pub(crate) fn has(name: &str) -> bool {
+        BUILT.iter().any(|parameter| parameter.names.contains(&name))
+    }
+
     /// The value of the parameter with this name or alias, as [`set`](Self::set) takes it; empty
     /// if it is unset.
     pub fn get(&self, name: &str) -> Option<String> {

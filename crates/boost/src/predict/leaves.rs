@@ -22,8 +22,11 @@ impl Leaves {
         Self { predictor: Predictor::new(&numbered, trees.len().max(1)), numbered }
     }
 
-    /// Writes the ids for the `chosen` trees to `ids`, row after row.
+    /// Writes the ids for the `chosen` trees over the zeros of `ids`, row after row.
     pub fn find(&self, cpu: Cpu, chosen: Range<usize>, view: &View, ids: &mut [f32]) -> Result<()> {
+        if chosen.len() == self.numbered.len() {
+            return self.predictor.add(cpu, &self.numbered, chosen, view, ids, |_| ());
+        }
         self.for_each_row(cpu, chosen, view, ids, |ids, row| row.copy_from_slice(ids), &|_| ())
     }
 

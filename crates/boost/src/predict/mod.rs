@@ -7,6 +7,7 @@ mod sweep;
 pub(crate) mod walk;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use leaves::Leaves;
@@ -24,16 +25,24 @@ use crate::tree::used_features;
 
 /// A walk takes rows in blocks of about this many values, which stay in cache for all the trees.
 const WALKED_VALUES: usize = 1 << 13;
-/// Laying trees out for sweeping is not worth it for a model that only sees fewer rows than this.
+/// Fewer rows than this are never swept.
 const FEWEST_SWEPT: usize = 16;
+/// About how many cycles it takes to lay a node out for walking, and for sweeping.
+const LAYOUT_COSTS: (usize, usize) = (25, 150);
+/// About how many cycles a row takes for one level of a tree that is not laid out.
+const PLAIN_STEP_COST: usize = 25;
 
-/// Layouts of a model's trees, each made when it is first needed.
+/// Layouts of a model's trees. One is made when doing without has cost as much as making it will,
+/// so that neither a few rows nor very many take much over twice as long as they must.
 #[derive(Debug)]
 pub(crate) struct Predictor {
     outputs: usize,
     pub has_vectors: bool,
+    nodes: usize,
+    /// The cycles that rows have taken, while there was a layout still to be made for them.
+    spent: AtomicUsize,
     /// About how many cycles one row's walk through every tree takes.
-    walk_cost: f32,
+    walk_cost: OnceLock<f32>,
     dense: OnceLock<Walker>,
     sparse: OnceLock<SparseWalker>,
     sweeper: OnceLock<Option<Sweeper>>,
@@ -52,6 +61,8 @@ struct SparseWalker {
 
 #[derive(Clone, Copy)]
 enum Method<'a> {
+    /// The trees as they are, and how many outputs they have.
+    Plain(&'a [Tree], usize),
     Dense(&'a Walker),
     Sparse(&'a SparseWalker),
     Sweep(&'a Sweeper),
@@ -68,10 +79,21 @@ type Visit<'a> = &'a (dyn Fn(&mut Vec<f32>, &mut dyn FnMut(&mut [f32]), &mut [f3
 
 impl Predictor {
     pub fn new(trees: &[Tree], outputs: usize) -> Self {
-        let walk_cost = trees.iter().map(|tree| 4.0 + 3.2 * tree.depth() as f32).sum();
+        let nodes = trees.iter().map(|tree| tree.nodes.len()).sum();
         let has_vectors = trees.iter().any(Tree::is_vector);
-        let (dense, sparse, sweeper, leaves, device) = Default::default();
-        Self { outputs, has_vectors, walk_cost, dense, sparse, sweeper, leaves, device }
+        let (spent, walk_cost, dense, sparse, sweeper, leaves, device) = Default::default();
+        Self {
+            outputs,
+            has_vectors,
+            nodes,
+            spent,
+            walk_cost,
+            dense,
+            sparse,
+            sweeper,
+            leaves,
+            device,
+        }
     }
 
     /// A copy on `gpu`. `trees` must be those that this predictor was made for.
@@ -127,13 +149,12 @@ impl Predictor {
         if out.is_empty() {
             return Ok(());
         }
-        let (method, cycles) =
-            self.choose(trees, chosen.len() as f32 / trees.len().max(1) as f32, view);
+        let (method, cycles) = self.choose(trees, chosen.clone(), view);
         let cpu = cpu.for_work(cycles as usize / 3);
         let (share, width) = (view.rows().div_ceil(cpu.threads()), out.len() / view.rows());
         let walked_rows = |width: usize| (WALKED_VALUES / width.max(1)).clamp(8, 256).min(share);
         let block = match method {
-            Method::Dense(_) => walked_rows(view.columns().max(self.outputs)),
+            Method::Plain(..) | Method::Dense(_) => walked_rows(view.columns().max(self.outputs)),
             Method::Sparse(sparse) => walked_rows(sparse.width.max(self.outputs)),
             Method::Sweep(_) => encode::ROWS.min(share.next_multiple_of(RUN)),
         };
@@ -152,32 +173,46 @@ impl Predictor {
         cpu.for_each_with(&mut scratch, out.chunks_mut(block * width).enumerate(), do_block)
     }
 
-    /// The quickest method for this `share` of the trees, and about how many cycles it takes.
-    fn choose(&self, trees: &[Tree], share: f32, view: &View) -> (Method<'_>, f32) {
-        let walking = view.rows() as f32 * (20.0 + share * self.walk_cost);
-        if view.is_sparse() {
-            return (
-                Method::Sparse(self.sparse.get_or_init(|| SparseWalker::new(trees, self.outputs))),
-                walking,
-            );
+    /// The quickest method for the `chosen` trees, and about how many cycles it takes.
+    fn choose<'a>(
+        &'a self,
+        trees: &'a [Tree],
+        chosen: Range<usize>,
+        view: &View,
+    ) -> (Method<'a>, f32) {
+        let (rows, share) = (view.rows(), chosen.len() as f32 / trees.len().max(1) as f32);
+        let is_due = |cycles: usize, cost_of_node: usize| {
+            self.spent.fetch_add(cycles, Ordering::Relaxed) + cycles > self.nodes * cost_of_node
+        };
+        if self.walk_cost.get().is_none() && !view.is_sparse() {
+            let levels = |tree: &Tree| 1 + tree.nodes.len().ilog2() as usize;
+            let cycles = rows * PLAIN_STEP_COST * trees[chosen].iter().map(levels).sum::<usize>();
+            if !is_due(cycles, LAYOUT_COSTS.0) {
+                return (Method::Plain(trees, self.outputs), cycles as f32);
+            }
+            self.spent.store(0, Ordering::Relaxed);
         }
-        let walking = walking + (view.rows() * view.columns()) as f32 / 4.0;
-        if view.rows() >= FEWEST_SWEPT
+        let of_tree = |tree: &Tree| 4.0 + 3.2 * tree.depth() as f32;
+        let walk_cost = self.walk_cost.get_or_init(|| trees.iter().map(of_tree).sum());
+        let walking = rows as f32 * (20.0 + share * walk_cost);
+        if view.is_sparse() {
+            let sparse = self.sparse.get_or_init(|| SparseWalker::new(trees, self.outputs));
+            return (Method::Sparse(sparse), walking);
+        }
+        let walking = walking + (rows * view.columns()) as f32 / 4.0;
+        if rows >= FEWEST_SWEPT
+            && (self.sweeper.get().is_some() || is_due(walking as usize, LAYOUT_COSTS.1))
             && let Some(sweeper) = self.sweeper.get_or_init(|| Sweeper::new(trees, self.outputs))
         {
-            let rounded = |run| view.rows().next_multiple_of(run) as f32;
+            let rounded = |run| rows.next_multiple_of(run) as f32;
             let sweeping = rounded(RUN) * sweeper.encoding_cost
                 + rounded(encode::ROWS) * share * sweeper.asking_cost;
             if sweeping < walking {
                 return (Method::Sweep(sweeper), sweeping);
             }
         }
-        (
-            Method::Dense(
-                self.dense.get_or_init(|| Walker::new(trees, self.outputs, |feature| feature)),
-            ),
-            walking,
-        )
+        let dense = self.dense.get_or_init(|| Walker::new(trees, self.outputs, |feature| feature));
+        (Method::Dense(dense), walking)
     }
 }
 
@@ -191,14 +226,23 @@ impl Method<'_> {
         scratch: &mut Scratch,
         margins: &mut [f32],
     ) {
+        // A model with no columns still has steps that read one.
+        let width = view.columns().max(1);
+        if let Self::Plain(..) | Self::Dense(_) = self {
+            scratch.rows.resize(rows.len() * width, 0.0);
+            view.read_rows(rows.clone(), &mut scratch.rows);
+        }
         match self {
-            Self::Dense(walker) => {
-                // A model with no columns still has steps that read one.
-                let width = view.columns().max(1);
-                scratch.rows.resize(rows.len() * width, 0.0);
-                view.read_rows(rows, &mut scratch.rows);
-                walker.add(level, &mut scratch.rows, width, chosen, margins);
+            Self::Plain(trees, outputs) => {
+                for tree in &trees[chosen] {
+                    for (row, margins) in
+                        scratch.rows.chunks(width).zip(margins.chunks_mut(outputs))
+                    {
+                        margins[tree.output] += tree.leaf_of(row).value;
+                    }
+                }
             }
+            Self::Dense(walker) => walker.add(level, &mut scratch.rows, width, chosen, margins),
             Self::Sparse(sparse) => {
                 sparse.read_rows(view, rows, &mut scratch.rows);
                 sparse.walker.add(level, &mut scratch.rows, sparse.width, chosen, margins);

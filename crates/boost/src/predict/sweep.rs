@@ -13,7 +13,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{i8x64, u8x64, u32x16};
 use tensorwood_base::dispatch;
 use tensorwood_base::simd::Level;
-use tensorwood_table::View;
+use tensorwood_table::{View, transpose_singles};
 
 use super::encode::{Encoder, Lane, ROWS, Test};
 use crate::{Split, Tree};
@@ -25,6 +25,8 @@ const QUESTION_COST: f32 = 1.0 / 22.0;
 const HOP_COST: f32 = 3.5;
 /// Trees whose leaves are added in one pass over the rows.
 const ADDED_TOGETHER: usize = 4;
+/// Outputs whose margins are turned from rows into runs, and back, at once.
+const TURNED: usize = 32;
 
 /// A split's [`Test`] and its place in the tree. Each byte is stored four
 /// times over, since loading a word into every lane costs no arithmetic.
@@ -56,6 +58,8 @@ struct SweptTree {
     needs_masks: bool,
     /// Where its values start: one for each end of the sweep, and then for each later hop.
     first_leaf: usize,
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    ends: usize,
     /// They begin with the ends of the sweep. Empty if those are all leaves.
     hops: Range<usize>,
     levels_hopped: usize,
@@ -136,41 +140,48 @@ impl Sweeper {
         margins: &mut [f32],
     ) {
         self.encoder.encode(level, view, rows.clone(), &mut scratch.values, &mut scratch.lanes);
-        let outputs = self.trees.len();
-        for (output, trees) in self.trees.iter().enumerate() {
-            let mut sums = [0.0; ROWS];
-            let sums = &mut sums[..rows.len()];
-            sums.iter_mut()
-                .zip(margins[output..].iter().step_by(outputs))
-                .for_each(|(sum, &old)| *sum = old);
+        let add = |trees: &[SweptTree], sums: &mut [f32; ROWS]| {
             let position = |index| trees.partition_point(|tree| tree.index < index);
-            self.add_trees(
+            let chosen = &trees[position(chosen.start)..position(chosen.end)];
+            self.add_trees(level, chosen, &scratch.lanes, sums);
+        };
+        if let [trees] = &self.trees[..] {
+            let mut sums = [0.0; ROWS];
+            sums[..margins.len()].copy_from_slice(margins);
+            add(trees, &mut sums);
+            return margins.copy_from_slice(&sums[..margins.len()]);
+        }
+        let (rows, outputs, mut sums) = (rows.len(), self.trees.len(), [[0.0; ROWS]; TURNED]);
+        for (group, first) in self.trees.chunks(TURNED).zip((0..).step_by(TURNED)) {
+            let (margins, count) = (&mut margins[first..], group.len());
+            transpose_singles(
                 level,
-                &trees[position(chosen.start)..position(chosen.end)],
-                &scratch.lanes,
-                sums,
+                (margins, outputs),
+                [rows, count],
+                (sums.as_flattened_mut(), ROWS),
             );
-            margins[output..]
-                .iter_mut()
-                .step_by(outputs)
-                .zip(sums)
-                .for_each(|(margin, sum)| *margin = *sum);
+            group.iter().zip(&mut sums).for_each(|(trees, sums)| add(trees, sums));
+            transpose_singles(
+                level,
+                (sums.as_flattened(), ROWS),
+                [count, rows],
+                (margins, outputs),
+            );
         }
     }
 
-    fn add_trees(&self, level: Level, trees: &[SweptTree], lanes: &[Lane], sums: &mut [f32]) {
+    fn add_trees(&self, level: Level, trees: &[SweptTree], lanes: &[Lane], sums: &mut [f32; ROWS]) {
         let mut reached = [Lane([0; ROWS]); ADDED_TOGETHER];
-        dispatch!(level, simd => for run in trees.chunk_by(|a, b| a.hops.is_empty() && b.hops.is_empty()) {
-            if let [tree] = run && !tree.hops.is_empty() {
-                self.sweep(simd, std::array::from_ref(tree), lanes, &mut reached);
-                self.hop(tree, lanes, &reached[0], sums);
-                continue;
-            }
-            let (groups, rest) = run.as_chunks::<ADDED_TOGETHER>();
+        let (groups, rest) = trees.as_chunks::<ADDED_TOGETHER>();
+        dispatch!(level, simd => {
             for group in groups {
                 self.add_group(simd, group, lanes, &mut reached, sums);
             }
-            for tree in rest {
+            let (pairs, last) = rest.as_chunks::<2>();
+            for pair in pairs {
+                self.add_group(simd, pair, lanes, &mut reached, sums);
+            }
+            for tree in last {
                 self.add_group(simd, std::array::from_ref(tree), lanes, &mut reached, sums);
             }
         });
@@ -197,7 +208,7 @@ impl Sweeper {
 
     /// Takes rows from the ends that they have `reached` to their leaves, and adds those.
     #[inline(never)]
-    fn hop(&self, tree: &SweptTree, lanes: &[Lane], reached: &Lane, sums: &mut [f32]) {
+    fn hop(&self, tree: &SweptTree, lanes: &[Lane], reached: &Lane, sums: &mut [f32; ROWS]) {
         let (hops, leaves) = (&self.hops[tree.hops.clone()], &self.leaves[tree.first_leaf..]);
         let mut at = reached.0.map(u32::from);
         for _ in 0..tree.levels_hopped {
@@ -209,6 +220,7 @@ impl Sweeper {
         sums.iter_mut().zip(at).for_each(|(sum, at)| *sum += leaves[at as usize]);
     }
 
+    /// Adds the trees' leaves in order, so that sums are rounded as XGBoost rounds them.
     #[inline(always)]
     fn add_group<S: Simd, const N: usize>(
         &self,
@@ -216,23 +228,39 @@ impl Sweeper {
         trees: &[SweptTree; N],
         lanes: &[Lane],
         reached: &mut [Lane; ADDED_TOGETHER],
-        sums: &mut [f32],
+        sums: &mut [f32; ROWS],
     ) {
-        let mut leaves = [&[0.0; MOST_LEAVES]; N];
         // Each question waits for the last. A tree's two widest vectors cannot hide that wait.
-        let goes_together = <S::f32s>::LEN == 16;
-        if goes_together {
+        let is_widest = <S::f32s>::LEN == 16;
+        if is_widest {
             self.sweep(simd, trees, lanes, reached);
         }
+        let mut leaves = [&[0.0; MOST_LEAVES]; N];
         for (k, tree) in trees.iter().enumerate() {
-            if !goes_together {
+            if !is_widest {
                 self.sweep(simd, std::array::from_ref(tree), lanes, &mut reached[k..]);
             }
             leaves[k] = self.leaves[tree.first_leaf..].first_chunk().expect("leaves are padded");
         }
-        for (row, sum) in sums.iter_mut().enumerate().take(ROWS) {
-            // In order, so that the sum is rounded as XGBoost rounds it.
-            *sum = (0..N).fold(*sum, |sum, k| sum + leaves[k][usize::from(reached[k].0[row])]);
+        if !is_widest && trees.iter().all(|tree| tree.hops.is_empty()) {
+            for (row, sum) in sums.iter_mut().enumerate() {
+                *sum = (0..N).fold(*sum, |sum, k| sum + leaves[k][usize::from(reached[k].0[row])]);
+            }
+            return;
+        }
+        for ((tree, leaves), reached) in trees.iter().zip(leaves).zip(reached) {
+            #[cfg(target_arch = "x86_64")]
+            if let Some(avx512) = simd.level().as_avx512().filter(|_| tree.hops.is_empty()) {
+                crate::lookup::add(avx512, leaves, tree.ends, &reached.0, sums);
+                continue;
+            }
+            if tree.hops.is_empty() {
+                sums.iter_mut()
+                    .zip(reached.0)
+                    .for_each(|(sum, end)| *sum += leaves[usize::from(end)]);
+            } else {
+                self.hop(tree, lanes, reached, sums);
+            }
         }
     }
 }
@@ -270,7 +298,7 @@ impl<'a> Outline<'a> {
             self.questions.push((self.splits.len(), [ends.len() as u8, 0]));
             self.splits.push(split);
         }
-        let (mut nodes, mut at) = (ends, 0);
+        let (ends, mut nodes, mut at) = (ends.len(), ends, 0);
         while let Some(node) = nodes.get(at).map(|&id| &tree.nodes[id as usize]) {
             self.leaves.push(node.value);
             if let Some(split) = &node.split {
@@ -283,7 +311,7 @@ impl<'a> Outline<'a> {
             at += 1;
         }
         let (questions, hops) = (first_question..self.questions.len(), first_hop..self.hops.len());
-        SweptTree { index, questions, needs_masks: false, first_leaf, hops, levels_hopped }
+        SweptTree { index, questions, needs_masks: false, first_leaf, ends, hops, levels_hopped }
     }
 }
 

@@ -129,7 +129,7 @@ impl Walker {
     }
 
     fn add_set(&mut self, step: usize, codes: &[u32]) {
-        let (start, bits) = (self.words.len(), codes.iter().max().map_or(0, |last| last + 1));
+        let (start, bits) = (self.words.len(), codes.last().map_or(0, |last| last + 1));
         self.sets.resize(step, Set::default());
         if bits as usize / 32 > 256 + 4 * codes.len() {
             self.sets.push(Set { start, bits: 0, listed: codes.len() as u32 });

@@ -78,7 +78,9 @@ impl Queries {
 impl Query {
     /// Its documents from the highest of `scores` down. Ties keep the order of the rows.
     pub fn ranked(&self, level: Level, scores: &[f32]) -> Vec<u32> {
-        order_descending(level, &scores[self.rows.clone()])
+        let mut order = Vec::new();
+        order_descending(level, &scores[self.rows.clone()], &mut order);
+        order
     }
 }
 

@@ -71,6 +71,15 @@ fn check_random_model(seed: u64) {
             let got = learner.predict_table(&sample.table(is_sparse), &options).unwrap();
             assert_eq!((got.columns, &got.values), (outputs, &want), "seed {seed}");
         }
+        // A model is laid out in better ways as it sees more rows.
+        let (learner, table) = (learner.clone(), sample.table(false));
+        for _ in 0..(2000 / rows.max(1)).min(40) {
+            assert_eq!(
+                learner.predict_table(&table, &options).unwrap().values,
+                want,
+                "seed {seed}"
+            );
+        }
     }
 }
 

@@ -166,6 +166,23 @@ fn sparse_blocks_are_pooled_too() {
     Case::new(21, [400, 70], &[2, 30], "").check(&[0, 5, 5]);
 }
 
+/// Only rows that are at hand have their categories listed, so pages give the plain search's splits.
+#[test]
+fn listing_the_categories_of_small_nodes_changes_no_split() {
+    for (seed, levels, settings) in [
+        (24, 900, "max_depth=6"),
+        (25, 3000, "max_cat_threshold=5 min_child_weight=0 alpha=0.3"),
+        (26, 70_000, "objective=binary:logistic max_depth=3 min_child_weight=0"),
+        (27, 300, "max_cat_to_onehot=400 grow_policy=lossguide max_leaves=20 max_depth=0"),
+    ] {
+        let mut case = Case::new(seed, [500, 4], &[levels], settings);
+        let codes = Sample::new(&mut Random::new(seed), 500, 4, &[levels]).values;
+        let codes = codes.iter().map(|value| (value.abs() * 4.0) % levels as f32).collect();
+        case.table = Table::from_vec(codes, 4).unwrap().with_categorical(vec![true; 4]).unwrap();
+        case.check(&[4, 6]);
+    }
+}
+
 #[test]
 fn cuts_from_samples_are_the_same() {
     let (rows, mut random) = (30_000, Random::new(1));

@@ -183,7 +183,7 @@ impl State {
         }
         let given = |words: &Vec<String>| Some(words.clone()).filter(|words| !words.is_empty());
         if let Some(names) = self.words[Words::Names as usize].as_ref().map(given)
-            && names != self.learner.fitted()?.schema.names
+            && names.as_deref() != self.learner.fitted()?.schema.names.as_deref()
         {
             self.learner.set_names(names)?;
         }

@@ -83,7 +83,7 @@ fn an_unsupported_column_fails_only_when_used() {
             .unwrap();
     let table = Table::from_arrow(&batch.schema(), &[batch]).unwrap();
     assert_refused(Schema::of(&table, NAN), "column `tags`: type List");
-    let schema = |name: &str| Schema { names: Some(vec![name.into()]), ..Schema::numbers(1) };
+    let schema = |name: &str| Schema { names: Some([name.into()].into()), ..Schema::numbers(1) };
     assert_eq!(seen(&schema("x"), &table, Reading::default()).unwrap(), [Some(4.0)]);
     assert_refused(seen(&schema("tags"), &table, Reading::default()), "column `tags`");
 }

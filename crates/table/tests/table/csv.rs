@@ -142,7 +142,7 @@ fn likely_slips_get_a_warning() {
 #[test]
 fn a_header_may_differ_in_case_unless_that_is_ambiguous() {
     let read = |names: [&str; 2], text| {
-        let schema = Schema { names: Some(names.map(String::from).to_vec()), ..Schema::numbers(2) };
+        let schema = Schema { names: Some(names.map(String::from).into()), ..Schema::numbers(2) };
         let data = parse(text, &Request { schema: Some(&schema), ..Request::default() })?;
         seen(&schema, &data.table, Reading::default())
     };

@@ -141,7 +141,12 @@ impl Layout {
 
 /// Divides columns into blocks of lanes.
 fn group_dense(mut profiles: Vec<Profile>, most_lanes: usize) -> Vec<Vec<Vec<Profile>>> {
-    profiles.sort_by_key(|profile| profile.shape.height);
+    // Columns whose bins are wider than a byte share no lane. Their kinds get blocks of their own.
+    let class = |profile: &Profile| {
+        let width = Packed::width(profile.shape.height);
+        (width, width > 1 && profile.is_categorical)
+    };
+    profiles.sort_by_key(|profile| (class(profile), profile.shape.height));
     let mut left = &profiles[..];
     let mut lanes = Vec::new();
     // The tallest column takes in as many of the shortest as fit a byte.
@@ -156,9 +161,8 @@ fn group_dense(mut profiles: Vec<Profile>, most_lanes: usize) -> Vec<Vec<Vec<Pro
         }
         lanes.push(lane);
     }
-    let width = |lane: &[Profile]| Packed::width(lane[0].shape.height);
     let mut blocks = Vec::new();
-    for alike in lanes.chunk_by(|a, b| width(a) == width(b)) {
+    for alike in lanes.chunk_by(|a, b| class(&a[0]) == class(&b[0])) {
         blocks.extend(alike.chunks(most_lanes).map(<[_]>::to_vec));
     }
     blocks
@@ -241,6 +245,11 @@ impl Block {
 
     pub fn is_sparse(&self) -> bool {
         self.lanes.is_none()
+    }
+
+    /// Whether each of its lanes is one column with more categories than a byte can number.
+    pub fn has_many_categories(&self) -> bool {
+        self.numeric == 0 && self.lanes.as_ref().is_some_and(|lanes| lanes.width > 1)
     }
 }
 

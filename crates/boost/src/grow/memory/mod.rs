@@ -5,6 +5,7 @@ mod arranged;
 mod buffer;
 mod histogram;
 pub(super) mod layout;
+mod listed;
 mod pooled;
 mod rows;
 mod source;

@@ -14,6 +14,7 @@ use tensorwood_collective::Group;
 
 use super::arranged::Rows;
 use super::histogram::{self, Pass, Tile};
+use super::listed::Listing;
 use super::{Layout, Routes};
 use crate::bin::Store;
 use crate::grow::search::{block, categorical};
@@ -25,6 +26,9 @@ use crate::{GradientPair, Tree};
 /// node has few enough cells to stay in cache, and otherwise.
 const COST_OF_KEEPING: (f64, f64) = (1.0, 3.0);
 const CACHED_CELLS: usize = 1 << 15;
+/// With many categories, a node that adds to under this share of the cells is
+/// [listed](super::listed), and any other is kept.
+const MOST_LISTED: f64 = 0.2;
 
 /// A block's cells, for one output after another.
 pub(super) type Histogram = Vec<Sum>;
@@ -42,7 +46,7 @@ pub(super) struct MemorySource<'a> {
 
 /// The memory that growing a tree takes, kept for the next tree.
 pub(super) struct Workspace {
-    routes: Routes,
+    pub routes: Routes,
     /// With other workers, the sampled rows that all have in each node.
     counts: Vec<usize>,
     /// For each block, the passes that cover this tree's columns. None if it has none of them.
@@ -61,13 +65,14 @@ pub(super) struct Workspace {
 pub(super) struct Worker {
     histogram: Histogram,
     pub tile: Tile,
+    pub listing: Listing,
     pub ordering: categorical::Ordering,
 }
 
 /// The nodes that are searched together, with an entry for each in every list.
 pub(super) struct Batch<'a> {
-    rules: &'a Rules<'a>,
-    queries: &'a [Query],
+    pub rules: &'a Rules<'a>,
+    pub queries: &'a [Query],
     bars: Vec<block::SharedBar>,
     keepable_rows: Vec<usize>,
 }
@@ -75,10 +80,10 @@ pub(super) struct Batch<'a> {
 /// One block of a node whose histogram is built from its rows.
 pub(super) struct Unit<'q> {
     pub block: usize,
-    node: u32,
+    pub node: u32,
     pub sums: &'q [Sum],
     /// The queries to answer: about the node, and about its sibling by subtraction.
-    queries: [Option<usize>; 2],
+    pub queries: [Option<usize>; 2],
     /// A large unit is built in several parts.
     parts: usize,
     pub state: Mutex<UnitState>,
@@ -88,7 +93,7 @@ pub(super) struct Unit<'q> {
 pub(super) struct UnitState {
     parts_built: usize,
     partial: Option<Histogram>,
-    parent: Option<Histogram>,
+    pub parent: Option<Histogram>,
     /// For each query, its best split and the histogram to keep.
     pub answers: [(Option<Candidate>, Option<Histogram>); 2],
 }
@@ -210,6 +215,10 @@ impl MemorySource<'_> {
             let block = &self.layout.blocks[unit.block];
             let building =
                 self.space.routes.count(unit.node) as f64 * (2.0 + 0.6 * block.cells_per_row);
+            if self.is_listed(unit) {
+                // It is one part, as its cost is all counted as a part's own.
+                return (0.0, 4.0 * building + 1000.0);
+            }
             let outputs = unit.sums.len() as f64;
             (building * outputs, block.cells as f64 * 0.5 * outputs)
         };
@@ -249,8 +258,19 @@ impl MemorySource<'_> {
         let block = &self.layout.blocks[unit.block];
         unit.queries[which].is_some_and(|index| {
             let added = batch.keepable_rows[index] as f64 * block.cells_per_row;
-            added > self.space.cost_of_keeping * block.cells as f64
+            let cost = self.space.cost_of_keeping;
+            let cost = if block.has_many_categories() { cost.min(MOST_LISTED) } else { cost };
+            added > cost * block.cells as f64
         })
+    }
+
+    fn is_listed(&self, unit: &Unit) -> bool {
+        let block = &self.layout.blocks[unit.block];
+        block.has_many_categories()
+            && unit.sums.len() == 1
+            && self.rows_at_hand().is_some()
+            && self.count(unit.node) as f64 * block.cells_per_row
+                <= MOST_LISTED * block.cells as f64
     }
 
     /// Adds a part's rows in one page to the cells to build for one output.
@@ -284,7 +304,7 @@ impl MemorySource<'_> {
         let (free, keeps_own) = (&self.space.free[unit.block], self.keeps(batch, unit, 0));
         // The worker's own room is in its cache, but cannot be left with others.
         let mut lent = (keeps_own || unit.parts > 1).then(|| lock(free).pop().unwrap_or_default());
-        let Worker { histogram, tile, ordering } = worker;
+        let Worker { histogram, tile, ordering, .. } = worker;
         let histogram = lent.as_mut().unwrap_or(histogram);
 
         histogram.clear();
@@ -327,26 +347,41 @@ impl MemorySource<'_> {
                 histogram::fill_skipped(level, block, sum, cells);
             }
         }
-        let mut best_split = |index: usize, histogram: &[Sum]| {
-            let query = (&batch.queries[index], &batch.bars[index]);
-            block::best_split(
-                level,
-                batch.rules,
-                self.store.cuts(),
-                block,
-                query,
-                histogram,
-                ordering,
-            )
-        };
-        state.answers[0].0 = unit.queries[0].and_then(|index| best_split(index, histogram));
+        state.answers[0].0 = unit.queries[0]
+            .and_then(|index| self.best_split(batch, unit, index, histogram, ordering));
+        if let Some(parent) = &mut state.parent {
+            histogram::combine(level, parent, histogram, Sum::sub);
+        }
+        self.answer_sibling(batch, unit, state, ordering);
+    }
+
+    /// Searches what is left of the parent's histogram, once the unit's own has been taken from it.
+    pub(super) fn answer_sibling(
+        &self,
+        batch: &Batch,
+        unit: &Unit,
+        state: &mut UnitState,
+        ordering: &mut categorical::Ordering,
+    ) {
         let mut rest = state.parent.take();
-        if let (Some(index), Some(cells)) = (unit.queries[1], &mut rest) {
-            histogram::combine(level, cells, histogram, Sum::sub);
-            state.answers[1] =
-                (best_split(index, cells), rest.take_if(|_| self.keeps(batch, unit, 1)));
+        if let (Some(index), Some(cells)) = (unit.queries[1], &rest) {
+            let best = self.best_split(batch, unit, index, cells, ordering);
+            state.answers[1] = (best, rest.take_if(|_| self.keeps(batch, unit, 1)));
         }
         lock(&self.space.free[unit.block]).extend(rest);
+    }
+
+    fn best_split(
+        &self,
+        batch: &Batch,
+        unit: &Unit,
+        index: usize,
+        histogram: &[Sum],
+        ordering: &mut categorical::Ordering,
+    ) -> Option<Candidate> {
+        let (block, cuts) = (&self.layout.blocks[unit.block], self.store.cuts());
+        let query = (&batch.queries[index], &batch.bars[index]);
+        block::best_split(self.cpu.level(), batch.rules, cuts, block, query, histogram, ordering)
     }
 
     fn search_batch(&mut self, rules: &Rules, queries: &[Query]) -> Result<Vec<Option<Candidate>>> {
@@ -358,9 +393,12 @@ impl MemorySource<'_> {
         let mut workers = std::mem::take(&mut self.space.workers);
         workers.resize_with(self.cpu.threads().max(workers.len()), Worker::default);
         match self.rows_at_hand() {
-            Some(rows) => cpu.for_each_with(&mut workers, &parts, |worker, part| {
-                self.run_part(worker, &batch, &units[part.unit], part, rows)
-            }),
+            Some(rows) => {
+                cpu.for_each_with(&mut workers, &parts, |worker, part| match &units[part.unit] {
+                    unit if self.is_listed(unit) => self.run_listed(worker, &batch, unit, rows),
+                    unit => self.run_part(worker, &batch, unit, part, rows),
+                })
+            }
             None => self.run_pooled(cpu, &mut workers, &batch, &units, &parts),
         }?;
         self.space.workers = workers;

@@ -54,7 +54,7 @@ pub(crate) fn best_split(
                 && is_worth_searching(member)
             {
                 let cells = &histogram[member.cells()][usize::from(member.has_missing)..][..count as usize];
-                categorical::search(simd, &mut search, member.feature, cells, ordering);
+                categorical::search(level, &mut search, member.feature, cells, ordering);
             }
         }
         // Numbers that are not negative are in the order of their bits.

@@ -5,6 +5,8 @@
 
 use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
+use tensorwood_base::dispatch;
+use tensorwood_base::simd::Level;
 
 use super::super::Sum;
 use super::super::gain::Sums;
@@ -12,10 +14,15 @@ use super::Search;
 use crate::Condition;
 use crate::rank::sort_key;
 
+/// Categories are first compared in runs of this many, by the one that goes furthest.
+const RUN: usize = 32;
+
 /// Room for ordering categories by weight.
 #[derive(Default)]
 pub(crate) struct Ordering {
     weights: Vec<u32>,
+    /// The runs that hold the extremes, each as its furthest weight above its number.
+    runs: Vec<u64>,
     /// A weight above its code.
     extremes: Vec<u64>,
     /// The right side of each split to be scored.
@@ -23,8 +30,18 @@ pub(crate) struct Ordering {
 }
 
 /// Offers `search` the best splits of a column whose categories have the sums `cells`.
+pub(crate) fn search(
+    level: Level,
+    search: &mut Search,
+    feature: u32,
+    cells: &[Sum],
+    room: &mut Ordering,
+) {
+    dispatch!(level, simd => search_with(simd, search, feature, cells, room));
+}
+
 #[inline(always)]
-pub(crate) fn search<S: Simd>(
+fn search_with<S: Simd>(
     simd: S,
     search: &mut Search,
     feature: u32,
@@ -49,12 +66,7 @@ pub(crate) fn search<S: Simd>(
     // Flipping every bit reverses the order.
     for flip in [0, u64::MAX] {
         let code = |key: &u64| (key ^ flip) as u32;
-        let keys = room
-            .weights
-            .iter()
-            .zip(0..)
-            .map(|(&weight, code)| (u64::from(weight) << 32 | code) ^ flip);
-        least(keys, most, &mut room.extremes);
+        room.find_extremes(most, flip);
         room.rights.clear();
         room.rights.extend(room.extremes.iter().scan(Sum::default(), |right, key| {
             *right += cells[code(key) as usize];
@@ -62,10 +74,47 @@ pub(crate) fn search<S: Simd>(
         }));
         let (score, at) = best_of(simd, search, &room.rights);
         search.offer(score, feature, || {
-            let mut codes: Box<[u32]> = room.extremes[..=at].iter().map(code).collect();
+            let mut codes: Vec<u32> = room.extremes[..=at].iter().map(code).collect();
             codes.sort_unstable();
-            (Condition::Among(codes), true, total - room.rights[at])
+            (Condition::Among(codes.into()), true, total - room.rights[at])
         });
+    }
+}
+
+impl Ordering {
+    /// Finds the `count` least keys, once `flip` is applied to them.
+    #[inline(always)]
+    fn find_extremes(&mut self, count: usize, flip: u64) {
+        let Self { weights, runs, extremes, .. } = self;
+        let key = |weight: u32, number: usize| (u64::from(weight) << 32 | number as u64) ^ flip;
+        if weights.len().div_ceil(RUN) <= count {
+            let keys = weights.iter().enumerate().map(|(code, &weight)| key(weight, code));
+            return least(keys, count, extremes);
+        }
+        // The least keys are in the runs whose own least are, and none is beyond all of those.
+        runs.clear();
+        for (number, run) in weights.chunks(RUN).enumerate() {
+            let mut furthest = u32::MAX;
+            for &weight in run {
+                furthest = furthest.min(weight ^ flip as u32);
+            }
+            runs.push(key(furthest ^ flip as u32, number));
+        }
+        if flip != 0 {
+            runs.reverse(); // Ties would otherwise come in the order that costs most.
+        }
+        least(runs.iter().copied(), count, extremes);
+        std::mem::swap(runs, extremes);
+        let bound = runs.last().map_or(0, |last| last | u64::from(u32::MAX));
+        let codes = runs.iter().flat_map(|run| {
+            let first = (run ^ flip) as u32 as usize * RUN;
+            first..weights.len().min(first + RUN)
+        });
+        least(
+            codes.map(|code| key(weights[code], code)).filter(|&key| key <= bound),
+            count,
+            extremes,
+        );
     }
 }
 
@@ -109,4 +158,33 @@ fn best_of<S: Simd>(simd: S, search: &Search, rights: &[Sum]) -> (f64, usize) {
         }
     }
     best
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases(64))]
+
+        #[test]
+        fn extremes_are_the_ends_of_a_sort(
+            picks in prop::collection::vec(0..5000_u32, 1..900),
+            levels in prop::sample::select(vec![1, 3, 5000]),
+            count in 0..20_usize,
+        ) {
+            let weights: Vec<_> = picks.iter().map(|pick| 1 + pick % levels).collect();
+            for flip in [0, u64::MAX] {
+                let keys = weights.iter().zip(0..).map(|(&w, code)| (u64::from(w) << 32 | code) ^ flip);
+                let mut sorted = Vec::from_iter(keys);
+                sorted.sort_unstable();
+                sorted.truncate(count);
+                let mut room = Ordering { weights: weights.clone(), ..Ordering::default() };
+                room.find_extremes(count, flip);
+                prop_assert_eq!(room.extremes, sorted);
+            }
+        }
+    }
 }

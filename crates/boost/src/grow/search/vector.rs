@@ -262,13 +262,13 @@ impl<S: Simd> Node<'_, S> {
             best = if score > best.0 { (score, at + 1) } else { best };
         }
         self.search.offer(best.0, member.feature, || {
-            let mut chosen: Box<[u32]> = codes[..best.1].into();
+            let mut chosen = codes[..best.1].to_vec();
             chosen.sort_unstable();
             let left = |part: &Part| {
                 start(part) - chosen.iter().map(|&code| part.category(member, code as usize)).sum()
             };
             let lefts: PerOutput<Sum> = self.parts.iter().map(left).collect();
-            (Condition::Among(chosen), default_left, lefts)
+            (Condition::Among(chosen.into()), default_left, lefts)
         });
     }
 }
