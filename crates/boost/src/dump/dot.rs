@@ -7,7 +7,7 @@ use std::str::FromStr;
 use tensorwood_base::warning::warn;
 use tensorwood_base::{Error, Result, error};
 
-use super::spell::{abridged, escaped, joined, listed, number};
+use super::spell::{abridged, escaped, is_unprintable, joined, listed, number};
 use super::{Part, Question, Tour, Visit};
 use crate::Condition;
 use crate::format::read_sections;
@@ -85,9 +85,7 @@ pub(super) fn write(
                 &style.leaves
             }
             Part::Branch(branch) => {
-                // Graphviz would read `&lt;` and its like as one character.
-                let ampersand = if branch.name.contains(';') { "&amp;" } else { "&" };
-                write!(out, "{}", escaped(&branch.name.replace('&', ampersand), &[]))?;
+                write!(out, "{}", label(&branch.name))?;
                 match &branch.split.condition {
                     _ if matches!(branch.question, Question::IsSet) => Ok(()),
                     Condition::Below(limit) => write!(out, "<{}", number(*limit)),
@@ -119,6 +117,21 @@ pub(super) fn write(
         }
     }
     out.write_char('}')
+}
+
+/// `name` within quotes, so that it is drawn as it is. What has no shape is drawn as JSON's escape.
+fn label(name: &str) -> impl Display {
+    // Graphviz would read `&lt;` and its like as one character.
+    let may_have_entity = name.contains(';');
+    fmt::from_fn(move |f| {
+        name.chars().try_for_each(|character| {
+            let backslash = if character != '\n' && is_unprintable(character) { "\\" } else { "" };
+            match character {
+                '&' if may_have_entity => f.write_str("&amp;"),
+                _ => write!(f, "{backslash}{}", escaped(character.encode_utf8(&mut [0; 4]), &[])),
+            }
+        })
+    })
 }
 
 fn attribute<'a>((name, value): (&'a String, &'a String)) -> impl Display {

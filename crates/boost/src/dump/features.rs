@@ -62,7 +62,8 @@ impl FeatureMap {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = fs::read_to_string(path).map_err(|cause| Error::io("read", path, &cause))?;
-        Self::parse(&text).map_err(|error| error.context(path.display()))
+        Self::parse(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| error.context(path.display()))
     }
 
     fn parse(text: &str) -> Result<Self> {

@@ -123,15 +123,16 @@ pub(super) fn escaped(text: &str, reserved: &[char]) -> impl Display {
             '\n' => f.write_str("\\n"),
             '\r' => f.write_str("\\r"),
             '\t' => f.write_str("\\t"),
-            _ if character.is_control()
-                || matches!(character, '\u{2028}' | '\u{2029}')
-                || reserved.contains(&character) =>
-            {
+            _ if is_unprintable(character) || reserved.contains(&character) => {
                 write!(f, "\\u{:04x}", u32::from(character))
             }
             _ => f.write_char(character),
         })
     })
+}
+
+pub(super) fn is_unprintable(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}' | '\u{2029}')
 }
 
 #[cfg(test)]
