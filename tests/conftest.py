@@ -28,6 +28,19 @@ def xy():
 
 
 @pytest.fixture
+def command(tmp_path):
+    """Runs a line of the command. Gives its output, or its complaint if it is meant to fail."""
+
+    def run(line, *more, status=0):
+        arguments = [sys.executable, "-m", "tensorwood", *line.split(), *more]
+        done = subprocess.run(arguments, cwd=tmp_path, capture_output=True)
+        assert done.returncode == status, done.stderr
+        return (done.stderr if status else done.stdout).decode()
+
+    return run
+
+
+@pytest.fixture
 def child(tmp_path):
     """Runs code in a new interpreter, where it must reach its end and exit cleanly."""
 

@@ -21,17 +21,6 @@ from tensorwood import jit, nn
 EXAMPLES = c_library.ROOT / "examples"
 
 
-@pytest.fixture
-def command(tmp_path):
-    def run(line, status=0):
-        arguments = [sys.executable, "-m", "tensorwood", *line.split()]
-        done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == status, done.stderr
-        return done.stderr if status else done.stdout
-
-    return run
-
-
 def frame(text):
     return pd.read_csv(io.StringIO(text), keep_default_na=False, dtype=str)
 
@@ -207,17 +196,45 @@ def test_the_command_reads_each_column_as_the_program_uses_it(tmp_path, command)
     assert "\n01234," in command("predict orders.tw large.csv --method copied")
     for line, old, new, complaint in [
         ("", "user,", "client,", "no column `user`"),
-        ("", "a,1.5,1,", "a,1.5,1.5,", "column `size`: row 0 has 1.5"),
-        ("", "a,1.5,1,", "a,1.5,,", "column `size`: row 0 is missing"),
+        ("", "a,1.5,1,", "a,1.5,1.5,", "line 2, column `size`: the program takes int64, which"),
+        ("", "a,1.5,1,", "a,1.5,,", "line 2, column `size`: the value is missing"),
         ("", "a,1.5,", "a,cheap,", "line 2, column `price`: `cheap` is not a number"),
         ("--method total", "", "", "no value for each of the 3 rows"),
-        ("", "a,1.5,", "a,123456789,", "would round to 123456792; pass `--dtype price=float32`"),
-        ("--method copied", "a,1.5,1,", "a,1.5,,", "column `size`: row 0 is missing"),
+        ("", "a,1.5,", "a,123456789,", "to 123456792; pass `--dtype price=float32`"),
+        ("--method copied", "a,1.5,1,", "a,1.5,,", "line 2, column `size`: the value is missing"),
         ("rte=2", "", "", "no argument `rte`"),
     ]:
         (tmp_path / "bad.csv").write_text(ORDERS.replace(old, new))
         assert complaint in command(f"predict orders.tw bad.csv {line}", status=1)
     assert "only `predict` runs" in command("explain orders.tw orders.csv", status=1)
+
+
+class Shares(nn.Module):
+    def forward(self, price, rate: float = 2.0):
+        return price.mul_(rate)
+
+    @jit.export
+    def share(self, price):
+        return price / price.sum()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
+def test_a_large_table_runs_in_pieces_unless_the_program_mixes_rows(tmp_path, child):
+    jit.save(jit.script(Shares()), tmp_path / "shares.tw")
+    (tmp_path / "parts").mkdir()
+    # Under the limit below, the notes make these too large to be sure to fit.
+    for part, prices in enumerate(np.arange(1, 25).reshape(2, 12)):
+        rows = pd.DataFrame({"price": prices, "note": [""] * 11 + ["n" * 4_300_000]})
+        rows.to_csv(tmp_path / f"parts/{part}", index=False)
+    child("""
+        import resource
+        resource.setrlimit(resource.RLIMIT_DATA, (1 << 29, 1 << 29))
+        for method in ["forward", "share"]:
+            line = f"tensorwood predict shares.tw parts --method {method} -o {method}.csv"
+            assert tw._native.run_command(line.split()) == 0
+    """)
+    for method, scale in [("forward", 2), ("share", 1 / 300)]:
+        close(pd.read_csv(tmp_path / f"{method}.csv")["prediction"], np.arange(1, 25) * scale)
 
 
 def test_the_command_and_c_predict_score_and_resume_with_a_saved_loss(tmp_path, command):
@@ -245,3 +262,22 @@ def test_the_command_and_c_predict_score_and_resume_with_a_saved_loss(tmp_path, 
     assert xgb.Booster(model_file=resumed.save_raw()).loss == params["objective"]
     fresh = through_c.train(params | {"objective": str(params["objective"])}, rows, 5)
     close(xgb.Booster(model_file=fresh.save_raw()).predict(data), whole.predict(data))
+
+
+def test_the_command_trains_a_loss_on_named_classes_and_further_columns(tmp_path, command):
+    def costly(margin, label, cost):
+        return cost * nn.functional.softplus(margin * (1 - 2 * label))
+
+    x, y = coarse("logistic", 300)
+    x, cost = pd.DataFrame(x, columns=list("abcde")), 1 + np.arange(300) % 4
+    loss, late = xgb.Loss(costly, tw.sigmoid), np.where(y, "yes", "no")
+    x.assign(cost=cost, late=late).to_csv(tmp_path / "rows.csv", index=False)
+    expected = xgb.train({"objective": loss}, xgb.DMatrix(x, np.c_[y, cost]), 3)
+    line = "train rows.csv --label late --rounds 3 --holdout 0 -o m.json"
+    for options in ["", "--cache ."]:
+        command(f"{line} {options}", f"objective={loss}")
+        printed = frame(command("predict m.json rows.csv"))
+        close(printed["probability_yes"].astype(float), expected.predict(xgb.DMatrix(x)))
+        same(printed["prediction"] == "yes", expected.predict(xgb.DMatrix(x)) > 0.5)
+    x.assign(cost=cost, late=cost.astype(str) + "x").to_csv(tmp_path / "rows.csv", index=False)
+    assert "tells 2 classes apart" in command(line, f"objective={loss}", status=1)

@@ -1,18 +1,23 @@
 //! The command line.
 
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, ValueEnum};
-use tensorwood::Result;
 use tensorwood::boost::DumpFormat;
 use tensorwood::table::files::{DecimalMark, Request};
+use tensorwood::{Result, ensure};
 
-use crate::refusal;
+const EXAMPLES: &str = "\
+Examples:
+  tensorwood train penguins.csv --label species -o model.json max_depth=4
+  tensorwood predict model.json new.csv -o predictions.csv";
 
 /// Boosted trees for CSV, TSV, Parquet and LIBSVM files.
 #[derive(Parser)]
-#[command(name = "tensorwood", bin_name = "tensorwood", version)]
+#[command(name = "tensorwood", bin_name = "tensorwood", version, after_help = EXAMPLES)]
 pub enum Command {
     /// Train a model, and print its score on held-out rows
     Train(Train),
@@ -26,22 +31,54 @@ pub enum Command {
     Dump(Dump),
 }
 
+impl Command {
+    pub fn read(args: impl Iterator<Item = OsString>) -> Result<Self, clap::Error> {
+        Self::try_parse_from(args).map_err(|mut usage| {
+            // The usual tip, to put `--` before it, would only lead to another error.
+            if usage.kind() == ErrorKind::UnknownArgument
+                && usage.get(ContextKind::SuggestedArg).is_none()
+            {
+                let tip = "XGBoost's parameters have no dashes, as in max_depth=4";
+                usage.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+            }
+            usage
+        })
+    }
+
+    /// The file that it writes, if any, and those that it must leave as they are.
+    pub fn files(&self) -> (Option<&Path>, Vec<&Path>) {
+        let (output, inputs) = match self {
+            Self::Train(args) => (Some(&*args.output), [Some(&args.data), args.eval.as_ref()]),
+            Self::Predict(Predict { apply, .. })
+            | Self::Explain(Explain { apply, .. })
+            | Self::Evaluate(Evaluate { apply, .. }) => {
+                (apply.destination.path(), [Some(&apply.data), Some(&apply.model)])
+            }
+            Self::Dump(args) => {
+                (args.destination.path(), [Some(&args.model), args.feature_map.as_ref()])
+            }
+        };
+        (output, inputs.into_iter().flatten().map(PathBuf::as_path).collect())
+    }
+}
+
 #[derive(Args)]
 pub struct Train {
-    /// The table to learn from: a file, or a folder of files
+    /// The table to learn from: a file, a folder of files, or - for standard input
+    #[arg(value_parser = table())]
     pub data: PathBuf,
     /// The column to predict (a LIBSVM file needs none)
     #[arg(short, long, value_name = "COLUMN")]
     pub label: Option<String>,
     /// Where to save the model: JSON if the name ends in .json, otherwise UBJSON
-    #[arg(short, long, value_name = "MODEL")]
+    #[arg(short, long, value_name = "MODEL", value_parser = model_file())]
     pub output: PathBuf,
     /// Add rounds to this model, with its objective and its parameters
     #[arg(long, value_name = "MODEL")]
     pub resume: Option<PathBuf>,
     /// The most boosting rounds [default: 1000, or 100 without early stopping]
-    #[arg(long, value_name = "N")]
-    pub rounds: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = count)]
+    pub rounds: Option<usize>,
     /// Stop after this many rounds without a better held-out score; 0 never stops early
     #[arg(long, value_name = "N", default_value_t = 20)]
     pub patience: usize,
@@ -49,7 +86,7 @@ pub struct Train {
     #[arg(long, value_name = "SHARE", default_value_t = 0.2, value_parser = share)]
     pub holdout: f64,
     /// Score on this file instead of holding out rows
-    #[arg(long, value_name = "FILE", conflicts_with = "holdout")]
+    #[arg(long, value_name = "FILE", conflicts_with = "holdout", value_parser = table())]
     pub eval: Option<PathBuf>,
     /// Keep the table on this folder's disk [default: the model's, if memory is short]
     #[arg(long, value_name = "FOLDER")]
@@ -68,13 +105,13 @@ pub struct Train {
 
 #[derive(Args)]
 pub struct Apply {
-    /// A model from tensorwood or XGBoost
+    /// A model from tensorwood or XGBoost, or for `predict` a saved program
     pub model: PathBuf,
-    /// The table; columns that the model does not use are ignored
+    /// A file, a folder of files, or - for standard input; unused columns are ignored
+    #[arg(value_parser = table())]
     pub data: PathBuf,
-    /// Write to this file instead of standard output
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub destination: Destination,
     /// A column to leave out, for a model whose columns have no names (repeatable)
     #[arg(long, value_name = "COLUMN")]
     pub ignore: Vec<String>,
@@ -133,9 +170,22 @@ pub struct Dump {
     /// Print only this tree, counted from 0
     #[arg(long, value_name = "N")]
     pub tree: Option<usize>,
+    #[command(flatten)]
+    pub destination: Destination,
+}
+
+#[derive(Args)]
+pub struct Destination {
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
+    output: Option<PathBuf>,
+}
+
+impl Destination {
+    /// `None` for standard output.
+    pub fn path(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| *path != "-")
+    }
 }
 
 /// The columns, besides the label, that are not features.
@@ -184,7 +234,8 @@ enum Mark {
 pub struct Spelling {
     /// The number that means missing.
     pub marker: Option<f32>,
-    words: Vec<String>,
+    /// The words that do.
+    pub words: Vec<String>,
     decimal: Option<DecimalMark>,
 }
 
@@ -193,9 +244,7 @@ impl Common {
         let number = |text: &String| text.parse().ok().filter(|value: &f32| !value.is_nan());
         let mut markers = self.missing.iter().filter_map(number);
         let marker = markers.next();
-        if markers.next().is_some() {
-            return Err(refusal("only one number can mean missing; give --missing one"));
-        }
+        ensure!(markers.next().is_none(), "only one number can mean missing; give --missing one");
         let words = self.missing.iter().filter(|text| number(text).is_none()).cloned().collect();
         let decimal = self.decimal.map(|mark| match mark {
             Mark::Point => DecimalMark::Point,
@@ -219,9 +268,25 @@ impl Spelling {
     }
 }
 
+fn table() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| if path == *"-" { "/dev/stdin".into() } else { path })
+}
+
+fn model_file() -> impl TypedValueParser<Value = PathBuf> {
+    let check = |path: PathBuf| (path != *"-").then_some(path).ok_or("a model needs a file's name");
+    PathBufValueParser::new().try_map(check)
+}
+
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("a parameter is written like max_depth=4")?;
+    let (name, value) = text.split_once('=').ok_or(match Path::new(text).is_file() {
+        true => "there is room for one table; to read several files, name their folder",
+        false => "a parameter is written like max_depth=4",
+    })?;
     Ok((name.into(), value.into()))
+}
+
+fn count(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|&count| count > 0).ok_or("it must be a whole number from 1")
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {

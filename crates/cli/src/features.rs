@@ -29,6 +29,9 @@ pub trait Features: Sized {
 
     fn take_rows(&self, cpu: Cpu, rows: &[usize]) -> Result<Self>;
 
+    /// Visits each part with the number of its first row.
+    fn for_each(&self, visit: impl FnMut(usize, &Table<'static>) -> Result<()>) -> Result<()>;
+
     fn builder(&self) -> DatasetBuilder<'_>;
 }
 
@@ -51,6 +54,10 @@ impl Features for Table<'static> {
 
     fn take_rows(&self, cpu: Cpu, rows: &[usize]) -> Result<Self> {
         self.take_rows(cpu, rows)
+    }
+
+    fn for_each(&self, mut visit: impl FnMut(usize, &Self) -> Result<()>) -> Result<()> {
+        visit(0, self)
     }
 
     fn builder(&self) -> DatasetBuilder<'_> {
@@ -85,6 +92,10 @@ impl Features for Chunks {
         );
         let mut moved = Self::new(self.folder(), self.missing())?;
         moved.push(cpu, &self.to_table()?.take_rows(cpu, rows)?).map(|()| moved)
+    }
+
+    fn for_each(&self, visit: impl FnMut(usize, &Table<'static>) -> Result<()>) -> Result<()> {
+        self.for_each(visit)
     }
 
     fn builder(&self) -> DatasetBuilder<'_> {

@@ -7,17 +7,31 @@ use std::path::Path;
 use tensorwood::boost::{Classes, Dataset, DatasetBuilder, Field, Objective, Params, Targets};
 use tensorwood::table::files::{Data, Request};
 use tensorwood::table::{Column, Table};
-use tensorwood::{Cpu, Result};
+use tensorwood::{Cpu, Result, bail};
 
 use crate::features::{Access, Features};
-use crate::{arguments, labels, refusal};
+use crate::labels;
 
-pub struct Labelled<T = Table<'static>> {
+/// Reads a file for a model whose `classes` are already known.
+pub fn read<T: Features>(
+    path: &Path,
+    request: Request,
+    params: &Params,
+    classes: Option<&Classes>,
+    access: Access,
+) -> Result<Data<T>> {
+    let as_text = request.label.filter(|_| matches!(classes, Some(Classes::Text(_))));
+    let categorical = Vec::from_iter(as_text.map(String::from));
+    let further = labels::further_columns(params);
+    T::read(path, &Request { categorical: &categorical, further, ..request }, access)
+}
+
+pub struct Labelled<T> {
     pub table: T,
     /// With `upper_bounds`, these are the lower ones.
     pub labels: Vec<f32>,
-    /// A run for each further column that a user's loss takes.
-    others: Vec<f32>,
+    /// The further columns that a user's loss takes.
+    further: Vec<Vec<f32>>,
     pub weights: Option<Vec<f32>>,
     upper_bounds: Option<Vec<f32>>,
     /// Each row's query, numbered in the order in which they first appear.
@@ -27,18 +41,18 @@ pub struct Labelled<T = Table<'static>> {
 impl<T: Features> Labelled<T> {
     /// Call [`grouped`](Self::grouped) before making a dataset of it.
     pub fn new(data: Data<T>, objective: Objective, classes: Option<&Classes>) -> Result<Self> {
-        let labels = labels::encode(Self::label_of(&data)?, classes)?;
-        let Data { table, weights, upper_bounds, queries, .. } = data;
+        let labels = labels::encode(Self::label_of(&data)?, classes, &data.places)?;
+        let Data { table, weights, upper_bounds, queries, further, .. } = data;
         if objective.is_ranking() && queries.is_none() {
-            return Err(refusal(format!(
+            bail!(
                 "objective `{objective}` ranks the rows of each query; name their column with --query"
-            )));
+            );
         }
         if (objective == Objective::Aft) != upper_bounds.is_some() {
-            return Err(refusal(
+            bail!(
                 "objective `survival:aft`, and no other, takes a column of upper bounds with \
-                 --upper; if every time is exact, name the label's column",
-            ));
+                 --upper; if every time is exact, name the label's column"
+            );
         }
         let mut numbers = HashMap::new();
         let number = |id: u64| {
@@ -46,10 +60,10 @@ impl<T: Features> Labelled<T> {
             *numbers.entry(id).or_insert(next)
         };
         let queries = queries.map(|ids| ids.into_iter().map(number).collect());
-        Ok(Self { table, labels, others: Vec::new(), weights, upper_bounds, queries })
+        Ok(Self { table, labels, further, weights, upper_bounds, queries })
     }
 
-    /// Reads rows for a model whose `classes` are already known.
+    /// As [`read`], ready to be made a dataset.
     pub fn read(
         path: &Path,
         request: Request,
@@ -57,36 +71,26 @@ impl<T: Features> Labelled<T> {
         classes: Option<&Classes>,
         access: Access,
     ) -> Result<Self> {
-        let as_text = request.label.filter(|_| matches!(classes, Some(Classes::Text(_))));
-        let (categorical, cpu) = (Vec::from_iter(as_text.map(String::from)), access.cpu);
-        let names = params.loss().map_or(&[][..], |loss| &loss.inputs().columns);
-        let ignore = [request.ignore, names].concat();
-        let request = Request { categorical: &categorical, ignore: &ignore, ..request };
-        let data = T::read(path, &request, access)?;
-        let others = if names.is_empty() {
-            Vec::new()
-        } else {
-            arguments::of_loss(path, names, request, cpu)?
-        };
-        let rows = Self::new(data, params.objective, classes)
-            .and_then(|rows| Self { others, ..rows }.grouped(cpu));
+        let data = read(path, request, params, classes, access)?;
+        let rows =
+            Self::new(data, params.objective, classes).and_then(|rows| rows.grouped(access.cpu));
         rows.map_err(|error| error.context(path.display()))
     }
 
     pub fn label_of(data: &Data<T>) -> Result<&Column<'static>> {
         const SHOWN: usize = 12;
         match (&data.label, data.table.names()) {
-            _ if data.table.rows() == 0 => Err(refusal("there are no rows")),
+            _ if data.table.rows() == 0 => bail!("there are no rows"),
             (Some(label), _) => Ok(label),
             (None, None) => {
-                Err(refusal("there is no header; add a first line that names the columns"))
+                bail!("there is no header; add a first line that names the columns")
             }
             (None, Some(names)) => {
                 let rest = if names.len() > SHOWN { ", ..." } else { "" };
                 let names = names[..names.len().min(SHOWN)].join(", ");
-                Err(refusal(format!(
+                bail!(
                     "say which column holds the labels with --label (columns read: {names}{rest})"
-                )))
+                )
             }
         }
     }
@@ -97,7 +101,7 @@ impl<T: Features> Labelled<T> {
         self.attach(Dataset::builder(&blank), self.weights.clone()).build()?;
         let targets = Targets {
             rows: self.labels.len(),
-            labels: &self.labels,
+            labels: &self.labels_and_further(),
             weights: self.weights.as_deref(),
             bounds: self.upper_bounds.as_deref().map(|upper| [&self.labels, upper]),
             ..Targets::default()
@@ -114,9 +118,9 @@ impl<T: Features> Labelled<T> {
             && let Some([one, other]) = (order.array_windows())
                 .find(|&&[a, b]| queries[a] == queries[b] && weights[a] != weights[b])
         {
-            return Err(refusal(format!(
+            bail!(
                 "rows {one} and {other} are of one query, but differ in weight; a query is weighed as a whole"
-            )));
+            );
         }
         if order.is_sorted() { Ok(self) } else { self.take_rows(cpu, &order) }
     }
@@ -138,7 +142,7 @@ impl<T: Features> Labelled<T> {
         Ok(Self {
             table: self.table.take_rows(cpu, rows)?,
             labels: take(&self.labels, rows),
-            others: self.others.chunks(self.labels.len()).flat_map(|run| take(run, rows)).collect(),
+            further: self.further.iter().map(|values| take(values, rows)).collect(),
             weights: self.weights.as_ref().map(|values| take(values, rows)),
             upper_bounds: self.upper_bounds.as_ref().map(|values| take(values, rows)),
             queries: self.queries.as_ref().map(|values| take(values, rows)),
@@ -157,6 +161,11 @@ impl<T: Features> Labelled<T> {
         self.attach(builder.groups(sizes), self.weights.as_ref().map(of_queries))
     }
 
+    /// A run of rows for the label, and one for each further column.
+    fn labels_and_further(&self) -> Vec<f32> {
+        [&self.labels[..], &self.further.concat()].concat()
+    }
+
     fn attach<'t>(
         &self,
         builder: DatasetBuilder<'t>,
@@ -164,7 +173,7 @@ impl<T: Features> Labelled<T> {
     ) -> DatasetBuilder<'t> {
         let label = if self.upper_bounds.is_some() { Field::LabelLowerBound } else { Field::Label };
         let fields = [
-            (label, Some([&self.labels[..], &self.others].concat())),
+            (label, Some(self.labels_and_further())),
             (Field::LabelUpperBound, self.upper_bounds.clone()),
             (Field::Weight, weights),
         ];

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use tensorwood::Result;
-use tensorwood::boost::{Classes, Objective, Params};
+use tensorwood::boost::{Classes, Loss, Objective, Params};
+use tensorwood::table::files::Places;
 use tensorwood::table::{Categories, Category, Column, DType, Table};
-
-use crate::refusal;
+use tensorwood::{Result, bail, ensure, error};
 
 /// Whole numbers are taken for classes if there are no more than this many,
 const MOST_NUMBERED_CLASSES: usize = 20;
@@ -24,6 +23,9 @@ pub fn choose_task(
 ) -> Result<Option<Classes>> {
     let is_named = label.categories().is_some();
     let objective = params.objective;
+    if let Some(loss) = params.loss() {
+        return is_named.then(|| classes_for_loss(label, loss)).transpose();
+    }
     if has_objective && !objective.has_classes() {
         return Ok(None);
     }
@@ -40,36 +42,53 @@ pub fn choose_task(
         return Ok(None);
     }
     if count < 2 {
-        return Err(refusal("every row has the same label, so there is nothing to learn"));
+        bail!("every row has the same label, so there is nothing to learn");
     }
     let is_chosen = has_objective || params.num_class > 0;
     if !is_chosen
         && (count > MOST_NAMED_CLASSES || count > MOST_NUMBERED_CLASSES.max(label.rows() / 2))
     {
-        return Err(refusal(format!(
+        bail!(
             "the label has {count} different values in {} rows; choose another column, or set \
              objective=multi:softprob if these really are classes",
             label.rows()
-        )));
+        );
     }
     if !is_chosen {
         params.objective = if count == 2 { Objective::BinaryLogistic } else { Objective::Softprob };
     }
     if !params.objective.is_multiclass() && count > 2 {
-        return Err(refusal(format!(
+        bail!(
             "objective `{objective}` takes two classes, but the label has {count}; use multi:softprob"
-        )));
+        );
     }
     if params.objective.is_multiclass() {
         if ![0, count].contains(&params.num_class) {
-            return Err(refusal(format!(
+            bail!(
                 "num_class is {}, but the label has {count} classes; leave it unset",
                 params.num_class
-            )));
+            );
         }
         params.num_class = count;
     }
     Ok(Some(classes))
+}
+
+/// The columns that a user's loss takes after the label.
+pub fn further_columns(params: &Params) -> &[String] {
+    params.loss().map_or(&[], |loss| &loss.inputs().columns)
+}
+
+/// A user's loss gets the number of each name, as it does from the classifier in Python.
+fn classes_for_loss(label: &Column, loss: &Loss) -> Result<Classes> {
+    let classes = classes_of(label)?;
+    let count = names(&classes).len();
+    let expected = if loss.is_multiclass() { loss.predictions(loss.inputs().margins) } else { 2 };
+    ensure!(
+        count == expected,
+        "the loss tells {expected} classes apart, but the label has {count}"
+    );
+    Ok(classes)
 }
 
 fn looks_like_classes(labels: &[f64]) -> bool {
@@ -90,8 +109,10 @@ fn looks_like_classes(labels: &[f64]) -> bool {
 /// The values that `label` holds, ascending.
 fn classes_of(label: &Column) -> Result<Classes> {
     let (codes, categories) = as_categories(label)?;
-    let used: BTreeSet<_> = codes.into_iter().collect();
-    let used: BTreeSet<_> = used.into_iter().filter_map(|code| categories.get(code)).collect();
+    let mut is_used = vec![false; categories.len()];
+    codes.into_iter().for_each(|code| is_used[code] = true);
+    let used = categories.iter().zip(is_used).filter_map(|(name, is_used)| is_used.then_some(name));
+    let used = BTreeSet::from_iter(used);
     let integer =
         |name: &Category| if let Category::Integer(value) = name { Some(*value) } else { None };
     let texts = || used.iter().map(Category::to_string);
@@ -117,7 +138,7 @@ fn as_categories(label: &Column) -> Result<(Vec<usize>, Categories)> {
 }
 
 /// Each label's place among `classes`, or without any the label itself.
-pub fn encode(label: &Column, classes: Option<&Classes>) -> Result<Vec<f32>> {
+pub fn encode(label: &Column, classes: Option<&Classes>, places: &Places) -> Result<Vec<f32>> {
     let known = match classes {
         None if label.categories().is_none() => {
             let table = Table::from_columns(vec![label.clone()])?;
@@ -125,9 +146,7 @@ pub fn encode(label: &Column, classes: Option<&Classes>) -> Result<Vec<f32>> {
             return Ok(label.to_f32());
         }
         None => {
-            return Err(refusal(
-                "the objective needs labels that are numbers, but these are categories",
-            ));
+            bail!("the objective needs labels that are numbers, but these are categories");
         }
         Some(Classes::Bool(values)) => Categories::from_numbers(&values[..]),
         Some(Classes::Integer(values)) => Categories::from_numbers(&values[..]),
@@ -135,14 +154,14 @@ pub fn encode(label: &Column, classes: Option<&Classes>) -> Result<Vec<f32>> {
         Some(Classes::Text(names)) => Categories::from_strings(names),
     };
     let (codes, given) = as_categories(label)?;
-    let places: Vec<_> = given.iter().map(|name| known.code_of(name).ok_or(name)).collect();
-    let place = |(row, code): (usize, usize)| match places[code] {
-        Ok(place) => Ok(place as f32),
+    let numbers: Vec<_> = given.iter().map(|name| known.code_of(name).ok_or(name)).collect();
+    let number = |(row, code): (usize, usize)| match numbers[code] {
+        Ok(number) => Ok(number as f32),
         Err(name) => {
-            Err(refusal(format!("row {row} has the label `{name}`, which training never saw")))
+            Err(error!("{} has the label `{name}`, which training never saw", places.of(row)))
         }
     };
-    codes.into_iter().enumerate().map(place).collect()
+    codes.into_iter().enumerate().map(number).collect()
 }
 
 /// How each class is printed.

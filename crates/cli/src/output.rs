@@ -1,14 +1,12 @@
 //! Where results and remarks go.
 
-use std::borrow::Cow;
 use std::fmt::Display;
-use std::io::{self, BufWriter, Write};
+use std::fs::{self, File};
+use std::io::{self, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use tensorwood::table::files;
-use tensorwood::{Error, Result, file};
-
-use crate::refusal;
+use tensorwood::{Error, Result, bail, ensure, file};
 
 /// Tells the user something on standard error. A file's text cannot steer the terminal through it.
 pub fn note(message: impl Display) {
@@ -28,68 +26,72 @@ pub fn check<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> R
     };
     let mut files = inputs.into_iter().flat_map(|input| files::list(input).unwrap_or_default());
     if let Some(input) = files.find(is_output) {
-        return Err(refusal(format!(
+        bail!(
             "writing {shown} would overwrite the input {}; give -o another name",
             input.display()
-        )));
+        );
     }
-    if output.is_dir() {
-        return Err(refusal(format!(
-            "cannot write {shown}: it is a folder; give -o a file's name"
-        )));
-    }
-    match output.parent() {
-        Some(folder) if !folder.as_os_str().is_empty() && !folder.is_dir() => {
-            Err(refusal(format!("cannot write {shown}: there is no folder {}", folder.display())))
+    ensure!(!output.is_dir(), "cannot write {shown}: it is a folder; give -o a file's name");
+    let folder = folder_of(output);
+    ensure!(folder.is_dir(), "cannot write {shown}: there is no folder {}", folder.display());
+    draft_of(output).map(drop)
+}
+
+/// The folder that holds the file at `path`, or would.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A nameless file on the disk of `path`, which a command that is stopped does not leave behind.
+/// A device or a pipe needs none.
+fn draft_of(path: &Path) -> Result<Option<File>> {
+    let make = || match fs::metadata(path) {
+        Ok(about) if !about.is_file() => Ok(None),
+        Ok(_) => {
+            File::options().write(true).open(path)?;
+            tempfile::tempfile_in(folder_of(&path.canonicalize()?)).map(Some)
         }
-        _ => Ok(()),
+        Err(_) => tempfile::tempfile_in(folder_of(path)).map(Some),
+    };
+    make().map_err(|cause| Error::io("write", path, &cause))
+}
+
+/// The place for a command's results.
+pub struct Sink<'a> {
+    out: &'a mut dyn Write,
+    /// Kept apart from the errors of the work, which come to be blamed on its input.
+    failure: Option<io::Error>,
+}
+
+impl Sink<'_> {
+    pub fn put(&mut self, text: impl AsRef<[u8]>) -> Result<()> {
+        self.failure = self.out.write_all(text.as_ref()).err();
+        ensure!(self.failure.is_none(), "the results cannot be written");
+        Ok(())
     }
 }
 
-/// Writes to the file at `path`, or else to standard output, whose reader may leave at any time.
-pub fn write(
-    path: Option<&Path>,
-    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<()> {
-    if let Some(path) = path {
-        return file::replace(path, fill);
-    }
-    let mut out = BufWriter::new(io::stdout().lock());
-    match fill(&mut out).and_then(|()| out.flush()) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::io("write", Path::new("standard output"), &cause))
+/// Sends what `fill` gives to the file at `path`, all at once or not at all, or else as it comes to
+/// standard output, whose reader may leave at any time.
+pub fn write(path: Option<&Path>, fill: impl FnOnce(&mut Sink) -> Result<()>) -> Result<()> {
+    let shown = path.unwrap_or(Path::new("standard output"));
+    let failed = |cause: io::Error| Error::io("write", shown, &cause);
+    let pour = |out: &mut dyn Write| {
+        let mut sink = Sink { out, failure: None };
+        let outcome = fill(&mut sink);
+        match sink.failure.or_else(|| sink.out.flush().err()) {
+            Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            Some(cause) => Err(failed(cause)),
+            None => outcome,
         }
-        _ => Ok(()),
-    }
-}
-
-/// `text` as one CSV cell that a spreadsheet will not run as a formula.
-pub fn cell(text: &str) -> String {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@'])
-        && text.len() > 1
-        && !text.parse::<f64>().is_ok_and(f64::is_finite);
-    let text: Cow<str> = if is_formula { format!("'{text}").into() } else { text.into() };
-    // Some spreadsheets split at semicolons and tabs too.
-    let is_plain = !text.is_empty()
-        && text.trim() == text
-        && !text.contains([',', ';', '\t', '"', '\r', '\n']);
-    if is_plain { text.into_owned() } else { format!("\"{}\"", text.replace('"', "\"\"")) }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn text_stays_text() {
-        for (text, cell) in [
-            ("Adelie", "Adelie"),
-            ("-1", "-1"),
-            ("+", "+"),
-            ("a,\"b\"", "\"a,\"\"b\"\"\""),
-            ("=1+1", "'=1+1"),
-            ("\t@SUM(A1)", "\"'\t@SUM(A1)\""),
-            ("a;=1+1", "\"a;=1+1\""),
-        ] {
-            assert_eq!(super::cell(text), cell);
-        }
-    }
+    };
+    let Some(path) = path else { return pour(&mut io::stdout().lock()) };
+    let Some(mut draft) = draft_of(path)? else {
+        return pour(&mut File::create(path).map_err(failed)?);
+    };
+    pour(&mut draft)?;
+    file::replace(path, |out| {
+        draft.rewind()?;
+        io::copy(&mut BufReader::with_capacity(1 << 18, draft), out).map(drop)
+    })
 }

@@ -278,8 +278,26 @@ fn unseen_categories_are_reported() {
         &PENGUINS.replacen("Torgersen", "Anvers", 2).replacen("Adelie", "Emperor", 1),
     );
     assert!(folder.run("predict m.json new.csv").err.contains("2 of 344 rows"));
-    folder.refuses("predict m.json new.csv unseen_category=error", "`Anvers`");
-    folder.refuses("evaluate m.json new.csv", "`Emperor`");
+    folder.refuses(
+        "predict m.json new.csv unseen_category=error",
+        "new.csv: line 2, column `island`: training never saw the category `Anvers`",
+    );
+    folder.refuses("evaluate m.json new.csv", "line 2 has the label `Emperor`");
+}
+
+#[test]
+fn a_spreadsheets_days_in_place_of_dates_are_reported() {
+    let table = |day: fn(usize) -> String| {
+        (1..29).fold("day,y\n".to_owned(), |text, x| format!("{text}{},{x}.5\n", day(x)))
+    };
+    let folder = Folder::with(&table(|x| format!("2024-01-{x:02}")));
+    folder.write("days.csv", &table(|x| (45_291 + x).to_string()));
+    for [seen, other] in [["data.csv", "days.csv"], ["days.csv", "data.csv"]] {
+        folder.run(&format!("train {seen} -l y -o m.json --rounds 2"));
+        assert_eq!(folder.run(&format!("predict m.json {seen}")).err, "");
+        let err = folder.run(&format!("evaluate m.json {other}")).err;
+        assert!(err.contains("line 2, column `day`") && err.contains("counts of days"), "{err}");
+    }
 }
 
 #[test]
@@ -310,6 +328,50 @@ fn a_closed_pipe_ends_quietly() {
 }
 
 #[test]
+fn a_dash_is_standard_input_or_output() {
+    // The first word of `z` comes too late to be foreseen, and a pipe cannot be read twice.
+    let line = |x: usize| format!("{x},{},{}\n", if x < 250 { "" } else { "word" }, x % 7);
+    let data = (0..300).map(line).fold("x,z,y\n".to_owned(), |text, line| text + &line);
+    let folder = Folder::with(&data);
+    let piped = |line: &str| {
+        let mut command = folder.command(line);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().unwrap();
+        std::io::Write::write_all(&mut child.stdin.take().unwrap(), data.as_bytes()).unwrap();
+        String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap()
+    };
+    folder.run("train data.csv -l y -o m.json --rounds 2");
+    piped("train - -l y -o piped.json --rounds 2");
+    assert_eq!(folder.read("piped.json"), folder.read("m.json"));
+    assert_eq!(piped("predict m.json - -o -"), folder.run("predict m.json data.csv").out);
+    assert!(folder.exits(2, "train data.csv -l y -o -").err.contains("a file's name"));
+}
+
+#[test]
+fn a_late_fault_leaves_the_old_output() {
+    let folder = Folder::with(&labelled(|x| x));
+    folder.run("train data.csv -l y -o m.json --rounds 1");
+    fs::create_dir(folder.0.path().join("parts")).unwrap();
+    folder.write("parts/0.csv", "x\n1\n");
+    folder.write("parts/1.csv", "x\n2\nthree\n");
+    folder.write("out.csv", "old");
+    folder.refuses("predict m.json parts -o out.csv", "1.csv: line 3, column `x`");
+    assert_eq!(folder.read("out.csv"), "old");
+    assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 4);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_output_that_cannot_be_written_is_named() {
+    let folder = Folder::with(PENGUINS);
+    let early = folder.exits(1, "train data.csv -l species -o /proc/m.json").err;
+    assert!(early.starts_with("error: cannot write /proc/m.json"), "{early}");
+    folder.run("train data.csv -l species -o m.json --rounds 1");
+    folder
+        .refuses("predict m.json data.csv -o /dev/full", "error: cannot write /dev/full: No space");
+}
+
+#[test]
 fn a_wrong_command_line_is_explained() {
     let folder = Folder::with(PENGUINS);
     assert!(folder.run("--help").out.contains("evaluate"));
@@ -318,7 +380,11 @@ fn a_wrong_command_line_is_explained() {
         folder.exits(2, "train data.csv -l species -o m.json --holdout 1").err.contains("below 1")
     );
     folder.refuses("train data.csv -l specis -o m.json", "did you mean `species`");
-    folder.refuses("predict data.csv m.json", "data.csv");
+    folder.refuses("train data.csv -l y -o m.json", "its header has `species`, `island`");
+    folder.refuses("train data.csv -l species -o m.json n_estimators=5", "use --rounds");
+    folder.refuses("predict data.csv m.json", "name the model first");
+    assert!(folder.exits(2, "train data.csv -o m.json --max_depth 3").err.contains("no dashes"));
+    assert!(folder.exits(2, "train data.csv data.csv -o m.json").err.contains("their folder"));
 }
 
 #[test]
@@ -494,6 +560,6 @@ fn a_folder_on_disk_gives_the_model_of_one_file_in_memory() {
     folder.write("parts/c.csv", "species,other\nAdelie,1\n");
     folder.refuses(
         "train parts --label species -o m.json",
-        "parts/c.csv: the data has no column `island`",
+        "parts/c.csv: the data has no column `bill_depth_mm`",
     );
 }

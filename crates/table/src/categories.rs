@@ -45,6 +45,12 @@ impl Names {
         }
     }
 
+    fn strings(&self) -> Option<impl ExactSizeIterator<Item = &str> + Clone> {
+        let Self::Strings { text, ends } = self else { return None };
+        let start = |code: usize| code.checked_sub(1).map_or(0, |previous| ends[previous]);
+        Some((0..ends.len()).map(move |code| &text[start(code)..ends[code]]))
+    }
+
     #[inline]
     fn get(&self, code: usize) -> Category<'_> {
         match self {
@@ -187,9 +193,7 @@ impl Categories {
 
     /// The names, if they are strings.
     pub fn strings(&self) -> Option<impl ExactSizeIterator<Item = &str> + Clone> {
-        let Names::Strings { text, ends } = &self.names else { return None };
-        let start = |code: usize| code.checked_sub(1).map_or(0, |previous| ends[previous]);
-        Some((0..ends.len()).map(move |code| &text[start(code)..ends[code]]))
+        self.names.strings()
     }
 
     /// The first code with this name. A number matches its text, and the reverse.
@@ -319,8 +323,14 @@ impl Interner {
         self.codes.push(code);
     }
 
+    /// The distinct strings, in the order of their codes so far.
+    #[cfg(feature = "files")]
+    pub(crate) fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.names.strings().expect("it holds strings")
+    }
+
     #[inline]
-    fn intern(&mut self, value: &str) -> i32 {
+    pub(crate) fn intern(&mut self, value: &str) -> i32 {
         if let Some(code) = self.index.find(&self.names, Category::Text(value)) {
             return code as i32;
         }

@@ -10,7 +10,7 @@ use crate::bytes::Bytes;
 use crate::categories::{Number, check_count};
 use crate::dtype::Decoded;
 use crate::view::Blanks;
-use crate::{Categories, DType, Interner, Matrix};
+use crate::{Categories, DType, Element, Interner, Matrix};
 
 /// Numbers, or codes and their [`Categories`], in one or more chunks that may have nulls.
 #[derive(Clone, Debug)]
@@ -340,10 +340,14 @@ impl<'a> Column<'a> {
     ///
     /// If a row does not exist.
     pub fn take_rows(&self, rows: &[usize]) -> Column<'static> {
-        if let [Chunk { values, nulls: Nulls::None, .. }] = &self.chunks[..]
-            && let Some(given) = values.as_slice::<f32>()
-        {
-            let taken: Vec<_> = rows.iter().map(|&row| given[row]).collect();
+        let plain = match self.dtype() {
+            DType::F32 => self.gather::<f32>(rows),
+            DType::F64 => self.gather::<f64>(rows),
+            DType::I32 => self.gather::<i32>(rows),
+            DType::I64 => self.gather::<i64>(rows),
+            _ => None,
+        };
+        if let Some(taken) = plain {
             return self.lend_meaning(Column::new(taken));
         }
         let mut bytes = Vec::with_capacity(rows.len() * self.dtype().size());
@@ -358,6 +362,24 @@ impl<'a> Column<'a> {
         let values = Matrix::packed(Bytes::own(bytes), self.dtype(), self.chunks[0].values.order());
         let nulls = if mask.contains(&true) { Nulls::Mask(mask.into()) } else { Nulls::None };
         self.lend_meaning(Column::with_nulls(values, nulls))
+    }
+
+    /// The values of `rows`, if every chunk is a slice without nulls.
+    fn gather<T: Element + bytemuck::Pod>(&self, rows: &[usize]) -> Option<Matrix<'static>> {
+        let slices = self.chunks.iter().map(|chunk| match chunk.nulls {
+            Nulls::None => Some((chunk.first_row, chunk.values.as_slice::<T>()?)),
+            _ => None,
+        });
+        let slices: Vec<_> = slices.collect::<Option<_>>()?;
+        // A row is most often in the chunk of the one before.
+        let (mut first, mut values) = slices[0];
+        let take = |&row: &usize| {
+            if row.wrapping_sub(first) >= values.len() {
+                (first, values) = slices[slices.partition_point(|slice| slice.0 <= row) - 1];
+            }
+            values[row - first]
+        };
+        Some(Vec::from_iter(rows.iter().map(take)).into())
     }
 
     /// An `f32` copy, unless that would round integers, which may yet be matched with categories.

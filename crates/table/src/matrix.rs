@@ -128,6 +128,13 @@ impl<'a> Matrix<'a> {
         }
     }
 
+    /// So many `rows` from the `first`, in the same memory.
+    #[cfg(feature = "files")]
+    pub(crate) fn run(&self, first: usize, rows: usize) -> Self {
+        assert!(first + rows <= self.rows(), "no {rows} rows from {first} among {}", self.rows());
+        Self { origin: self.at(first, 0), shape: [rows, self.columns()], ..self.clone() }
+    }
+
     /// One column of `rows` missing values.
     pub(crate) fn missing(rows: usize) -> Self {
         Self { shape: [rows, 1], strides: [0, 0], ..Self::from(&[f32::NAN][..]) }

@@ -2,14 +2,20 @@
 
 use std::ops::Range;
 
+use fearless_simd::{prelude::*, u8x32};
+use memchr::{memchr, memchr2};
 use tensorwood_base::warning::warn;
-use tensorwood_base::{Cpu, Result, ensure, error};
+use tensorwood_base::{Result, bail, dispatch, ensure, error};
 
-use super::{CHUNK_BYTES, Data, Request, excerpt, line_at};
-use crate::{Column, Table};
+use super::decimal::{self, BATCH, Decimals};
+use super::places::{Lines, Places};
+use super::reader::Reader;
+use super::text::{Cutting, Fault, Parsed, Text, count_lines};
+use super::{Data, excerpt};
+use crate::{Column, Csr};
 
 /// One mistyped index must not make a table too wide to hold a model of.
-const MAX_COLUMNS: i32 = 1 << 26;
+const MAX_COLUMNS: usize = 1 << 26;
 
 /// Whether the first lines have `index:value` entries, and nothing that a CSV file would.
 pub(super) fn recognises(text: &str) -> bool {
@@ -18,7 +24,8 @@ pub(super) fn recognises(text: &str) -> bool {
             (index == "qid" || index.parse::<i64>().is_ok()) && value.parse::<f64>().is_ok()
         })
     };
-    let lines = text.lines().map(tokens).filter(|tokens| tokens.clone().next().is_some());
+    let lines =
+        text.split(['\n', '\r']).map(tokens).filter(|tokens| tokens.clone().next().is_some());
     let mut lines = lines
         .take(100)
         .skip_while(|tokens| tokens.clone().all(|token| token.parse::<f64>().is_ok()));
@@ -33,136 +40,234 @@ fn tokens(line: &str) -> impl Iterator<Item = &str> + Clone {
     line.split('#').next().unwrap_or_default().split_ascii_whitespace()
 }
 
-#[derive(Default)]
-struct Rows {
-    labels: Vec<f64>,
-    /// NaN for a row that has none.
-    weights: Vec<f32>,
-    queries: Vec<u64>,
-    lengths: Vec<u64>,
-    indices: Vec<i32>,
-    values: Vec<f32>,
-    /// Entries that were left out for lying beyond the last column.
-    extra: usize,
-}
-
-impl Rows {
-    /// Adds `line`, or returns the token at fault and what it should have been.
-    fn push<'t>(
-        &mut self,
-        line: &'t str,
-        first_index: i32,
-        columns: usize,
-    ) -> Result<(), (&'t str, &'static str)> {
-        let mut tokens = tokens(line);
-        let Some(first) = tokens.next() else { return Ok(()) };
-        let finite = |text: &str| text.parse::<f64>().ok().filter(|value| value.is_finite());
-        let (label, weight) = match first.split_once(':') {
-            Some((label, weight)) => (finite(label), finite(weight)),
-            None => (finite(first), Some(f64::NAN)),
-        };
-        let (label, weight) = label.zip(weight).ok_or((first, "a numeric label"))?;
-        let start = self.indices.len();
-        for token in tokens {
-            if let Some(query) = token.strip_prefix("qid:") {
-                self.queries.push(query.parse().map_err(|_| (token, "a whole query id"))?);
-                continue;
-            }
-            let entry = token.split_once(':').and_then(|(index, value)| {
-                index.parse::<i32>().ok().zip(value.parse::<f64>().ok())
-            });
-            let (index, value) = entry.ok_or((token, "`index:value`"))?;
-            if index == 0 && first_index == 1 {
-                return Err((token, "an index from 1"));
-            }
-            let index = index.saturating_sub(first_index);
-            if !(0..MAX_COLUMNS).contains(&index) {
-                return Err((token, "an index from 0 to 67108863"));
-            }
-            if index as usize >= columns {
-                self.extra += 1;
-                continue;
-            }
-            self.indices.push(index);
-            self.values.push(value as f32);
-        }
-        self.labels.push(label);
-        self.weights.push(weight as f32);
-        self.lengths.push((self.indices.len() - start) as u64);
-        Ok(())
-    }
-}
-
-pub(super) fn read(text: &str, request: &Request, cpu: Cpu) -> Result<Data> {
+/// Gives `reader` the rows of `text`, in at least one piece.
+pub(super) fn read(mut text: Text, reader: &mut Reader) -> Result<()> {
+    let (request, cpu) = (reader.request, reader.cpu);
     ensure!(
-        request.weights.or(request.query).or(request.upper_bounds).is_none()
+        request.roles().all(|name| Some(name) == request.label)
             && (request.schema.is_some()
                 || request.ignore.is_empty() && request.categorical.is_empty()),
         "a LIBSVM file has no named columns to choose, ignore or treat as categories"
     );
-    let columns = request.schema.map_or(usize::MAX, |schema| schema.columns);
-    let parse = |span: Range<usize>| {
-        let mut rows = Rows::default();
-        text[span]
-            .split(['\n', '\r'])
-            .try_for_each(|line| rows.push(line, request.counts_from_one.into(), columns))
-            .map(|()| rows)
-    };
-    let parts: Result<Vec<_>, _> = cpu.map(chunks(text), parse)?.into_iter().collect();
-    let parts = parts.map_err(|(token, expected)| {
-        let line = line_at(text, token.as_ptr().addr() - text.as_ptr().addr());
-        error!("line {line}: expected {expected}, but found {}", excerpt(token))
-    })?;
-    let mut all = Rows::default();
-    let mut offsets = vec![0];
-    for part in parts {
-        all.labels.extend(part.labels);
-        all.weights.extend(part.weights);
-        all.queries.extend(part.queries);
-        all.indices.extend(part.indices);
-        all.values.extend(part.values);
-        all.extra += part.extra;
-        part.lengths.iter().for_each(|length| offsets.push(offsets[offsets.len() - 1] + length));
+    let columns = request.schema.map_or(MAX_COLUMNS, |schema| schema.columns);
+    let parser = Parser { first_index: request.counts_from_one.into(), columns };
+    let parse = |(): &mut (), text: &str| dispatch!(cpu.level(), simd => parser.block(simd, text));
+    let mut left_out = 0;
+    loop {
+        let blocks = text.parse(cpu, Cutting::BY_LINE, &mut vec![(); cpu.threads()], parse)?;
+        left_out += blocks.iter().map(|(_, rows)| rows.left_out).sum::<usize>();
+        (reader.visit)(Rows::join(blocks).into_data()?)?;
+        if text.is_finished() {
+            break;
+        }
     }
-    let weighted = all.weights.iter().filter(|weight| !weight.is_nan()).count();
-    ensure!(
-        weighted == 0 || weighted == all.labels.len(),
-        "only {weighted} of {} lines start with `label:weight`; every line must start with its \
-         label, and all or none with a weight",
-        all.labels.len()
-    );
-    ensure!(
-        all.queries.is_empty() || all.queries.len() == all.labels.len(),
-        "there are {} query ids on {} lines; give every line one `qid:`, or none",
-        all.queries.len(),
-        all.labels.len()
-    );
-    if all.extra > 0 {
+    if left_out > 0 {
         warn(format!(
-            "the model has {columns} columns, so entries with a higher index are ignored ({} in all)",
-            all.extra
+            "the model has {columns} columns, so entries with a higher index are ignored ({left_out} in all)"
         ));
     }
-    let shape = [all.labels.len(), all.indices.iter().max().map_or(0, |&last| last as usize + 1)];
-    let table = Table::from_csr(shape, offsets, all.indices, all.values)?;
-    Ok(Data {
-        query_names: None,
-        tallies: Vec::new(),
-        table,
-        label: Some(Column::new(all.labels)),
-        weights: (weighted > 0).then_some(all.weights),
-        queries: (!all.queries.is_empty()).then_some(all.queries),
-        upper_bounds: None,
-    })
+    Ok(())
 }
 
-/// Pieces that end where lines do.
-fn chunks(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let end_from = |start: usize| {
-        let least = text.len().min(start + CHUNK_BYTES);
-        memchr::memchr(b'\n', &text.as_bytes()[least..]).map_or(text.len(), |at| least + at + 1)
-    };
-    std::iter::successors(Some(0..end_from(0)), move |last| {
-        (last.end < text.len()).then(|| last.end..end_from(last.end))
-    })
+#[derive(Default)]
+struct Rows {
+    lines: Lines,
+    labels: Vec<f64>,
+    weights: Vec<Option<f32>>,
+    queries: Vec<Option<u64>>,
+    entries: Csr,
+    /// One more than the highest index.
+    width: usize,
+    /// Entries that lie beyond the last column.
+    left_out: usize,
+}
+
+impl Rows {
+    /// Adds a row whose first token is `first`.
+    fn start(&mut self, line: usize, first: &str) -> Result<(), Expected> {
+        let finite = |text: &str| {
+            text.parse::<f64>().ok().filter(|value| value.is_finite()).ok_or("a numeric label")
+        };
+        let (label, weight) = first.split_once(':').map_or((first, None), |(a, b)| (a, Some(b)));
+        self.labels.push(finite(label)?);
+        self.weights.push(weight.map(finite).transpose()?.map(|weight| weight as f32));
+        self.queries.push(None);
+        self.lines.push(line);
+        Ok(())
+    }
+
+    /// Each of `blocks` comes after the number of its first line.
+    fn join(blocks: Vec<(usize, Self)>) -> Self {
+        let mut all = Self::default();
+        let count = blocks.iter().map(|(_, rows)| rows.entries.values.len()).sum();
+        all.entries.indices.reserve_exact(count);
+        all.entries.values.reserve_exact(count);
+        for (first_line, rows) in blocks {
+            all.lines.append(&rows.lines, first_line);
+            all.labels.extend(rows.labels);
+            all.weights.extend(rows.weights);
+            all.queries.extend(rows.queries);
+            let before = all.entries.values.len() as u64;
+            all.entries.offsets.extend(rows.entries.offsets[1..].iter().map(|end| before + end));
+            all.entries.indices.extend(rows.entries.indices);
+            all.entries.values.extend(rows.entries.values);
+            all.width = all.width.max(rows.width);
+        }
+        all
+    }
+
+    fn into_data(self) -> Result<Data> {
+        let Self { lines, labels, weights, queries, entries, width, .. } = self;
+        let places = Places::lines(lines);
+        let weights = all_or_none(weights, &places, "a weight").map_err(|error| {
+            error!(
+                "{error}; every line must start with its label, and all or none with `label:weight`"
+            )
+        })?;
+        let queries = all_or_none(queries, &places, "a query id")
+            .map_err(|error| error!("{error}; give every line one `qid:`, or none"))?;
+        let (label, table) = (Some(Column::new(labels)), entries.into_table(width)?);
+        Ok(Data { label, weights, queries, ..Data::new(table, places) })
+    }
+}
+
+fn all_or_none<T>(values: Vec<Option<T>>, places: &Places, what: &str) -> Result<Option<Vec<T>>> {
+    let first = |test: fn(&Option<T>) -> bool| values.iter().position(test);
+    match (first(Option::is_some), first(Option::is_none)) {
+        (Some(with), Some(without)) => {
+            bail!("{} has {what} and {} has none", places.of(with), places.of(without))
+        }
+        (with, _) => Ok(with.and_then(|_| values.into_iter().collect())),
+    }
+}
+
+struct Parser {
+    first_index: i64,
+    columns: usize,
+}
+
+/// What a token should have been.
+type Expected = &'static str;
+
+const ENTRY: Expected = "`index:value`";
+
+impl Parser {
+    #[inline(always)]
+    fn block<S: Simd>(&self, simd: S, text: &str) -> Parsed<Rows> {
+        let (bytes, mut rows, mut values) = (text.as_bytes(), Rows::default(), Values::default());
+        let (mut at, mut line, mut has_label) = (0, 0, false);
+        while at <= bytes.len() {
+            match bytes.get(at) {
+                Some(b' ' | b'\t' | b'\x0c') => at += 1,
+                Some(b'#') => at += memchr2(b'\n', b'\r', &bytes[at..]).unwrap_or(bytes.len() - at),
+                Some(b'\n' | b'\r') | None => {
+                    if std::mem::take(&mut has_label) {
+                        rows.entries.offsets.push(rows.entries.indices.len() as u64);
+                    }
+                    line += usize::from(at < bytes.len() && !bytes[at..].starts_with(b"\r\n"));
+                    at += 1;
+                }
+                Some(_) => {
+                    let (token, colon) = token(simd, bytes, at);
+                    at = token.end;
+                    let outcome = match std::mem::replace(&mut has_label, true) {
+                        true => self.entry(text, token.clone(), colon, &mut rows, &mut values),
+                        false => rows.start(line, &text[token.clone()]),
+                    };
+                    if outcome.is_err() || values.tokens.len() == BATCH {
+                        values.parse(text, &mut rows.entries.values)?;
+                    }
+                    outcome.map_err(|expected| fault(text, token, expected))?;
+                }
+            }
+        }
+        values.parse(text, &mut rows.entries.values)?;
+        Ok((rows, line))
+    }
+
+    /// Adds a `token` that follows the label of the last row.
+    #[inline(always)]
+    fn entry(
+        &self,
+        text: &str,
+        token: Range<usize>,
+        colon: usize,
+        rows: &mut Rows,
+        values: &mut Values,
+    ) -> Result<(), Expected> {
+        let (index, value) = (token.start..colon, colon + 1..token.end);
+        if colon >= token.end {
+            return Err(ENTRY);
+        }
+        let index = match decimal::whole(text.as_bytes(), index.clone()) {
+            Some(index) => index.into(),
+            None if &text[index.clone()] == "qid" => {
+                let id = text[value].parse().map_err(|_| "a whole query id")?;
+                let earlier = rows.queries.last_mut().and_then(|query| query.replace(id));
+                return earlier.map_or(Ok(()), |_| Err("one query id"));
+            }
+            None => text[index].parse::<i64>().map_err(|_| ENTRY)?,
+        };
+        match index.wrapping_sub(self.first_index) as usize {
+            column if column < self.columns => {
+                rows.entries.indices.push(column as u32);
+                rows.width = rows.width.max(column + 1);
+                values.tokens.push((token.start, value));
+            }
+            ..MAX_COLUMNS => {
+                rows.left_out += text[value].parse::<f64>().map(|_| 1).map_err(|_| ENTRY)?
+            }
+            _ if index == 0 => return Err("an index from 1"),
+            _ => return Err("an index from 0 to 67108863"),
+        }
+        Ok(())
+    }
+}
+
+/// Values that wait to be parsed together.
+#[derive(Default)]
+struct Values {
+    /// Where each one's token starts, and its own bytes.
+    tokens: Vec<(usize, Range<usize>)>,
+    decimals: Decimals,
+}
+
+impl Values {
+    #[inline(always)]
+    fn parse(&mut self, text: &str, out: &mut Vec<f32>) -> Result<(), Fault> {
+        let numbers = &mut [0.0; BATCH][..self.tokens.len()];
+        let spans = self.tokens.iter().map(|(_, value)| value.clone());
+        self.decimals.parse(text.as_bytes(), spans, b'.', numbers);
+        for ((start, value), number) in self.tokens.drain(..).zip(&mut *numbers) {
+            if number.is_nan() {
+                let token = start..value.end;
+                *number = text[value].parse().map_err(|_| fault(text, token, ENTRY))?;
+            }
+        }
+        out.extend(numbers.iter().map(|&number| number as f32));
+        Ok(())
+    }
+}
+
+fn fault(text: &str, token: Range<usize>, expected: Expected) -> Fault {
+    let line = count_lines(&text.as_bytes()[..token.start]);
+    Fault::Line(line, format!(": expected {expected}, but found {}", excerpt(&text[token])))
+}
+
+/// The token that starts at `start`, and where its first colon is, or else some place past it.
+#[inline(always)]
+fn token<S: Simd>(simd: S, bytes: &[u8], start: usize) -> (Range<usize>, usize) {
+    // The first byte is the token's whatever it is, so that a control character is refused.
+    if let Some(window) = bytes[start..].first_chunk::<32>() {
+        let window = u8x32::from_slice(simd, window);
+        let ends = (window.simd_le(b' ').to_bitmask() | window.simd_eq(b'#').to_bitmask()) & !1;
+        if ends != 0 {
+            let colon = window.simd_eq(b':').to_bitmask().trailing_zeros() as usize;
+            return (start..start + ends.trailing_zeros() as usize, start + colon);
+        }
+    }
+    let rest = bytes[start + 1..].iter().take_while(|&&byte| byte > b' ' && byte != b'#');
+    let token = start..start + 1 + rest.count();
+    let colon = memchr(b':', &bytes[token.clone()]).unwrap_or(token.len());
+    (token, start + colon)
 }

@@ -13,29 +13,33 @@
 //! ```
 
 mod csv;
+mod decimal;
+mod folder;
+mod history;
 mod libsvm;
 mod parquet;
+mod places;
+mod reader;
 mod request;
+mod source;
 mod stream;
+mod text;
 mod uri;
 
-use std::fs;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use flate2::read::MultiGzDecoder;
-use tensorwood_base::{Cpu, Error, Result, bail, ensure, error};
+use tensorwood_base::{Cpu, Result};
 
+pub use self::folder::list;
+use self::history::History;
+pub use self::places::Places;
+use self::reader::Reader;
 pub use self::request::{DecimalMark, Request};
-pub use self::stream::{for_each_piece, list, read_chunks};
+use self::source::{Source, Stored};
+pub use self::stream::{for_each_piece, read_chunks};
 pub use self::uri::read_uri;
 use crate::{Categories, Chunks, Column, Table};
-
-/// Text that one thread parses at a time.
-const CHUNK_BYTES: usize = 1 << 21;
-
-const GZIP: &[u8] = b"\x1f\x8b";
 
 /// What a file holds.
 #[derive(Debug)]
@@ -50,10 +54,19 @@ pub struct Data<T = Table<'static>> {
     pub queries: Option<Vec<u64>>,
     /// The requested upper bounds.
     pub upper_bounds: Option<Vec<f32>>,
+    /// The requested further columns. None of their values is missing.
+    pub further: Vec<Vec<f32>>,
+    /// Where each row was.
+    pub places: Places,
     /// What the numbers of a requested column of queries stand for.
     query_names: Option<Arc<Categories>>,
-    /// What the cells of each column of delimited text looked like, by name.
-    tallies: Vec<(String, csv::Tally)>,
+}
+
+impl<T> Data<T> {
+    fn new(table: T, places: Places) -> Self {
+        let (label, weights, queries, upper_bounds, further, query_names) = Default::default();
+        Self { table, label, weights, queries, upper_bounds, further, places, query_names }
+    }
 }
 
 /// Reads the file at `path`, or the [files](list) of that folder. Their contents, not their names,
@@ -63,21 +76,19 @@ pub struct Data<T = Table<'static>> {
 ///
 /// If the file cannot be read, is malformed or ambiguous, or lacks a requested column.
 pub fn read(path: &Path, request: &Request, cpu: Cpu) -> Result<Data> {
-    if path.is_dir() {
-        let Data { table, label, weights, queries, upper_bounds, query_names, tallies } =
-            read_chunks(path, request, cpu, Chunks::new(None, f32::NAN)?)?;
-        return Ok(Data {
-            table: table.to_table()?,
-            label,
-            weights,
-            queries,
-            upper_bounds,
-            query_names,
-            tallies,
-        });
+    if !path.is_dir() {
+        return whole(request, cpu, |reader| reader.read_file(path));
     }
-    let bytes = fs::read(path).map_err(|cause| Error::io("read", path, &cause))?;
-    parse(bytes, request, cpu).map_err(|error| error.context(path.display()))
+    let Data { table, label, weights, queries, upper_bounds, further, places, .. } =
+        read_chunks(path, request, cpu, Chunks::new(None, f32::NAN)?)?;
+    Ok(Data {
+        label,
+        weights,
+        queries,
+        upper_bounds,
+        further,
+        ..Data::new(table.to_table()?, places)
+    })
 }
 
 /// As [`read`], from a file's contents.
@@ -85,56 +96,23 @@ pub fn read(path: &Path, request: &Request, cpu: Cpu) -> Result<Data> {
 /// # Errors
 ///
 /// If they are malformed or ambiguous, or lack a requested column.
-pub fn parse(mut bytes: Vec<u8>, request: &Request, cpu: Cpu) -> Result<Data> {
-    if bytes.starts_with(GZIP) {
-        let mut unpacked = Vec::new();
-        let outcome = MultiGzDecoder::new(&bytes[..]).read_to_end(&mut unpacked);
-        outcome.map_err(|cause| error!("the gzip data is damaged: {cause}"))?;
-        bytes = unpacked;
-    }
-    if is_parquet(&bytes) {
-        return parquet::read(bytes, request, cpu);
-    }
-    ensure!(
-        !bytes.starts_with(b"PK\x03\x04"),
-        "this is a workbook or a zip archive; save the table as CSV"
-    );
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    check_text(&text, malformed, 0)?;
-    ensure!(!text.trim_start().is_empty(), "the file is empty");
-    if libsvm::recognises(&text) {
-        libsvm::read(&text, request, cpu)
-    } else {
-        csv::read(&text, request, cpu)
-    }
+pub fn parse(bytes: Vec<u8>, request: &Request, cpu: Cpu) -> Result<Data> {
+    whole(request, cpu, |reader| reader.read(Source::Stored(Stored::Memory(bytes.into()))))
 }
 
-fn is_parquet(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"PAR1") && bytes.iter().take(256).any(|&byte| byte == 0 || byte == 0x15)
-}
-
-/// Checks text that decoding may have found `malformed`.
-fn check_text(text: &str, malformed: bool, lines_before: usize) -> Result<()> {
-    if let Some(offset) = malformed.then(|| text.find(char::REPLACEMENT_CHARACTER)).flatten() {
-        bail!(
-            "line {} is not UTF-8 text; save the table as CSV in UTF-8",
-            lines_before + line_at(text, offset)
-        );
-    }
-    if let Some(offset) = memchr::memchr(0, text.as_bytes()) {
-        bail!(
-            "line {} has a NUL byte; save the table as CSV in UTF-8",
-            lines_before + line_at(text, offset)
-        );
-    }
-    Ok(())
-}
-
-/// The line, counted from 1, that holds byte `offset`.
-fn line_at(text: &str, offset: usize) -> usize {
-    let bytes = text.as_bytes();
-    let ends_line = |&at: &usize| bytes[at] == b'\n' || bytes.get(at + 1) != Some(&b'\n');
-    1 + memchr::memchr2_iter(b'\n', b'\r', &bytes[..offset]).filter(ends_line).count()
+/// The one piece that `read` gives.
+fn whole(
+    request: &Request,
+    cpu: Cpu,
+    read: impl FnOnce(&mut Reader) -> Result<()>,
+) -> Result<Data> {
+    let mut whole = None;
+    let visit = &mut |data| {
+        whole = Some(data);
+        Ok(())
+    };
+    read(&mut Reader { request, cpu, piece_bytes: None, history: History::default(), visit })?;
+    Ok(whole.expect("a file has a piece"))
 }
 
 /// A cell as a message shows it: short, and with no control character to reach a terminal.

@@ -2,10 +2,10 @@
 
 use hashbrown::HashSet;
 use tensorwood_base::warning::warn;
-use tensorwood_base::{Result, bail, ensure};
+use tensorwood_base::{Error, Result, bail, ensure, error, suggestion};
 use unicode_normalization::UnicodeNormalization;
 
-use super::Data;
+use super::{Data, Places, excerpt};
 use crate::table::{places, position_of};
 use crate::{Categories, Column, Kind, Schema, Table};
 
@@ -22,6 +22,10 @@ pub struct Request<'a> {
     pub query: Option<&'a str>,
     /// The column of the labels' upper bounds. A missing one is infinite.
     pub upper_bounds: Option<&'a str>,
+    /// Further columns of numbers that are not features, such as the costs that a loss takes.
+    pub further: &'a [String],
+    /// Columns of the schema that the file may lack. The table then lacks them too.
+    pub optional: &'a [String],
     /// Columns to leave out.
     pub ignore: &'a [String],
     /// Columns, the label among them, that hold categories even if these look like numbers.
@@ -59,13 +63,16 @@ pub(super) struct Wanted<'a> {
     pub field: usize,
     pub name: String,
     pub expect: Expect<'a>,
+    /// Whether its cells decide its kind, rather than a model or the user.
+    pub is_inferred: bool,
 }
 
-/// The columns to read: features, then those of [`Request::extras`] that are asked for.
+/// The columns to read: features, those of [`Request::extras`] that are asked for, and further ones.
 pub(super) struct Plan<'a> {
     pub columns: Vec<Wanted<'a>>,
     has_names: bool,
     has_extras: [bool; 4],
+    further: usize,
 }
 
 impl<'a> Request<'a> {
@@ -74,10 +81,15 @@ impl<'a> Request<'a> {
         [self.label, self.weights, self.query, self.upper_bounds]
     }
 
-    /// The names that the file's header is sure to hold.
+    /// The columns that are asked for by name, besides features.
+    pub(super) fn roles(&self) -> impl Iterator<Item = &'a str> {
+        self.extras().into_iter().flatten().chain(self.further.iter().map(String::as_str))
+    }
+
+    /// The names that the file's header should hold.
     pub(super) fn names(&self) -> impl Iterator<Item = &'a str> {
         let features = self.schema.and_then(|schema| schema.names.as_deref()).unwrap_or_default();
-        features.iter().map(String::as_str).chain(self.extras().into_iter().flatten())
+        features.iter().map(String::as_str).chain(self.roles())
     }
 
     /// Chooses among a file's columns. One whose name is empty is never a feature.
@@ -90,15 +102,13 @@ impl<'a> Request<'a> {
         };
         let similar = places(header.iter().map(spare));
         let rivals = places(requested.iter().map(|name| loose(name)));
-        let find = |name: &str| {
+        let matches = |name: &str| {
             let alike = || {
                 Some(loose(name)).filter(|key| !key.is_empty() && rivals.get(key) != Some(&None))
             };
-            match exact.get(name).or_else(|| similar.get(&alike()?)) {
-                Some(&Some(field)) => Ok(field),
-                _ => position_of(name, header),
-            }
+            exact.get(name).or_else(|| similar.get(&alike()?)).copied()
         };
+        let find = |name: &str| matches(name).flatten().ok_or_else(|| not_found(name, header));
         // With a model, a column to ignore need not be there.
         let listed = |names: &[String]| -> Result<Vec<usize>> {
             let fields = names.iter().filter(|name| exact.get(name.as_str()) != Some(&None));
@@ -108,8 +118,7 @@ impl<'a> Request<'a> {
                 .collect()
         };
         let (ignored, categorical) = (listed(self.ignore)?, listed(self.categorical)?);
-        let wanted =
-            |name: &str, expect| Ok(Wanted { field: find(name)?, name: name.into(), expect });
+        let wanted = |name: &str, expect| Ok(Wanted::new(find(name)?, name.into(), expect));
         let inferred = |name: &str| {
             let is_declared = categorical.contains(&find(name)?);
             wanted(name, if is_declared { Expect::Categories(None) } else { Expect::Anything })
@@ -120,7 +129,8 @@ impl<'a> Request<'a> {
             self.query.map(|name| wanted(name, Expect::Categories(None))),
             self.upper_bounds.map(|name| wanted(name, Expect::Numbers)),
         ];
-        let extras: Vec<_> = extras.into_iter().flatten().collect::<Result<_>>()?;
+        let further = self.further.iter().map(|name| wanted(name, Expect::Numbers));
+        let extras: Vec<_> = extras.into_iter().flatten().chain(further).collect::<Result<_>>()?;
         let is_feature = |field: &usize| {
             let name = &header[*field];
             !(name.is_empty() || self.ignore.contains(name) || ignored.contains(field))
@@ -131,7 +141,10 @@ impl<'a> Request<'a> {
             Some(schema @ Schema { names: Some(names), .. }) => {
                 let column =
                     |(column, name): (_, &String)| wanted(name, Expect::of(schema.kind(column)));
-                names.iter().enumerate().map(column).collect::<Result<_>>()?
+                let is_due = |(_, name): &(_, &String)| {
+                    matches(name).is_some() || !self.optional.contains(name)
+                };
+                names.iter().enumerate().filter(is_due).map(column).collect::<Result<_>>()?
             }
             Some(schema) => {
                 by_position(schema, features.map(|field| (field, header[field].clone())))?
@@ -142,12 +155,13 @@ impl<'a> Request<'a> {
             warn("the first column has no name, so it is taken for row labels and left out");
         }
         columns.extend(extras);
-        Ok(Plan { columns, has_names: true, has_extras: self.extras().map(|name| name.is_some()) })
+        let has_extras = self.extras().map(|name| name.is_some());
+        Ok(Plan { columns, has_names: true, has_extras, further: self.further.len() })
     }
 
     /// Reads all of a file's columns, which have no names.
     pub(super) fn plan_by_position(&self, width: usize) -> Result<Plan<'a>> {
-        if let Some(name) = self.extras().into_iter().flatten().next() {
+        if let Some(name) = self.roles().next() {
             bail!(
                 "there is no header in which to find `{name}`; add a first line that names the columns"
             );
@@ -155,16 +169,32 @@ impl<'a> Request<'a> {
         let fields = (0..width).map(|field| (field, (field + 1).to_string()));
         let columns = match self.schema {
             Some(schema) => by_position(schema, fields)?,
-            None => fields
-                .map(|(field, name)| Wanted { field, name, expect: Expect::Anything })
-                .collect(),
+            None => {
+                fields.map(|(field, name)| Wanted::new(field, name, Expect::Anything)).collect()
+            }
         };
-        Ok(Plan { columns, has_names: false, has_extras: [false; 4] })
+        Ok(Plan { columns, has_names: false, has_extras: [false; 4], further: 0 })
     }
+}
+
+/// Showing the header reveals a file that was split at the wrong character, or is no table.
+fn not_found(name: &str, header: &[String]) -> Error {
+    const SHOWN: usize = 8;
+    let error = position_of(name, header).expect_err("it is absent or repeated");
+    if header.iter().any(|other| other == name)
+        || !suggestion(name, header.iter().map(String::as_str)).is_empty()
+    {
+        return error;
+    }
+    let shown = Vec::from_iter(header.iter().take(SHOWN).map(|name| excerpt(name))).join(", ");
+    error!("{error}; its header has {shown}{}", if header.len() > SHOWN { ", ..." } else { "" })
 }
 
 /// A name without the differences that saving and typing bring.
 pub(super) fn loose(name: &str) -> String {
+    if name.is_ascii() {
+        return name.trim().to_ascii_lowercase().replace('_', " ");
+    }
     name.trim().replace('_', " ").nfc().flat_map(char::to_lowercase).collect()
 }
 
@@ -173,7 +203,7 @@ fn by_position(
     fields: impl Iterator<Item = (usize, String)>,
 ) -> Result<Vec<Wanted<'_>>> {
     let wanted =
-        |(column, (field, name))| Wanted { field, name, expect: Expect::of(schema.kind(column)) };
+        |(column, (field, name))| Wanted::new(field, name, Expect::of(schema.kind(column)));
     let columns: Vec<_> = fields.enumerate().map(wanted).collect();
     ensure!(
         columns.len() == schema.columns,
@@ -182,6 +212,12 @@ fn by_position(
         columns.len()
     );
     Ok(columns)
+}
+
+impl<'a> Wanted<'a> {
+    fn new(field: usize, name: String, expect: Expect<'a>) -> Self {
+        Self { field, name, expect, is_inferred: matches!(expect, Expect::Anything) }
+    }
 }
 
 impl<'a> Expect<'a> {
@@ -194,20 +230,17 @@ impl<'a> Expect<'a> {
 }
 
 impl Plan<'_> {
-    /// Assembles the `columns` that were read. `place` says where in the file a row is.
+    /// Assembles the `columns` that were read.
     pub fn finish(
-        self,
+        &self,
         rows: usize,
         mut columns: Vec<Column<'static>>,
-        place: impl Fn(usize) -> String,
+        places: Places,
     ) -> Result<Data> {
-        let mut names: Vec<_> = self.columns.into_iter().map(|wanted| wanted.name).collect();
         // A column that is `needed` for something may have no gaps.
-        let mut pop = |wanted: bool, needed: Option<&str>| {
-            let Some((column, name)) = wanted.then(|| columns.pop().zip(names.pop())).flatten()
-            else {
-                return Ok(None);
-            };
+        let mut pop = |needed: Option<&str>| {
+            let column = columns.pop().expect("each wanted column was read");
+            let name = &self.columns[columns.len()].name;
             if let Some(fault) = column.fault() {
                 return Err(fault.clone().context(format!("column `{name}`")));
             }
@@ -218,35 +251,39 @@ impl Plan<'_> {
             if let Some((row, what)) = gap.zip(needed) {
                 bail!(
                     "{}, column `{name}`: the {what} is missing; fill it in or remove the row",
-                    place(row)
+                    places.of(row)
                 );
             }
-            Ok(Some(column))
+            Ok((column, name))
         };
-        let numbers = |column: Column, what: &str| {
-            ensure!(column.categories().is_none(), "{what} must be numbers");
+        let numbers = |(column, name): (Column, &String)| {
+            ensure!(column.categories().is_none(), "column `{name}` must hold numbers");
             Ok(column.to_f32())
         };
-        let [has_label, has_weights, has_query, has_bounds] = self.has_extras;
-        let bounds = pop(has_bounds, None)?.map(|column| numbers(column, "upper bounds"));
         let open = |bound: f32| if bound.is_nan() { f32::INFINITY } else { bound };
-        let upper_bounds = bounds.transpose()?.map(|bounds| bounds.into_iter().map(open).collect());
-        let queries = pop(has_query, Some("query"))?;
-        let query_names = queries.as_ref().and_then(Column::categories).cloned();
-        let queries =
-            queries.map(|column| column.codes().flatten().map(|code| code as u64).collect());
-        let weights = pop(has_weights, Some("weight"))?.map(|column| numbers(column, "weights"));
-        let label = pop(has_label, Some("label"))?;
+
+        let further = (0..self.further).map(|_| numbers(pop(Some("value"))?));
+        let mut further = further.collect::<Result<Vec<_>>>()?;
+        further.reverse();
+        let [has_label, has_weights, has_query, has_bounds] = self.has_extras;
+        let bounds = has_bounds.then(|| numbers(pop(None)?)).transpose()?;
+        let queries = has_query.then(|| pop(Some("query"))).transpose()?.map(|(column, _)| column);
+        let weights = has_weights.then(|| numbers(pop(Some("weight"))?)).transpose()?;
+        let label = has_label.then(|| pop(Some("label"))).transpose()?.map(|(column, _)| column);
+
+        let names = self.columns[..columns.len()].iter().map(|wanted| wanted.name.clone());
+        let names = self.has_names.then(|| names.collect());
         let mut table = Table::frame(rows, columns);
-        table.set_names(self.has_names.then_some(names))?;
+        table.set_names(names)?;
         Ok(Data {
-            table,
             label,
-            weights: weights.transpose()?,
-            queries,
-            upper_bounds,
-            query_names,
-            tallies: Vec::new(),
+            weights,
+            query_names: queries.as_ref().and_then(Column::categories).cloned(),
+            queries: queries
+                .map(|column| column.codes().flatten().map(|code| code as u64).collect()),
+            upper_bounds: bounds.map(|bounds| bounds.into_iter().map(open).collect()),
+            further,
+            ..Data::new(table, places)
         })
     }
 }

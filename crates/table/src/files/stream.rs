@@ -1,66 +1,22 @@
 //! Reading a file, or a folder of files, a piece at a time.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use flate2::bufread::MultiGzDecoder;
 use hashbrown::{HashMap, HashSet};
 use tensorwood_base::warning::{capture, warn};
-use tensorwood_base::{Cpu, Error, Result, bail, ensure, error};
+use tensorwood_base::{Cpu, Error, Result, ensure, error};
 
-use super::{Data, GZIP, Request, csv, is_parquet, libsvm, parquet, parse};
+use super::history::History;
+use super::reader::Reader;
+use super::{Data, Places, Request, list};
 use crate::join::join_parts;
 use crate::{Chunks, Column};
 
-/// Text is read about this many bytes at a time.
+/// A piece has about this many bytes of text, or of numbers.
 const PIECE_BYTES: usize = 1 << 24;
 
-/// The file at `path`, or the files in and below that folder in the order of their names. Empty
-/// ones are left out, and so is all whose name starts with `.` or `_`.
-///
-/// # Errors
-///
-/// If a folder cannot be read, holds no file, or holds a copy such as `a.csv.gz` or `a.csv~`.
-pub fn list(path: &Path) -> Result<Vec<PathBuf>> {
-    fn walk(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
-        let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
-        entries.retain(|entry| !matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..]));
-        entries.sort_by_key(fs::DirEntry::file_name);
-        for path in entries.iter().map(fs::DirEntry::path) {
-            match fs::metadata(&path)? {
-                about if about.is_dir() => walk(&path, files)?,
-                about => files.extend((about.len() > 0).then_some(path)),
-            }
-        }
-        Ok(())
-    }
-
-    if !path.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    let mut files = Vec::new();
-    walk(path, &mut files).map_err(|cause| Error::io("read", path, &cause))?;
-    ensure!(!files.is_empty(), "the folder {} has no file to read", path.display());
-    let all: HashSet<_> = files.iter().cloned().collect();
-    for copy in &files {
-        let original = match copy.to_str().and_then(|name| name.strip_suffix('~')) {
-            Some(name) => name.into(),
-            None => copy.with_extension(""),
-        };
-        ensure!(
-            original.extension().is_none() || !all.contains(&original),
-            "{} looks like a copy of {}, whose rows would count twice; move it out, or rename it",
-            copy.display(),
-            original.display()
-        );
-    }
-    Ok(files)
-}
-
 /// Gives `visit` the rows at `path` a piece at a time, in order. Each piece has categories of its
-/// own. LIBSVM files, and text that is not in UTF-8, come whole.
+/// own.
 ///
 /// # Errors
 ///
@@ -79,15 +35,9 @@ pub fn for_each_piece(
             folder.display()
         ));
     }
-    let mut reader = Reader {
-        request,
-        categorical: request.categorical.into(),
-        tallies: BTreeMap::new(),
-        cpu,
-        visit: &mut visit,
-    };
-    let read = |file: &PathBuf| reader.read_file(file);
-    let (outcome, warnings) = capture(|| files.iter().try_for_each(read));
+    let (piece_bytes, history) = (Some(PIECE_BYTES), History::default());
+    let mut reader = Reader { request, cpu, piece_bytes, history, visit: &mut visit };
+    let (outcome, warnings) = capture(|| files.iter().try_for_each(|file| reader.read_file(file)));
     // Every piece may give the same warning about another line.
     let mut seen = HashSet::new();
     let gist = |text: &String| {
@@ -95,7 +45,7 @@ pub fn for_each_piece(
     };
     warnings.into_iter().filter(|warning| seen.insert(gist(warning))).for_each(warn);
     outcome?;
-    reader.check_tallies().map_err(|error| error.context(path.display()))
+    reader.history.check().map_err(|error| error.context(path.display()))
 }
 
 /// As [`read`](super::read), for a table that need not fit in memory: its features go to `chunks`.
@@ -114,7 +64,7 @@ pub fn read_chunks(
     }
 
     let (mut labels, mut weights, mut queries, mut upper_bounds) = (None, None, None, None);
-    let mut numbers = HashMap::new();
+    let (mut numbers, mut further) = (HashMap::new(), vec![Vec::new(); request.further.len()]);
     for_each_piece(path, request, cpu, |mut piece| {
         chunks.push(cpu, &piece.table)?;
         if let Some((ids, names)) = piece.queries.as_mut().zip(piece.query_names) {
@@ -125,10 +75,13 @@ pub fn read_chunks(
             let own = Vec::from_iter(names.iter().map(|name| number(name.to_string())));
             ids.iter_mut().for_each(|id| *id = own[*id as usize]);
         }
-        extend(&mut labels, piece.label.map(|label| [label]));
+        // A copy, since the column shares its memory with all the others of its piece.
+        let copy = |label: Column| [label.take_rows(&Vec::from_iter(0..label.rows()))];
+        extend(&mut labels, piece.label.map(copy));
         extend(&mut weights, piece.weights);
         extend(&mut queries, piece.queries);
         extend(&mut upper_bounds, piece.upper_bounds);
+        further.iter_mut().zip(piece.further).for_each(|(all, more)| all.extend(more));
         Ok(())
     })?;
     let (rows, in_path) = (chunks.rows(), |error: Error| error.context(path.display()));
@@ -139,16 +92,15 @@ pub fn read_chunks(
         label.as_ref().map(Column::rows),
     ];
     if counts.into_iter().flatten().any(|count| count != rows) {
-        return Err(in_path(error!("only some of its files have labels, weights or queries")));
+        return Err(in_path(error!("only some of its rows have labels, weights or queries")));
     }
     Ok(Data {
-        table: chunks,
         label,
         weights,
         queries,
         upper_bounds,
-        query_names: None,
-        tallies: Vec::new(),
+        further,
+        ..Data::new(chunks, Places::rows_from(0))
     })
 }
 
@@ -162,83 +114,4 @@ fn join_labels(mut parts: Vec<Column<'static>>) -> Result<Column<'static>> {
          column categorical"
     );
     join_parts(parts)
-}
-
-/// What reading one piece passes on to the next.
-pub(super) struct Reader<'a> {
-    request: &'a Request<'a>,
-    /// A column that has held text goes on holding categories, even if these look like numbers.
-    categorical: Vec<String>,
-    tallies: BTreeMap<String, csv::Tally>,
-    pub cpu: Cpu,
-    visit: &'a mut dyn FnMut(Data) -> Result<()>,
-}
-
-impl<'a> Reader<'a> {
-    /// What the caller asked for.
-    pub fn request(&self) -> &'a Request<'a> {
-        self.request
-    }
-
-    /// Passes on the piece that `read` gives.
-    pub fn take(&mut self, read: impl FnOnce(&Request) -> Result<Data>) -> Result<()> {
-        let data = read(&Request { categorical: &self.categorical, ..*self.request })?;
-        let names = data.table.names().unwrap_or_default().iter().map(String::as_str).enumerate();
-        let features = names.filter_map(|(at, name)| data.table.dictionary(at).and(Some(name)));
-        let label = self
-            .request
-            .label
-            .filter(|_| data.label.as_ref().is_some_and(|l| l.categories().is_some()));
-        let known: HashSet<_> = self.categorical.iter().cloned().collect();
-        self.categorical
-            .extend(features.chain(label).filter(|name| !known.contains(*name)).map(String::from));
-        for (name, tally) in &data.tallies {
-            self.tallies.entry(name.clone()).or_default().add(*tally);
-        }
-        (self.visit)(data)
-    }
-
-    /// Refuses a column whose pieces each made sense, but do not together.
-    fn check_tallies(&self) -> Result<()> {
-        let Request { categorical, query, .. } = self.request;
-        let is_guessed = |name: &String| !categorical.contains(name) && *query != Some(name);
-        for (name, tally) in &self.tallies {
-            if let Some(fault) = tally.misfit().filter(|_| is_guessed(name)) {
-                bail!(
-                    "column `{name}` has {fault}; correct it, or declare it categorical or ignored"
-                );
-            }
-        }
-        Ok(())
-    }
-
-    fn read_file(&mut self, path: &Path) -> Result<()> {
-        let file = File::open(path).map_err(|cause| Error::io("read", path, &cause))?;
-        let mut source = BufReader::new(&file);
-        let start = source.fill_buf().map_err(|cause| Error::io("read", path, &cause))?;
-        let outcome = if is_parquet(start) && path.is_file() {
-            parquet::stream(&file, self)
-        } else if start.starts_with(GZIP) {
-            self.read_text(&mut MultiGzDecoder::new(source))
-        } else {
-            self.read_text(&mut source)
-        };
-        outcome.map_err(|error| error.context(path.display()))
-    }
-
-    fn read_text(&mut self, source: &mut dyn Read) -> Result<()> {
-        let mut fill = |bytes: &mut Vec<u8>, most: usize| {
-            let count = source.take(most as u64).read_to_end(bytes);
-            count.map(|count| count < most).map_err(|cause| error!("cannot read it: {cause}"))
-        };
-        let mut bytes = Vec::new();
-        let is_short = fill(&mut bytes, PIECE_BYTES)?;
-        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(PIECE_BYTES / 16)]);
-        if is_short || start.contains('\0') || libsvm::recognises(&start) {
-            fill(&mut bytes, usize::MAX)?;
-            let cpu = self.cpu;
-            return self.take(|request| parse(bytes, request, cpu));
-        }
-        csv::stream(bytes, &mut |bytes| fill(bytes, PIECE_BYTES), self)
-    }
 }

@@ -2,12 +2,13 @@
 
 use std::fmt::Write;
 
-use tensorwood_base::Result;
+use proptest::prelude::*;
 use tensorwood_base::warning::capture;
+use tensorwood_base::{Result, knobs};
 use tensorwood_table::files::{self, Data, DecimalMark, Request};
 use tensorwood_table::{Categories, Category, Column, DType, Reading, Schema};
 
-use crate::{NAN, assert_refused, cells, cpu, frame, own_values, seen};
+use crate::{NAN, assert_refused, cells, cpu, frame, own_values, seeded, seen};
 
 fn parse(text: &str, request: &Request) -> Result<Data> {
     files::parse(text.into(), request, cpu())
@@ -33,6 +34,8 @@ fn every_way_of_saving_gives_the_same_table() {
         "size|kind|ok\n1.5|a b|true\n|c|false\n-2000||true\n",
         "\"size\",\"kind\",\"ok\"\n\"1.5\",\"a b\",\"true\"\n\"\",\"c\",false\n\"-2,000\",\"\",true\n",
         " size , kind , ok \n 1.5 , \"a b\", true\n , c\u{a0}, false\n\u{2212}2000, , true\n",
+        "size, kind, ok\n1.5, \"a b\" , true\n, c, false\n \"-2,000\", , true\n",
+        "size,kind,ok\n1.5,a b,true\n\u{feff}\"size\",\"kind\",\"ok\"\n,c,false\n-2000,,true\n",
         "Survey, 2024\n\nsize,kind,ok\n1.5,a b,true\n\n,,\n,c,false\n(2000),,true\n,,\n",
         "Survey,,,\n,,,\nsize,kind,ok,\n$1.50,a b,true,\n,c,false,\n-2 000,,true,\n",
         ",size,kind,ok\n0,150%,a b,true\n1,,c,false\n,size,kind,ok\n2,-2000,,true\n",
@@ -66,8 +69,11 @@ fn dates_are_seconds_since_1970() {
         "1970-01-02 00:00",
         "1970-01-02T01:30:00+01:30",
         "1970-01-02T00:00:00.000Z",
+        "1970-01-02T00:00:00Z",
     ];
-    assert_eq!(column(',', &dates, &Request::default()).unwrap().to_f64(), [86_400.0; 7]);
+    assert_eq!(column(',', &dates, &Request::default()).unwrap().to_f64(), [86_400.0; 8]);
+    let leap = column(',', &["2024-02-29 23:59:58"], &Request::default());
+    assert_eq!(leap.unwrap().to_f64(), [1_709_251_198.0]);
 }
 
 #[test]
@@ -98,6 +104,9 @@ fn damage_is_refused_with_its_place() {
     assert_refused(read("x,y\na,1\nb\n"), "line 3 has 1 cell");
     assert_refused(read("x,y\na,1\n\"b,2\nc,3\n"), "line 3: a quote");
     assert_refused(read("x,y\n\"a,1\n\"b,2\nc,3\n"), "line 2: a quote");
+    assert_refused(read("x,\"y\na,1\nb,2\n"), "line 1: a quote");
+    assert_refused(read("x,y\n\"a\nb\",\"1"), "line 3: a quote");
+    assert_refused(read("x,y\na,1\nb\0,2\n"), "line 3 has a NUL byte");
     assert_refused(read("x,y\na,1\n\nb,NA\n"), "line 4, column `y`: the label is missing");
     assert_refused(read("x,x,y\n1,2,3\n"), "more than one column `x`");
     assert_refused(read("x,y_\n1,2\n"), "did you mean `y_`");
@@ -204,4 +213,83 @@ fn a_file_of_many_chunks() {
         parse(&text, &Request::default()),
         &format!("line {}, column `n`", ROWS * 251 + 2),
     );
+}
+
+#[test]
+fn long_ids_keep_every_digit() {
+    let read = |cells: &[&str]| column(',', cells, &Request::default()).unwrap().to_integers();
+    let (signed, unsigned) = ((1 << 60) + 1, (1 << 63) + 1);
+    assert_eq!(read(&["-7", "", &signed.to_string()]).unwrap(), [Some(-7), None, Some(signed)]);
+    assert_eq!(read(&["7", &unsigned.to_string()]).unwrap(), [Some(7), Some(unsigned)]);
+    assert_eq!(read(&["0.5", &signed.to_string()]), None);
+    assert_eq!(read(&["1e18", &signed.to_string()]), None);
+}
+
+#[test]
+fn optional_and_further_columns() {
+    let names = ["a", "b", "c"].map(String::from);
+    let schema = Schema { names: Some(names.clone().into()), ..Schema::numbers(3) };
+    let request = Request { schema: Some(&schema), optional: &names[1..], ..Request::default() };
+    assert_eq!(parse("C,a\n3,1\n", &request).unwrap().table.names().unwrap(), ["a", "c"]);
+    assert_refused(parse("b,c\n2,3\n", &request), "no column `a`");
+    assert_refused(parse("a,b,b\n1,2,3\n", &request), "more than one column `b`");
+
+    let request = Request { label: Some("y"), further: &names[..2], ..Request::default() };
+    let data = parse("b,x,y,a\n1,2,3,4\n\n5,6,7,8\n", &request).unwrap();
+    assert_eq!(data.further, [[4.0, 8.0], [1.0, 5.0]]);
+    assert_eq!(
+        (data.table.names().unwrap(), &*data.places.of(1)),
+        (&["x".to_owned()][..], "line 4")
+    );
+    assert_refused(
+        parse("b,x,y,a\n,2,3,4\n", &request),
+        "line 2, column `b`: the value is missing",
+    );
+}
+
+#[test]
+fn no_line_is_miscounted_where_blocks_meet() {
+    // Each padding moves the ends of the blocks to another byte of the repeated rows.
+    let rows = format!("1,\"{}\r\n\"\r\n\r\n", "n".repeat(1000));
+    let before_cut = ((1 << 18) - rows.len()) / rows.len();
+    for gap in 0..9 {
+        let padding = " ".repeat((1 << 18) + gap - (before_cut + 1) * rows.len() - 1);
+        let text = format!("x,note\r\n{padding}{}two,\r\n", rows.repeat(before_cut + 5));
+        let line = 2 + 3 * (before_cut + 5);
+        assert_refused(parse(&text, &Request::default()), &format!("line {line}, column `x`"));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn what_is_written_is_read_back(
+        rows in prop::collection::vec((any::<f64>(), -99_999..99_999, "[a-c][a-c,;\t\"\r\n é]{0,40}[x\"]"), 1..12),
+        delimiter in prop::sample::select(&[",", ";", "\t"][..]),
+        end in prop::sample::select(&["\n", "\r\n", "\r"][..]),
+        quotes_all: bool,
+        simd in prop::sample::select(&["scalar", "avx2", "auto"][..]),
+    ) {
+        let mark = if delimiter == ";" { "," } else { "." };
+        let quoted = |cell: String| match quotes_all || cell.contains(delimiter) || cell.contains(['\r', '\n']) {
+            true => format!("\"{}\"", cell.replace('"', "\"\"")),
+            false => cell,
+        };
+        let mut text = ["any", "cents", "text"].join(delimiter);
+        for (any, cents, word) in &rows {
+            let numbers = [format!("{any:e}"), format!("{:.2}", f64::from(*cents) / 100.0)];
+            let cells = numbers.map(|number| number.replace('.', mark)).into_iter().chain([word.clone()]);
+            text += &format!("{end}{}", Vec::from_iter(cells.map(quoted)).join(delimiter));
+        }
+        let _patch = knobs::patch("simd", simd).unwrap();
+        let request = Request { categorical: &["text".into()], ..Request::default() };
+        let table = capture(|| parse(&text, &request)).0.unwrap().table;
+        let [any, cents, words] = [0, 1, 2].map(|position| table.column(position).unwrap());
+        let names = words.categories().unwrap();
+        let words = words.codes().map(|code| names.get(code.unwrap()).unwrap().to_string());
+        let read = any.to_f64().into_iter().zip(cents.to_f64()).zip(words);
+        let expected = rows.into_iter().map(|(any, cents, word)| ((any, f64::from(cents) / 100.0), word));
+        prop_assert_eq!(Vec::from_iter(read), Vec::from_iter(expected));
+    }
 }

@@ -74,7 +74,12 @@ fn libsvm() {
     assert_eq!(own_values(&data.table), cells(&[NAN, NAN, NAN, -10.0, NAN, 0.5, NAN, 0.0, NAN]));
     assert_eq!(data.label.unwrap().to_f32(), [0.0, 1.0, -1.0]);
     assert_eq!(data.queries.unwrap(), [3, 3, 7]);
-    assert_refused(parse("1 qid:1 0:1\n0 0:2\n"), "give every line one `qid:`");
+    assert_refused(parse("1 qid:1 0:1\n0 0:2\n"), "line 1 has a query id and line 2 has none");
+    assert_refused(parse("1 qid:1 qid:2\n0 0:2\n"), "line 1: expected one query id");
+    let long =
+        parse(format!("1 12345678:-1.5e-03 0:{}\r0 7:.25 # and then some room", "0".repeat(40)));
+    let Data { table, places, .. } = long.unwrap();
+    assert_eq!((table.columns(), &*places.of(1)), (12_345_679, "line 2"));
     assert_eq!(parse("1:0.5 0:1\n0:2 0:3\n").unwrap().weights.unwrap(), [0.5, 2.0]);
     assert_refused(parse("1 0:1\n0 1:x\n"), "line 2: expected `index:value`, but found `1:x`");
     assert_refused(parse("1 0:1 2000000000:1\n"), "an index from 0");
@@ -156,6 +161,21 @@ fn pieces_hold_what_the_whole_file_does() {
 }
 
 #[test]
+fn libsvm_comes_in_pieces() {
+    let comment = "n".repeat(100_000);
+    let text =
+        String::from_iter((0..180).map(|row| format!("{} {row}:{row}.5 # {comment}\n", row % 3)));
+    assert!(read_in_pieces(text.as_bytes(), &Request::default()).unwrap().table.sizes().len() > 1);
+    assert_refused(read_in_pieces((text + "1 a").as_bytes(), &Request::default()), "line 181");
+}
+
+#[test]
+fn an_endless_line_is_refused() {
+    let text = format!("{}1 0:1{}", "1 0:1\n".repeat(30), " ".repeat(1 << 26));
+    assert_refused(parse(text), "line 31 is longer than 64 MB");
+}
+
+#[test]
 fn a_folder_is_refused_where_its_rows_in_one_file_would_be() {
     let read = |files: &[(&str, &str)]| {
         let folder = tempfile::tempdir().unwrap();
@@ -166,6 +186,10 @@ fn a_folder_is_refused_where_its_rows_in_one_file_would_be() {
     };
     let (dates, numbers, word) = ("k,x\n2020-01-01,1\n", "k,x\n2,1\n3,1\n", "k,x\nlow,1\n");
     assert_refused(read(&[("0.csv", dates), ("1.csv", numbers)]), "dates in some rows");
+    assert_refused(
+        read(&[("0.csv", numbers), ("1.csv", word)]),
+        "1.csv: line 2, column `k`: `low`",
+    );
     assert_refused(read(&[("0.csv", word), ("1.csv", numbers)]), "mostly numbers");
     assert_refused(read(&[("0.csv", numbers), ("0.csv~", numbers)]), "count twice");
     assert_refused(read(&[("0.csv", numbers), ("0.csv.bak", numbers)]), "count twice");

@@ -1,8 +1,6 @@
 //! What the text of one cell means.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
-
-use crate::TimeUnit;
+use super::date;
 use crate::files::DecimalMark;
 
 /// These mean missing in any column, in any letter case.
@@ -42,31 +40,42 @@ pub struct Spelling<'a> {
 }
 
 impl Spelling<'_> {
-    /// Reads a [tidy](tidy) cell.
+    /// The byte before the fraction of a plain number, or one that no text has if that is unknown.
+    pub fn mark(&self) -> u8 {
+        match self.decimal {
+            _ if self.presume_point => b'.',
+            Some(DecimalMark::Comma) => b',',
+            _ => 0,
+        }
+    }
+
+    /// Reads a [tidy](super::scan::tidy) cell.
     #[inline]
     pub fn cell(&self, text: &str) -> Cell {
+        if text.is_empty() || text == "NA" || self.missing.iter().any(|word| word == text) {
+            return Cell::Missing;
+        }
+        let common =
+            truth(text).map(Cell::Bool).or_else(|| date::seconds_of_iso(text).map(Cell::Time));
+        common.unwrap_or_else(|| self.unusual(text))
+    }
+
+    fn unusual(&self, text: &str) -> Cell {
         if self.presume_point || !text.contains('.') {
             match text.parse::<f64>() {
                 Ok(value) if !value.is_nan() => return Cell::Number(value),
                 _ => {}
             }
         }
-        self.unusual(text)
-    }
-
-    fn unusual(&self, text: &str) -> Cell {
-        if text.is_empty()
-            || is_among(text, &MISSING)
+        if is_among(text, &MISSING)
             || is_among(text.strip_prefix('-').unwrap_or(""), &["nan"])
             || is_among(text, &MISSING_NUMBER)
-            || self.missing.iter().any(|word| word == text)
         {
             return Cell::Missing;
         }
-        if is_among(text, &["true", "false"]) {
-            return Cell::Bool(text.len() == "true".len());
-        }
-        if !text.bytes().any(|byte| byte.is_ascii_digit()) {
+        // Of all values, only a date such as `Dec 31, 2024` starts with a letter.
+        let is_name = text.starts_with(char::is_alphabetic) && !text.contains(',');
+        if is_name || !text.bytes().any(|byte| byte.is_ascii_digit()) {
             return Cell::Word;
         }
         let value = match self.decimal {
@@ -76,9 +85,9 @@ impl Spelling<'_> {
                 (point, comma) => point.or(comma),
             },
         };
-        match value.map(Cell::Number).or_else(|| time(text).map(Cell::Time)) {
+        match value.map(Cell::Number).or_else(|| date::seconds(text).map(Cell::Time)) {
             Some(cell) => cell,
-            None if is_ambiguous_date(text) => Cell::AmbiguousDate,
+            None if date::is_ambiguous(text) => Cell::AmbiguousDate,
             None => Cell::Word,
         }
     }
@@ -93,26 +102,27 @@ impl Spelling<'_> {
     }
 }
 
-/// A cell without its padding, or the quotes that padding hid from the parser.
-#[inline]
-pub fn tidy(text: &str) -> &str {
-    match text.as_bytes() {
-        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
-        _ => {
-            let trimmed = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-            let quoted = || trimmed.strip_prefix('"')?.strip_suffix('"');
-            text.starts_with(' ').then(quoted).flatten().map_or(trimmed, str::trim)
-        }
-    }
-}
-
 /// The decimal mark that `text` shows, if it is a number with only one reading.
 pub fn decimal_mark(text: &str) -> Option<DecimalMark> {
+    if !text.contains(['.', ',']) {
+        return None;
+    }
     match (number(text, DecimalMark::Point), number(text, DecimalMark::Comma)) {
         (Some(_), None) if text.contains('.') => Some(DecimalMark::Point),
         (None, Some(_)) if text.contains(',') => Some(DecimalMark::Comma),
         _ => None,
     }
+}
+
+/// `true` or `false` in any letter case, told apart without a branch, which could not be foreseen.
+#[inline]
+fn truth(text: &str) -> Option<bool> {
+    let lower = |bytes: &[u8; 4]| u32::from_ne_bytes(bytes.map(|byte| byte | 0x20));
+    let (first, last) =
+        (lower(text.as_bytes().first_chunk()?), lower(text.as_bytes().last_chunk()?));
+    let is_true = (text.len() == 4) & (first == lower(b"true"));
+    let is_false = (text.len() == 5) & (first == lower(b"fals")) & (last == lower(b"alse"));
+    (is_true | is_false).then_some(is_true)
 }
 
 fn is_among(text: &str, words: &[&str]) -> bool {
@@ -150,51 +160,4 @@ fn number(text: &str, mark: DecimalMark) -> Option<f64> {
     }
     plain.extend(percent.map(|_| "e-2"));
     plain.parse().ok().map(|value: f64| if negative.is_some() { -value } else { value })
-}
-
-/// A date, with or without a time, that starts with its year or names its month. With no offset it
-/// is in UTC.
-fn time(text: &str) -> Option<f64> {
-    const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
-    const YEAR_LAST: [&str; 3] = ["%d %B %Y", "%d-%B-%Y", "%B %d, %Y"];
-    let is_year = |digits: Option<&[u8; 4]>| {
-        digits.is_some_and(|digits| digits.iter().all(u8::is_ascii_digit))
-    };
-    let formats = match text.as_bytes() {
-        bytes if is_year(bytes.first_chunk()) => YEAR_FIRST,
-        bytes if is_year(bytes.last_chunk()) => YEAR_LAST,
-        _ => return None,
-    };
-    let (date, rest) =
-        formats.iter().find_map(|format| NaiveDate::parse_and_remainder(text, format).ok())?;
-    let (clock, zone) = match rest.strip_prefix(['T', ' ']) {
-        None => (NaiveTime::MIN, rest),
-        Some(rest) => ["%H:%M:%S%.f", "%H:%M"]
-            .iter()
-            .find_map(|format| NaiveTime::parse_and_remainder(rest, format).ok())?,
-    };
-    let moment = match zone.trim_start() {
-        "" | "Z" | "UTC" => NaiveDateTime::new(date, clock).and_utc(),
-        _ if rest.is_empty() || rest == zone => return None,
-        zone => DateTime::parse_from_str(&format!("{date} {clock} {zone}"), "%F %T%.f %#z")
-            .ok()?
-            .to_utc(),
-    };
-    Some(
-        moment.timestamp() as f64
-            + TimeUnit::Nanosecond.seconds(moment.timestamp_subsec_nanos().into()),
-    )
-}
-
-/// Whether `text` starts with a date that puts the day or the month first.
-fn is_ambiguous_date(text: &str) -> bool {
-    let date = text.split(' ').next().unwrap_or_default();
-    let lengths =
-        date.split(['/', '.', '-']).map(|part| part.parse::<u16>().map_or(0, |_| part.len()));
-    match Vec::from_iter(lengths)[..] {
-        [1 | 2, 1 | 2, 4] => true,
-        // With points, this is more likely a version.
-        [1 | 2, 1 | 2, 2] => date.contains('/'),
-        _ => false,
-    }
 }

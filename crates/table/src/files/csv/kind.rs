@@ -7,123 +7,94 @@ use tensorwood_base::{Result, bail};
 use unicode_normalization::UnicodeNormalization;
 
 use super::cell::{Cell, Spelling};
-use crate::files::excerpt;
+use super::words::{Texts, ranked, renumber};
+use crate::column::Dictionary;
+use crate::files::history::Tally;
 use crate::files::request::{Expect, Wanted};
+use crate::files::{Places, excerpt};
 use crate::{Categories, Category, Column};
 
-/// The rows of each sort in a column, by which pieces that are read apart are judged together.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    pub numbers: usize,
-    pub times: usize,
-    pub words: usize,
-}
-
-impl Tally {
-    /// `codes` has each row's place among the distinct `cells`.
-    fn of(cells: &[Cell], codes: &[usize]) -> Self {
-        let mut tally = Self::default();
-        for &code in codes {
-            match cells[code] {
-                Cell::Missing => {}
-                Cell::Word => tally.words += 1,
-                Cell::Time(_) | Cell::AmbiguousDate => tally.times += 1,
-                _ => tally.numbers += 1,
-            }
-        }
-        tally
-    }
-
-    pub fn add(&mut self, other: Self) {
-        self.numbers += other.numbers;
-        self.times += other.times;
-        self.words += other.words;
-    }
-
-    /// Why these cells do not belong in one column, if they do not.
-    pub fn misfit(self) -> Option<&'static str> {
-        match self {
-            Self { words: 0, numbers: 1.., times: 1.. } => {
-                Some("dates in some rows, and numbers in others")
-            }
-            Self { words: 1.., .. } if self.numbers + self.times >= self.words => {
-                Some("words in its first rows, but mostly numbers or dates")
-            }
-            _ => None,
-        }
-    }
-}
-
-/// Finishes a column whose categories, if it has any, are still its cells' exact text, and tallies
-/// those.
+/// Makes categories of a column's `texts`, and tallies those.
 ///
 /// # Errors
 ///
-/// If the text is more likely to be damaged numbers or dates than categories.
+/// If they are more likely to be damaged numbers or dates than categories.
 pub fn settle(
-    column: Column<'static>,
+    mut texts: Texts,
     wanted: &Wanted,
     spelling: &Spelling,
-    place: impl Fn(usize) -> String,
+    places: &Places,
 ) -> Result<(Column<'static>, Tally)> {
-    let Some(texts) = column.categories().and_then(|categories| categories.strings()) else {
-        return Ok((column, Tally::default()));
-    };
-    let texts: Vec<_> = texts.collect();
-    let codes: Vec<_> = column.codes().flatten().collect();
     let (known, tally) = match wanted.expect {
-        Expect::Categories(known @ Some(_)) => (known, Tally::default()),
+        Expect::Categories(known) if !wanted.is_inferred => (known, Tally::default()),
         expect => {
-            let cells: Vec<_> = texts.iter().map(|text| spelling.cell(text)).collect();
-            let tally = Tally::of(&cells, &codes);
-            if let Some((row, cause)) = misfit(&cells, &codes, tally, expect) {
-                let way_out = match wanted.expect {
-                    Expect::Anything => ", or declare the column categorical or ignored",
-                    _ => "",
+            let cells = Vec::from_iter(texts.distinct.iter().map(|text| spelling.cell(text)));
+            let tally = tally(&cells, &texts);
+            if let Some((row, code, cause)) = misfit(&cells, texts.rows(), tally, expect) {
+                let way_out = if wanted.is_inferred {
+                    ", or declare the column categorical or ignored"
+                } else {
+                    ""
                 };
-                bail!(
-                    "{}, column `{}`: {} {cause}{way_out}",
-                    place(row),
-                    wanted.name,
-                    excerpt(texts[codes[row]])
-                );
+                let (place, text) = (places.of(row), excerpt(&texts.distinct[code]));
+                bail!("{place}, column `{}`: {text} {cause}{way_out}", wanted.name);
             }
             (None, tally)
         }
     };
+    let (categories, recoded) = categories(&texts.distinct, known, spelling)?;
+    if !recoded.iter().copied().eq(0..recoded.len() as i32) {
+        texts.codes.iter_mut().for_each(|codes| renumber(codes, &recoded));
+    }
+    let chunks = texts.codes.into_iter().map(Column::new);
+    let dictionary = Dictionary { categories: categories.into(), interned: true };
+    Ok((Column::concat(chunks.collect())?.with_dictionary(Some(dictionary)), tally))
+}
 
-    // A model from a frame may know a category with its padding, or one called `NA`.
-    let untidy = known.and_then(Categories::strings).into_iter().flatten();
-    let untidy =
-        untidy.map(|name| (composed(name.trim()), name)).filter(|(tidy, name)| tidy != name);
-    let untidy: HashMap<_, _> = untidy.collect();
+fn tally(cells: &[Cell], texts: &Texts) -> Tally {
+    let mut counts = vec![0; cells.len()];
+    texts.rows().for_each(|code| counts[code] += 1);
+    let mut tally = Tally::default();
+    for (cell, count) in cells.iter().zip(counts) {
+        match cell {
+            Cell::Missing => {}
+            Cell::Word => tally.words += count,
+            Cell::Time(_) | Cell::AmbiguousDate => tally.times += count,
+            _ => tally.numbers += count,
+        }
+    }
+    tally
+}
+
+/// The categories that `texts` name, and the code of each text or -1.
+fn categories(
+    texts: &[Cow<str>],
+    known: Option<&Categories>,
+    spelling: &Spelling,
+) -> Result<(Categories, Vec<i32>)> {
     let is_known =
         |text: &str| known.is_some_and(|known| known.code_of(Category::Text(text)).is_some());
+    // A model from a frame may know a category with its padding, or one called `NA`.
+    let untidy = std::cell::LazyCell::new(|| {
+        let names = known.and_then(Categories::strings).into_iter().flatten();
+        let names = names.map(|name| (composed(name.trim()), name));
+        HashMap::<_, _>::from_iter(names.filter(|(tidy, name)| tidy != name))
+    });
     let name = |text| {
-        let tidy = composed(text);
-        let name = match untidy.get(&tidy) {
+        let name = match composed(text) {
             _ if is_known(text) => text.into(),
-            Some(&name) => name.into(),
-            None => tidy,
+            tidy => untidy.get(&tidy).map_or(tidy, |&name| name.into()),
         };
         (!spelling.is_missing_text(text) || !text.is_empty() && is_known(&name)).then_some(name)
     };
-    let names: Vec<_> = texts.into_iter().map(name).collect();
+    let names = Vec::from_iter(texts.iter().map(|text| name(text)));
     let integer = |name: &str| name.parse::<i64>().ok().filter(|value| value.to_string() == name);
-    let distinct = if known.is_none() && names.iter().flatten().all(|name| integer(name).is_some())
-    {
-        let values =
-            Vec::from_iter(names.iter().map(|name| name.as_deref().and_then(integer).unwrap_or(0)));
-        Column::masked(values, Vec::from_iter(names.iter().map(Option::is_none)))?
-            .into_categorical()?
-    } else {
-        Column::from_strings(names)?
-    };
-    let recoded: Vec<_> =
-        distinct.codes().map(|code| code.map_or(-1, |code| code as i32)).collect();
-    let categories = distinct.categories().expect("both branches give categories");
-    let codes = codes.into_iter().map(|code| recoded[code]).collect();
-    Ok((Column::interned(codes, Categories::clone(categories)), tally))
+    if known.is_none() && names.iter().flatten().all(|name| integer(name).is_some()) {
+        let values = names.iter().map(|name| name.as_deref().and_then(integer));
+        return ranked(values.collect())
+            .map(|(all, codes)| (Categories::from_integers(all), codes));
+    }
+    ranked(names).map(|(all, codes)| (Categories::from_strings(all), codes))
 }
 
 /// Accents are saved as part of their letters or after them, and look the same either way.
@@ -145,8 +116,10 @@ pub fn suspect(column: &Column) -> Option<(usize, String)> {
     };
     let mut plain_forms = HashMap::new();
     for (code, name) in names.iter().enumerate() {
-        let plain: String =
-            name.trim_end_matches('.').nfkc().flat_map(char::to_lowercase).collect();
+        let plain: String = match name.trim_end_matches('.') {
+            name if name.is_ascii() => name.to_ascii_lowercase(),
+            name => name.nfkc().flat_map(char::to_lowercase).collect(),
+        };
         if ["total", "totals", "grand total", "sum"].contains(&plain.as_str())
             && rows(code).eq([column.rows() - 1])
         {
@@ -168,14 +141,14 @@ pub fn suspect(column: &Column) -> Option<(usize, String)> {
     None
 }
 
-/// The first row that spoils a column of values, and how. `None` if the column is text, plainly or by
-/// request.
+/// The first row that spoils a column of values, its place among the distinct `cells`, and how it does.
+/// `None` if the column is text, plainly or by request.
 fn misfit(
     cells: &[Cell],
-    codes: &[usize],
+    rows: impl Iterator<Item = usize>,
     tally: Tally,
     expect: Expect,
-) -> Option<(usize, &'static str)> {
+) -> Option<(usize, usize, &'static str)> {
     let is_word = |cell: &Cell| *cell == Cell::Word;
     let is_value = |cell: &Cell| !matches!(cell, Cell::Word | Cell::Missing);
     let values = tally.numbers + tally.times;
@@ -203,5 +176,5 @@ fn misfit(
         ),
         Cell::Number(_) | Cell::Bool(_) => None,
     };
-    codes.iter().enumerate().find_map(|(row, &code)| Some((row, cause(cells[code])?)))
+    rows.enumerate().find_map(|(row, code)| Some((row, code, cause(cells[code])?)))
 }

@@ -7,25 +7,20 @@ use tensorwood::table::files::Request;
 use tensorwood::table::{Chunks, Table};
 use tensorwood::{Result, ensure};
 
+use super::{holdout, rounds};
+use crate::apply;
 use crate::args::{Spelling, Train};
 use crate::features::{Access, Features};
 use crate::labelled::Labelled;
-use crate::output;
 
 pub fn train(args: &Train, model: &Path) -> Result<()> {
-    output::check(&args.output, [&*args.data].into_iter().chain(args.eval.as_deref()))?;
     ensure!(
         args.categorical.is_empty(),
         "the model decides which columns are categorical; leave out --categorical"
     );
-    let mut learner = Learner::load(model)?;
-    let mut params = learner.params().clone();
-    params.set_all(args.common.pairs())?;
-    learner.set_params(params)?;
-    learner.keep_best_round();
-
+    let learner = apply::load(model, &args.common)?;
     let spelling = args.common.spelling()?;
-    let access = crate::train::access(args, learner.params(), &spelling)?;
+    let access = super::access(args, learner.params(), &spelling)?;
     match access.cache {
         None => train_on::<Table>(learner, args, &spelling, access),
         Some(_) => train_on::<Chunks>(learner, args, &spelling, access),
@@ -56,12 +51,12 @@ fn train_on<T: Features>(
         Some(path) => {
             (build(&all), Some(build(&read(path)?).map_err(|error| error.context(path.display()))?))
         }
-        None => match crate::train::hold_out(args, all, &model.params, classes.is_some())? {
+        None => match holdout::hold_out(args.holdout, all, &model.params, classes.is_some())? {
             (kept, Some(held)) => (build(&kept), Some(build(&held)?)),
             (all, None) => (build(&all), None),
         },
     };
     let training = training.map_err(|error| error.context(args.data.display()))?;
     learner.set_target(label, classes);
-    crate::train::finish(learner, args, &training, held_out.as_ref())
+    rounds::finish(learner, args, &training, held_out.as_ref())
 }
