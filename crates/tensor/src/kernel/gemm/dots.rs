@@ -23,13 +23,14 @@ pub(super) unsafe fn compute<S: Simd, T: Factor>(simd: S, block: Block<T>) {
             #[inline(always)]
             // SAFETY: the columns are the block's.
             || unsafe {
-                let grouped = block.n / 4 * 4;
-                (0..grouped / 4).for_each(
+                // One from each quarter makes four steady streams, which the processor fetches ahead.
+                let quarter = block.n / 4;
+                (0..quarter).for_each(
                     #[inline(always)]
-                    |group| columns::<S, T, 4>(simd, &block, 4 * group),
+                    |first| columns::<S, T, 4>(simd, &block, first, quarter),
                 );
-                for column in grouped..block.n {
-                    columns::<S, T, 1>(simd, &block, column);
+                for column in 4 * quarter..block.n {
+                    columns::<S, T, 1>(simd, &block, column, 0);
                 }
             },
         );
@@ -45,10 +46,15 @@ pub(super) unsafe fn compute<S: Simd, T: Factor>(simd: S, block: Block<T>) {
     });
 }
 
-/// Computes `N` columns from `first` on. The rows of `a` must be contiguous.
+/// Computes `N` columns from `first` on, so far `apart`. The rows of `a` must be contiguous.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "the loops must unroll, to stay in registers")]
-unsafe fn columns<S: Simd, T: Factor, const N: usize>(simd: S, block: &Block<T>, first: usize) {
+unsafe fn columns<S: Simd, T: Factor, const N: usize>(
+    simd: S,
+    block: &Block<T>,
+    first: usize,
+    apart: usize,
+) {
     let lanes = <T::Line<S>>::LEN;
     let (lines, rest) = (block.k / lanes, block.k % lanes);
     for row in 0..block.m {
@@ -59,7 +65,7 @@ unsafe fn columns<S: Simd, T: Factor, const N: usize>(simd: S, block: &Block<T>,
             for line in 0..lines {
                 let factor: T::Line<S> = load(simd, a.add(line * lanes));
                 for j in 0..N {
-                    let other: T::Line<S> = load(simd, b.at(0, j).add(line * lanes));
+                    let other: T::Line<S> = load(simd, b.at(0, j * apart).add(line * lanes));
                     sums[j] = factor.mul_add_precise(other, sums[j]);
                 }
             }
@@ -69,13 +75,14 @@ unsafe fn columns<S: Simd, T: Factor, const N: usize>(simd: S, block: &Block<T>,
                     <T::Line<S> as SimdBase<S>>::Mask::from_bitmask(simd, !0 << (lanes - rest));
                 let factor: T::Line<S> = load(simd, a.add(block.k - lanes));
                 for j in 0..N {
-                    let other: T::Line<S> = load(simd, b.at(0, j).add(block.k - lanes));
+                    let other: T::Line<S> = load(simd, b.at(0, j * apart).add(block.k - lanes));
                     sums[j] = new.select(factor.mul_add_precise(other, sums[j]), sums[j]);
                 }
             }
             for j in 0..N {
-                let start = block.start.map_or(T::ZERO, |start| *start.at(row, first + j));
-                *block.out.at(row, first + j) = start + sums[j].reduce_sum();
+                let column = first + j * apart;
+                let start = block.start.map_or(T::ZERO, |start| *start.at(row, column));
+                *block.out.at(row, column) = start + sums[j].reduce_sum();
             }
         }
     }
