@@ -143,7 +143,8 @@ impl Evaluator {
         margins: &[f32],
         targets: &Targets<'_>,
     ) -> Result<Vec<Vec<f32>>> {
-        let mut columns = vec![Vec::with_capacity(targets.rows); self.results];
+        let mut columns =
+            Vec::from_iter((0..self.results).map(|_| Vec::with_capacity(targets.rows)));
         let mut tile = vec![0.0; self.results * TILE];
         for start in (0..targets.rows).step_by(TILE) {
             let at = start..targets.rows.min(start + TILE);

@@ -222,7 +222,8 @@ impl Loss {
             Body::Formula(derived) => {
                 let columns = derived.both.columns(cpu, margins, targets)?;
                 Ok([0, 1].map(|order| {
-                    columns.iter().skip(order).step_by(2).flatten().copied().collect()
+                    Vec::from_iter(columns.iter().skip(order).step_by(2).map(Vec::as_slice))
+                        .concat()
                 }))
             }
             Body::Joint(joint) => {

@@ -1,6 +1,7 @@
 //! The few rows by which a round judges a loss.
 
 use std::borrow::Cow;
+use std::mem;
 
 use tensorwood_base::Result;
 
@@ -10,7 +11,7 @@ use crate::sum::count_weighty;
 
 /// The fewest rows, unless there are no more, and the most. In between it is one row in [`SHARE`].
 const SIZES: [usize; 2] = [512, 4096];
-const SHARE: usize = 64;
+const SHARE: usize = 256;
 
 /// Rows that have weight, spread evenly over all that do. Every worker has the same.
 pub(crate) struct Sample<'a> {
@@ -33,16 +34,18 @@ impl<'a> Sample<'a> {
         let (before, count) = group.sum_before(own)?;
         let size = (count / SHARE).clamp(SIZES[0], SIZES[1]).min(count);
         // One from each of `size` stretches, so that no period in the rows' order shows.
+        let (stream, mut end) = (Stream::new(0), 0);
         let place = |stretch: usize| {
-            let [start, end] = [stretch, stretch + 1].map(|at| at * count / size);
-            start + Stream::new(0).below(stretch as u64, end - start)
+            let start = mem::replace(&mut end, (stretch + 1) * count / size);
+            start + stream.below(stretch as u64, end - start)
         };
         let here = |place: usize| place.checked_sub(before).filter(|&place| place < own);
-        let mut rows: Vec<_> = (0..size).map(place).filter_map(here).collect();
+        let mut rows = Vec::with_capacity(size);
+        rows.extend((0..size).map(place).filter_map(here));
         if let Some(weights) = targets.weights.filter(|_| own < targets.rows) {
             let (mut counted, mut next) = ((0..).zip(weights).filter(|(_, w)| has_weight(w)), 0);
             for row in &mut rows {
-                let skipped = *row - std::mem::replace(&mut next, *row + 1);
+                let skipped = *row - mem::replace(&mut next, *row + 1);
                 *row = counted.nth(skipped).expect("so many rows have weight").0;
             }
         }
@@ -90,5 +93,9 @@ impl<'a> Sample<'a> {
 
 /// The `chosen` of each run of `rows` values.
 pub(super) fn take(values: &[f32], rows: usize, chosen: &[usize]) -> Vec<f32> {
-    values.chunks(rows.max(1)).flat_map(|run| chosen.iter().map(|&row| run[row])).collect()
+    let mut taken = Vec::new();
+    for run in values.chunks(rows.max(1)) {
+        taken.extend(chosen.iter().map(|&row| run[row]));
+    }
+    taken
 }

@@ -13,6 +13,7 @@ use super::sample::take;
 use super::{Body, JointLoss, Loss, Sample};
 use crate::objective::elementwise::{CORNER, LEAST_HESSIAN};
 use crate::objective::softmax::for_each_tile;
+use crate::sum::TILE;
 use crate::{GradientPair, Targets};
 
 /// A slope is spent once no more than this share of it is left.
@@ -146,8 +147,12 @@ impl Plan {
             let weights = targets.weights.map(|weights| Input::Each(&weights[at.clone()]));
             inputs.push(weights.unwrap_or(Input::All(1.0)));
             inputs.extend(self.constants.iter().copied().map(Input::All));
-            let mut tile = vec![0.0; results * at.len()];
-            self.formula.run(cpu.level(), &inputs, &mut tile);
+            let (mut near, mut far) = ([0.0; 2 * TILE], Vec::new());
+            let tile = near.get_mut(..results * at.len()).unwrap_or_else(|| {
+                far.resize(results * at.len(), 0.0);
+                &mut far
+            });
+            self.formula.run(cpu.level(), &inputs, tile);
             for (out, both) in zip(runs, tile.chunks(2 * at.len())) {
                 let (gradients, hessians) = both.split_at(at.len());
                 dispatch!(cpu.level(), _simd => {

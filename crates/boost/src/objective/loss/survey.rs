@@ -32,6 +32,10 @@ pub(super) struct Survey<'a> {
     margin: usize,
     slopes: &'a [f32],
     curvatures: &'a [f32],
+    /// Each row's weight, or zero if it has no slope.
+    weights: Vec<f32>,
+    /// The length of each row's step by Newton's method, or zero if it has none.
+    steps: Vec<f32>,
 }
 
 /// How far a row can go downhill, or infinity, and by how much its slope changes on the way.
@@ -53,14 +57,15 @@ impl Loss {
     ) -> Result<Vec<(Step, Vec<Reach>)>> {
         let (margins, targets) = (&*sample.margins, sample.targets());
         let runs = zip(slopes.chunks(targets.rows), curvatures.chunks(targets.rows)).enumerate();
-        let of = |(margin, (slopes, curvatures))| Survey {
-            loss: self,
-            cpu,
-            margins,
-            targets,
-            margin,
-            slopes,
-            curvatures,
+        let of = |(margin, (slopes, curvatures)): (usize, (_, _))| {
+            let weight = |(row, &slope)| if is_sloped(slope) { targets.weight(row) } else { 0.0 };
+            let step = |(slope, curvature): (&f32, &f32)| {
+                let step = slope.abs() / curvature;
+                if (step > 0.0) & (step < f32::INFINITY) { step } else { 0.0 }
+            };
+            let weights = zip(0.., slopes).map(weight).collect();
+            let steps = zip(slopes, curvatures).map(step).collect();
+            Survey { loss: self, cpu, margins, targets, margin, slopes, curvatures, weights, steps }
         };
         let surveys: Vec<_> = runs.map(of).collect();
         let trusted = surveys.iter().map(Survey::trusts_newton).collect::<Result<Vec<_>>>()?;
@@ -78,10 +83,9 @@ impl Survey<'_> {
     /// The weighted mean of `term` over the rows that have a slope and a term.
     fn mean(&self, term: impl Fn(usize) -> Option<f64>) -> Option<f64> {
         let (mut sum, mut total) = (0.0, 0.0);
-        for row in (0..self.targets.rows).filter(|&row| self.has_slope(row)) {
+        for (row, &weight) in self.weights.iter().enumerate().filter(|(_, weight)| **weight > 0.0) {
             if let Some(term) = term(row) {
-                let weight = f64::from(self.targets.weight(row));
-                (sum, total) = (sum + weight * term, total + weight);
+                (sum, total) = (sum + f64::from(weight) * term, total + f64::from(weight));
             }
         }
         (total > 0.0).then(|| sum / total)
@@ -91,17 +95,13 @@ impl Survey<'_> {
         self.mean(|row| Some(test(row).into())).unwrap_or(0.0)
     }
 
-    fn has_slope(&self, row: usize) -> bool {
-        self.slopes[row].is_finite() && self.slopes[row] != 0.0
-    }
-
     /// The margins, with this one moved downhill by `distance` in each row.
     fn moved(&self, distance: impl Fn(usize) -> f32) -> Vec<f32> {
         let (mut margins, rows) = (self.margins.to_vec(), self.targets.rows);
-        for (row, margin) in margins[self.margin * rows..][..rows].iter_mut().enumerate() {
-            if self.has_slope(row) {
-                *margin -= distance(row) * self.slopes[row].signum();
-            }
+        for (row, (margin, &slope)) in
+            zip(&mut margins[self.margin * rows..], self.slopes).enumerate()
+        {
+            *margin -= if is_sloped(slope) { distance(row) * 1_f32.copysign(slope) } else { 0.0 };
         }
         margins
     }
@@ -113,23 +113,19 @@ impl Survey<'_> {
         Ok(zip(slopes, self.slopes).map(|(then, now)| then / now).collect())
     }
 
-    fn newton_step(&self, row: usize) -> Option<f32> {
-        let step = self.slopes[row].abs() / self.curvatures[row];
-        (step > 0.0 && step.is_finite()).then_some(step)
-    }
-
     fn trusts_newton(&self) -> Result<bool> {
-        let left = self.left_after(|row| self.newton_step(row).unwrap_or(0.0) / OVERSHOOT)?;
-        let overshoots = |row| self.newton_step(row).is_none() || is_spent(left[row]);
+        let left = self.left_after(|row| self.steps[row] / OVERSHOOT)?;
+        let overshoots = |row: usize| (self.steps[row] == 0.0) | is_spent(left[row]);
         Ok(self.share(overshoots) <= MOST_OVERSHOOTING)
     }
 
     fn newton(&self, must_scale: bool) -> Step {
-        let is_long = |row| self.newton_step(row).is_some_and(|step| step > LONG_STEP);
+        let is_long = |row: usize| self.steps[row] > LONG_STEP;
         let mut gain = 1.0;
         if must_scale || self.share(is_long) > 0.5 {
-            let logarithm =
-                |row| self.newton_step(row).map(|_| libm::log(self.curvatures[row].into()));
+            let logarithm = |row: usize| {
+                (self.steps[row] > 0.0).then(|| libm::log(self.curvatures[row].into()))
+            };
             let typical = self.mean(logarithm).map(libm::exp);
             gain = typical.filter(|&typical| must_scale || typical < LIGHT).map_or(1.0, f64::recip);
         }
@@ -163,8 +159,9 @@ impl Survey<'_> {
         let (mut short, mut long) = (vec![0.0_f32; rows], vec![f32::INFINITY; rows]);
         let (mut beyond, mut halvings) = (vec![0.0; rows], HALVINGS);
         for attempt in 0.. {
-            let is_open =
-                |row: usize| self.has_slope(row) && (short[row] == 0.0 || long[row].is_infinite());
+            let is_open = |row: usize| {
+                is_sloped(self.slopes[row]) && (short[row] == 0.0 || long[row].is_infinite())
+            };
             if attempt > WIDENING.1 || !(0..rows).any(is_open) {
                 let Some(fewer) = halvings.checked_sub(1) else { break };
                 halvings = fewer;
@@ -193,5 +190,9 @@ impl Survey<'_> {
 }
 
 fn is_spent(left: f32) -> bool {
-    left.is_nan() || left <= SPENT
+    left.is_nan() | (left <= SPENT)
+}
+
+fn is_sloped(slope: f32) -> bool {
+    slope.is_finite() & (slope != 0.0)
 }
