@@ -18,7 +18,7 @@ LIBRARY := libtensorwood.$(if $(filter Darwin,$(shell uname)),dylib,so)
 COMPILE := $(CC) -std=gnu11 -Wall -Wextra -Werror -Icrates/capi/include
 LINK := -L$(TARGET)/debug -Wl,-rpath,$(TARGET)/debug -ltensorwood -lm
 
-.PHONY: test test-c develop header tsan upstream lint bench bench-tensors bench-lookups gpu
+.PHONY: test test-c develop header tsan arm installs upstream lint bench bench-tensors bench-lookups gpu
 
 test: develop test-c
 	$(RUST_TESTS)
@@ -40,6 +40,13 @@ header:
 tsan:
 	tests/tsan autograd
 	tests/tsan c
+
+arm:
+	tests/arm
+
+WAYS ?= wheel pip cargo crate c
+installs: $(VENV)/$(GROUP).installed
+	PYTHON=$(PYTHON) tests/install/run $(WAYS)
 
 # XGBoost 3.4.1's own tests on the C library and on the package: `make upstream XGBOOST=its/source`.
 upstream: $(VENV)/upstream.installed
@@ -70,7 +77,7 @@ bench:
 bench-tensors:
 	$(MAKE) VENV=$(BENCH_VENV) $(BENCH_VENV)/bench.installed
 	$(BENCH_VENV)/bin/pip install --quiet .
-	for name in tensors networks families jit; do $(BENCH_VENV)/bin/python benchmarks/$$name.py || exit; done
+	for name in startup tensors networks families jit; do $(BENCH_VENV)/bin/python benchmarks/$$name.py || exit; done
 
 # TensorFlow needs an older NumPy than the other peers, so it has an environment of its own.
 bench-lookups:
