@@ -111,6 +111,13 @@ def onnx_session(network: Any, row: np.ndarray) -> Any:
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
+def bare_reading(chain: Callable[..., Any], inputs: list[Any], has_backward: bool) -> Work:
+    """A sum of as many numbers as a chain moves, which is about the least that it can take."""
+    read, written = sum(each.size for each in inputs), chain(*map(tw.tensor, inputs)).numel()
+    # Backward reads the inputs again and the result's gradient, and writes the inputs'.
+    return tw.ones(3 * read + 2 * written if has_backward else read + written).sum
+
+
 def race_chains() -> None:
     for chain, matrices, vectors in CHAINS:
         for rows, has_backward in [(16, False), (16, True), (16384, False), (16384, True)]:
@@ -118,18 +125,11 @@ def race_chains() -> None:
             inputs += [normal(256) for _ in range(vectors)]
             works = {name: fused(t, chain, inputs, has_backward) for name, t in LIBRARIES.items()}
             title = f"{chain.__name__}, {rows} x 256" + ", with backward" * has_backward
-            report(title, in_turns(works))
-
-
-def time_memory() -> None:
-    """The least that a chain over large matrices can take: that of one plain pass over them."""
-    a, b = (tw.tensor(normal(16384, 256)) for _ in range(2))
-    three = tw.tensor(normal(3 * 16384, 256))
-    for title, work in {
-        "reading two and writing one": lambda: a + b,
-        "reading three": three.sum,
-    }.items():
-        print(f"{title} of 16384 x 256: {readable(seconds(work))}")
+            if rows > 16:
+                works["bound"] = bare_reading(chain, inputs, has_backward)
+            times = in_turns(works)
+            bound = times.pop("bound", None)
+            report(title + (f" (reading alone {readable(bound)})" if bound else ""), times)
 
 
 def race_rows() -> None:
@@ -185,6 +185,5 @@ def time_first_calls() -> None:
 
 if __name__ == "__main__":
     parts = {"first": time_first_calls, "loop": race_loop, "rows": race_rows, "chains": race_chains}
-    parts["memory"] = time_memory
     for word in sys.argv[1:] or parts:
         parts[word]()

@@ -297,25 +297,26 @@ def test_exit_with_live_objects_and_busy_threads(child):
     """)
 
 
-def focal_of_every_twin(margin, label):
+def focal_of_every_step(margin, label):
     p = margin.sigmoid()
     hit = label * p + (1 - label) * (1 - p)
     others = margin.erf() + margin.erfc() + (margin / 9).expm1() + hit.log2() + hit.log10()
+    others = others + margin.exp2() + margin.atan2(hit) + (p - 0.5).erfinv()
     rounded = margin.floor() + margin.ceil() + margin.trunc() + margin.round()
     return -((1 - hit) ** 1.5) * hit.log() * (1 + (others + rounded).tanh().detach() / 9)
 
 
-@pytest.mark.parametrize("case", ["twins", "margins", "wide", "host"])
+@pytest.mark.parametrize("case", ["steps", "margins", "wide", "host"])
 def test_a_loss_of_the_users_gives_the_cpus_model(case):
     x, score = table(1500)
     function, y, options = {
-        "twins": (focal_of_every_twin, np.c_[score > 0, score > 1], {"output": tw.sigmoid}),
+        "steps": (focal_of_every_step, np.c_[score > 0, score > 1], {"output": tw.sigmoid}),
         "margins": (
             lambda m, y, cost: cost * (m[:, 1] + (y - m[:, 0]).abs() / m[:, 1].exp()),
             np.c_[score, 1 + (score > 0)],
             {"margins": 2, "output": lambda m: m[:, 1].exp()},
         ),
-        # Some rows overflow in float32, and a sine has no twin in CUDA.
+        # Some rows overflow in float32, and a cosine cannot run in CUDA.
         "wide": (lambda m, y: (m - y).cosh().log(), score * 40, {}),
         "host": (lambda m, y: -(m - y).cos(), score / 3, {}),
     }[case]

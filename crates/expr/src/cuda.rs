@@ -2,14 +2,26 @@
 
 use std::fmt::Write;
 
-use tensorwood_base::{Result, bail};
+use tensorwood_base::{Result, error};
 
-use crate::Program;
-use crate::primitive::Primitive;
-use crate::program::Step;
+use crate::tape::{Entry, Op, Tape, Test};
+use crate::{Expr, Program};
 
-/// [`math`](crate::math) in CUDA, which what [`Program::to_cuda`] prints must come after.
-pub const CUDA_MATH: &str = include_str!("math/math.cu");
+/// The [`math`](crate::math) that kernels call by name, as `math::exp` and so on.
+pub fn cuda_math() -> String {
+    let [a, b] = Expr::inputs();
+    let functions = [
+        ("exp(float x0)", a.exp()),
+        ("sigmoid(float x0)", a.sigmoid()),
+        ("max(float x0, float x1)", a.max(b)),
+        ("infinity()", f64::INFINITY.into()),
+    ];
+    let functions = functions.map(|(signature, formula)| {
+        let body = Program::new([formula]).cuda_body(|at| format!("x{at}"), |_| "return".into());
+        format!("__device__ inline float {signature} {{\n{}}}\n", body.expect("it is arithmetic"))
+    });
+    format!("namespace math {{\n{}}}\n", functions.concat())
+}
 
 impl Program {
     /// A device function `void name(const float* inputs, float* results)`. Compiled to fuse
@@ -17,63 +29,65 @@ impl Program {
     ///
     /// # Errors
     ///
-    /// If a step has no twin in CUDA.
+    /// If a step needs a library for some operands, as the sine and the gamma function do.
     pub fn to_cuda(&self, name: &str) -> Result<String> {
-        let mut body = String::new();
-        for (at, step) in self.steps.iter().enumerate() {
-            _ = writeln!(body, "    float v{at} = {};", print(step)?);
-        }
-        for (k, at) in self.results.iter().enumerate() {
-            _ = writeln!(body, "    results[{k}] = v{at};");
-        }
+        let body = self.cuda_body(|at| format!("inputs[{at}]"), |at| format!("results[{at}] ="));
+        let body = body.ok_or_else(|| error!("this formula cannot run on a GPU; use the CPU"))?;
         Ok(format!(
             "__device__ inline void {name}(const float* inputs, float* results) {{\n{body}}}\n"
         ))
     }
+
+    /// Statements that read each `input`, and end by handing each result to its `sink`.
+    fn cuda_body(&self, input: fn(usize) -> String, sink: fn(usize) -> String) -> Option<String> {
+        let (tape, mut body) = (Tape::of::<f32>(&self.steps, &self.results)?, String::new());
+        for (at, entry) in tape.entries.iter().enumerate() {
+            _ = writeln!(body, "    float v{at} = {};", print(entry, input)?);
+        }
+        for (k, at) in tape.results.iter().enumerate() {
+            _ = writeln!(body, "    {} v{at};", sink(k));
+        }
+        Some(body)
+    }
 }
 
-fn print(step: &Step) -> Result<String> {
-    use Primitive::*;
-
-    Ok(match (step.primitive, &step.operands[..]) {
-        (Input(index), _) => format!("inputs[{index}]"),
-        (Constant(bits), _) => {
-            format!("__uint_as_float({:#x}u)", (f64::from_bits(bits) as f32).to_bits())
+fn print(Entry { op, operands }: &Entry, input: fn(usize) -> String) -> Option<String> {
+    let [a, b, c, d] = [0, 1, 2, 3].map(|k| format!("v{}", operands.get(k).unwrap_or(&0)));
+    let on_bits =
+        |operator, other| format!("__uint_as_float(__float_as_uint({a}) {operator} {other})");
+    let on_both = |operator| on_bits(operator, format!("__float_as_uint({b})"));
+    Some(match *op {
+        Op::Input(index) => input(index),
+        Op::Constant(pattern) => format!("__uint_as_float({:#x}u)", pattern as u32),
+        Op::Add => format!("{a} + {b}"),
+        Op::Sub => format!("{a} - {b}"),
+        Op::Mul => format!("{a} * {b}"),
+        Op::Div => format!("{a} / {b}"),
+        Op::Sqrt => format!("sqrtf({a})"),
+        Op::MulAdd => format!("fmaf({a}, {b}, {c})"),
+        Op::MulSub => format!("fmaf(-{a}, {b}, {c})"),
+        Op::Lesser => format!("{a} < {b} ? {a} : {b}"),
+        Op::Greater => format!("{a} > {b} ? {a} : {b}"),
+        Op::Floor => format!("floorf({a})"),
+        Op::Ceil => format!("ceilf({a})"),
+        Op::Trunc => format!("truncf({a})"),
+        Op::Round => format!("rintf({a})"),
+        Op::And => on_both("&"),
+        Op::Or => on_both("|"),
+        Op::Xor => on_both("^"),
+        Op::AddBits => on_both("+"),
+        Op::SubBits => on_both("-"),
+        Op::Shl(count) => on_bits("<<", count.to_string()),
+        Op::Shr(count) => on_bits(">>", count.to_string()),
+        Op::Select(test) => {
+            let operator = match test {
+                Test::Equal => "==",
+                Test::Unequal => "!=",
+                Test::Less => "<",
+                Test::LessOrEqual => "<=",
+            };
+            format!("{a} {operator} {b} ? {c} : {d}")
         }
-        (Neg, [x]) => format!("-v{x}"),
-        (Abs, [x]) => format!("fabsf(v{x})"),
-        (Sign, [x]) => format!("v{x} > 0.0f ? 1.0f : v{x} < 0.0f ? -1.0f : 0.0f"),
-        (Sqrt, [x]) => format!("sqrtf(v{x})"),
-        (Floor, [x]) => format!("floorf(v{x})"),
-        (Ceil, [x]) => format!("ceilf(v{x})"),
-        (Trunc, [x]) => format!("truncf(v{x})"),
-        (Round, [x]) => format!("rintf(v{x})"),
-        (ExpM1, [x]) => format!("math::exp_m1(v{x})"),
-        (Log2, [x]) => format!("math::log2(v{x})"),
-        (Log10, [x]) => format!("math::log10(v{x})"),
-        (Erf, [x]) => format!("math::erf(v{x})"),
-        (Erfc, [x]) => format!("math::erfc(v{x})"),
-        (Pow, [a, b]) => format!("math::pow(v{a}, v{b})"),
-        (Exp, [x]) => format!("math::exp(v{x})"),
-        (Ln, [x]) => format!("math::ln(v{x})"),
-        (Ln1p, [x]) => format!("math::ln_1p(v{x})"),
-        (Sigmoid, [x]) => format!("math::sigmoid(v{x})"),
-        (Tanh, [x]) => format!("math::tanh(v{x})"),
-        (Add, [a, b]) => format!("v{a} + v{b}"),
-        (Sub, [a, b]) => format!("v{a} - v{b}"),
-        (Mul, [a, b]) => format!("v{a} * v{b}"),
-        (Div, [a, b]) => format!("v{a} / v{b}"),
-        (Copysign, [a, b]) => format!("copysignf(v{a}, v{b})"),
-        (Max, [a, b]) => format!("math::max(v{a}, v{b})"),
-        (Min, [a, b]) => format!("math::min(v{a}, v{b})"),
-        (Maximum, [a, b]) => format!("v{b} != v{b} ? v{b} : math::max(v{a}, v{b})"),
-        (Minimum, [a, b]) => format!("v{b} != v{b} ? v{b} : math::min(v{a}, v{b})"),
-        (Equal, [a, b]) => format!("v{a} == v{b} ? 1.0f : 0.0f"),
-        (Unequal, [a, b]) => format!("v{a} != v{b} ? 1.0f : 0.0f"),
-        (Less, [a, b]) => format!("v{a} < v{b} ? 1.0f : 0.0f"),
-        (LessOrEqual, [a, b]) => format!("v{a} <= v{b} ? 1.0f : 0.0f"),
-        (MulAdd, [a, b, c]) => format!("fmaf(v{a}, v{b}, v{c})"),
-        (Select, [test, a, b]) => format!("v{test} == 0.0f ? v{b} : v{a}"),
-        (primitive, _) => bail!("{primitive:?} cannot run on a GPU; use the CPU for this formula"),
+        Op::Require(_) => return None,
     })
 }

@@ -1,9 +1,10 @@
 //! Differentiating formulas. A derivative is a formula, so every order comes of the same rules.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LN_10};
 use std::hash::Hash;
+
+use foldhash::{HashMap, HashMapExt};
 
 use crate::Expr;
 use crate::primitive::Primitive;
@@ -39,7 +40,7 @@ impl Expr {
     /// `seed` times the derivative with respect to each input, by index. An input is absent if no
     /// slope reaches it. The results share what they can with each other and with this formula.
     pub fn gradients(&self, seed: &Self) -> HashMap<usize, Self> {
-        let mut of_parts = HashMap::from([(self.identity(), seed.clone())]);
+        let mut of_parts = HashMap::from_iter([(self.identity(), seed.clone())]);
         let mut of_inputs = HashMap::new();
         for part in Self::parts([self], |part| part).into_iter().rev() {
             let Some(gradient) = of_parts.remove(&part.identity()) else { continue };

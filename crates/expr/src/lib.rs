@@ -19,13 +19,16 @@ mod derivative;
 mod formula;
 mod kernel;
 pub mod math;
+mod meaning;
 mod primitive;
 mod program;
 mod simplify;
 mod stable;
+mod symbol;
+mod tape;
 mod text;
 
-pub use cuda::CUDA_MATH;
+pub use cuda::cuda_math;
 pub use formula::Expr;
-pub use kernel::{Kernel, Lane, Number, Source};
+pub use kernel::{Kernel, LINE, Lane, Line, Number, Source};
 pub use program::{Input, Program};

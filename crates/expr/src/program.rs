@@ -1,8 +1,8 @@
 //! Formulas as a list of steps.
 
-use std::collections::HashMap;
 use std::sync::OnceLock;
 
+use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
 use tensorwood_base::Result;
 use tensorwood_base::simd::Level;
@@ -36,7 +36,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// Prepares the formulas. Nothing is compiled: each step is a loop that already exists.
+    /// Prepares the formulas. Their loops are chosen or written when they first run.
     pub fn new(formulas: impl IntoIterator<Item = Expr>) -> Self {
         let formulas: Vec<_> = formulas.into_iter().collect();
         let (mut steps, mut of_step, mut of_part) = (Vec::new(), HashMap::new(), HashMap::new());

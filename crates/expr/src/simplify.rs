@@ -1,7 +1,6 @@
 //! Rewriting formulas over floats to take fewer steps.
 
-use std::collections::HashMap;
-
+use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
 
 use crate::Expr;

@@ -3,7 +3,7 @@
 //! With p = σ(x), 1 − p is zero long before σ(−x) is. So whatever is a straight line in one sigmoid,
 //! such as `y p + (1 − y)(1 − p)`, becomes a [`Blend`] of its two ends, in which nothing cancels.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use crate::Expr;
 use crate::primitive::Primitive::{self, *};

@@ -3,9 +3,9 @@
 //! Steps are separated by commas, and name earlier ones by position:
 //! `input 0,number 1.0,sub 1 0,result 2`.
 
-use std::collections::HashMap;
 use std::fmt::Write;
 
+use foldhash::{HashMap, HashMapExt};
 use tensorwood_base::{Result, bail, ensure, error};
 
 use crate::Expr;

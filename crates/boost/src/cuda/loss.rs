@@ -111,7 +111,7 @@ pub(super) fn source(loss: &Loss, formula: &Evaluator) -> Option<String> {
     let (margins, count) = (loss.inputs().margins, loss.inputs().count());
     let parts = [
         include_str!("kernels/common.cu"),
-        tensorwood_expr::CUDA_MATH,
+        &tensorwood_expr::cuda_math(),
         &format!("constexpr u64 MARGINS = {margins}, LABELS = {};\n", count - margins),
         &formula.narrow.to_cuda("formula").ok()?,
         include_str!("kernels/loss.cu"),

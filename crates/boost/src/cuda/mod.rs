@@ -40,7 +40,7 @@ const NONE: u32 = u32::MAX;
 static SOURCE: LazyLock<String> = LazyLock::new(|| {
     let written = [
         include_str!("kernels/common.cu"),
-        tensorwood_expr::CUDA_MATH,
+        &tensorwood_expr::cuda_math(),
         include_str!("kernels/array.cu"),
         include_str!("kernels/bins.cu"),
         include_str!("kernels/gradients.cu"),
@@ -61,7 +61,7 @@ static SOURCE: LazyLock<String> = LazyLock::new(|| {
 /// Compiles every kernel for a compute capability, such as 90. It checks them without a GPU.
 #[doc(hidden)]
 pub fn compile_kernels(capability: u32) -> Result<Vec<u8>> {
-    // A user's loss has a module of its own. This one calls every function that has a twin.
+    // A user's loss has a module of its own. This one has every kind of instruction.
     let loss = crate::Loss::of(|x, y| {
         let rounded = x.floor() + x.ceil() + x.trunc() + x.round();
         (x.exp_m1() + x.log2() + x.log10() + x.erf() + x.erfc() + rounded).pow(y)
@@ -69,7 +69,7 @@ pub fn compile_kernels(capability: u32) -> Result<Vec<u8>> {
     let targets = crate::Targets { rows: 1, labels: &[3.0], ..Default::default() };
     let sample = crate::objective::loss::Sample::of(&targets, |_| Ok(vec![1.0]))?;
     let plan = loss.plan(tensorwood_base::Cpu::new(1)?, &sample)?.expect("a formula has a plan");
-    let source = loss::source(&loss, &plan.formula).expect("its steps have twins");
+    let source = loss::source(&loss, &plan.formula).expect("its steps are arithmetic");
     tensorwood_cuda::compile(&source, capability)?;
     tensorwood_cuda::compile(&SOURCE, capability)
 }

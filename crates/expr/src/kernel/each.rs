@@ -38,10 +38,10 @@ pub(super) use each;
 /// As for a [`Loop`](super::Loop).
 #[inline(always)]
 pub(super) unsafe fn each_line<T: Number>(
-    &Task { operands: [&a, &b, &c, &d], result: &result, rows, lines, fetched, lead }: &Task<'_>,
-    value: impl Fn([T; 4]) -> T,
-    is_usual: impl Fn([T; 4]) -> bool,
-    otherwise: impl Fn([T; 4]) -> T,
+    &Task { operands: [&a, &b, &c], result: &result, rows, lines, fetched, lead }: &Task<'_>,
+    value: impl Fn([T; 3]) -> T,
+    is_usual: impl Fn([T; 3]) -> bool,
+    otherwise: impl Fn([T; 3]) -> T,
     store: impl Fn(*mut u8, T::Line),
 ) {
     let fetched = fetched.map(|[&a, &b, &c]| [a, b, c]);
@@ -59,15 +59,15 @@ pub(super) unsafe fn each_line<T: Number>(
             // SAFETY: the caller vouches for this line of each operand, and any bits are numbers.
             let read =
                 |from: Register| unsafe { at(from, from.step).cast::<T::Line>().read_unaligned() };
-            let [a, b, c, d] = [read(a), read(b), read(c), read(d)];
+            let [a, b, c] = [read(a), read(b), read(c)];
             let (mut values, mut is_plain) = (a, true);
             for at in 0..LINE / size_of::<T>() {
-                let operands = [a.as_ref()[at], b.as_ref()[at], c.as_ref()[at], d.as_ref()[at]];
+                let operands = [a.as_ref()[at], b.as_ref()[at], c.as_ref()[at]];
                 values.as_mut()[at] = value(operands);
                 is_plain &= is_usual(operands);
             }
             if !is_plain {
-                values = mend::<T>(values, [a, b, c, d], &is_usual, &otherwise);
+                values = mend::<T>(values, [a, b, c], &is_usual, &otherwise);
             }
             store(at(result, LINE), values);
         }
@@ -78,9 +78,9 @@ pub(super) unsafe fn each_line<T: Number>(
 #[inline(never)]
 fn mend<T: Number>(
     mut values: T::Line,
-    lines: [T::Line; 4],
-    is_usual: impl Fn([T; 4]) -> bool,
-    otherwise: impl Fn([T; 4]) -> T,
+    lines: [T::Line; 3],
+    is_usual: impl Fn([T; 3]) -> bool,
+    otherwise: impl Fn([T; 3]) -> T,
 ) -> T::Line {
     for (at, value) in values.as_mut().iter_mut().enumerate() {
         let operands = lines.each_ref().map(|line| line.as_ref()[at]);

@@ -1,4 +1,5 @@
-//! Evaluating a program: a vector loop for each step, over tiles that stay in the L1 cache.
+//! Evaluating a program: a vector loop for each step, over tiles that stay in the L1 cache, or where
+//! [`machine`] can write one, a single loop for them all.
 //!
 //! Loops work in whole [`Line`]s, through [`Register`]s. A value that all elements share is one
 //! line whose register does not advance, so one loop serves every mix of arrays and scalars.
@@ -8,19 +9,22 @@
 mod each;
 mod lane;
 mod loops;
+mod machine;
 mod plan;
 mod stream;
 
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 use std::{ptr, slice};
 
 use bytemuck::{Pod, Zeroable};
 use tensorwood_base::simd::Level;
 
 pub use self::lane::{Lane, Number};
+use self::machine::Compiler;
 
-/// The bytes of a cache line, and of the widest vector.
-const LINE: usize = 64;
+/// The bytes of a cache line, and of the widest vector: what a kernel takes at a time.
+pub const LINE: usize = 64;
 
 /// The lines of scratch memory that are on the stack.
 const NEAR_LINES: usize = 280;
@@ -31,12 +35,14 @@ const LEAST_LEAD: usize = 2048;
 /// The most arrays that one loop fetches for.
 const FETCHED: usize = 3;
 
+/// An aligned [`LINE`] of bytes.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Line([u64; LINE / 8]);
+pub struct Line([u64; LINE / 8]);
 
 /// Where a value's first line is; the bytes to the next, [`LINE`] or none; and those to the next row.
 #[derive(Clone, Copy)]
+#[repr(C)]
 struct Register {
     start: *mut u8,
     step: usize,
@@ -45,7 +51,7 @@ struct Register {
 
 /// Some rows of lines for a [`Loop`] to compute.
 struct Task<'a> {
-    operands: [&'a Register; 4],
+    operands: [&'a Register; 3],
     result: &'a Register,
     rows: usize,
     lines: usize,
@@ -66,7 +72,7 @@ struct Instruction {
     run: Loop,
     /// Registers, which are numbered through inputs, results, constants and scratch slots.
     /// Operands that the loop lacks repeat the first.
-    operands: [usize; 4],
+    operands: [usize; 3],
     result: usize,
 }
 
@@ -89,7 +95,7 @@ impl Source {
     }
 
     #[inline]
-    fn pattern<T: Pod>(value: T) -> u64 {
+    pub(crate) fn pattern<T: Pod>(value: T) -> u64 {
         let mut pattern = [0_u64];
         bytemuck::cast_slice_mut(&mut pattern).fill(value);
         pattern[0]
@@ -100,6 +106,7 @@ impl Source {
 #[derive(Debug)]
 pub struct Kernel {
     instructions: Vec<Instruction>,
+    compiler: Option<Arc<Compiler>>,
     constants: Vec<Line>,
     inputs: usize,
     results: usize,
@@ -161,7 +168,7 @@ impl Kernel {
                 }
                 // SAFETY: every register has a line. Each result has `bytes`, and the tile fills its line.
                 unsafe {
-                    self.run_tile(level, registers, 1, 1, false);
+                    self.run_row(level, registers, 1, 1);
                     for (index, result) in (self.inputs..).zip(results) {
                         result.add(bytes - ragged).copy_from_nonoverlapping(line(index), ragged);
                     }
@@ -276,7 +283,21 @@ impl Kernel {
     ///
     /// The arrays must have them. Unless there is one row, a slot must have room for them all.
     #[inline(always)]
-    unsafe fn run_row(
+    unsafe fn run_row(&self, level: Level, registers: &mut [Register], rows: usize, lines: usize) {
+        // SAFETY: both ask what the caller promises.
+        unsafe {
+            match self.machine_code(level, registers, lines) {
+                Some(code) => self.run_code(code, level, registers, rows, lines),
+                None => self.run_tiles(level, registers, rows, lines),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As [`run_row`](Self::run_row), whose work it does.
+    #[inline(always)]
+    unsafe fn run_tiles(
         &self,
         level: Level,
         registers: &mut [Register],
@@ -310,19 +331,18 @@ impl Kernel {
         let share = if self.instructions.len() >= arrays { 1 } else { FETCHED };
         let (mut unfetched, lead) =
             ((0..arrays).rev(), self.width.wrapping_mul(LINE).max(LEAST_LEAD));
-        for &Instruction { run, operands: [a, b, c, d], result } in &self.instructions {
+        for &Instruction { run, operands: [a, b, c], result } in &self.instructions {
             let (mut rows, mut lines) = (rows, lines);
             if result >= arrays {
                 // What comes of values that all lines share, or all rows, is shared too.
-                let [a, b, c, d] = [&registers[a], &registers[b], &registers[c], &registers[d]];
-                let (step, descends) =
-                    (a.step | b.step | c.step | d.step, a.pitch | b.pitch | c.pitch | d.pitch != 0);
+                let [a, b, c] = [&registers[a], &registers[b], &registers[c]];
+                let (step, descends) = (a.step | b.step | c.step, a.pitch | b.pitch | c.pitch != 0);
                 (rows, lines) =
                     (if descends { rows } else { 1 }, if step == 0 { 1 } else { lines });
                 registers[result].step = step;
                 registers[result].pitch = if descends { lines * LINE } else { 0 };
             }
-            let operands = [&registers[a], &registers[b], &registers[c], &registers[d]];
+            let operands = [&registers[a], &registers[b], &registers[c]];
             let mut task =
                 Task { operands, result: &registers[result], rows, lines, fetched: None, lead };
             if fetches && task.result.step != 0 {

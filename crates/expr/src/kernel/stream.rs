@@ -3,7 +3,7 @@
 use tensorwood_base::simd::Level;
 
 use super::each::each_line;
-use super::{Instruction, Kernel, LINE, Line, Task};
+use super::{Instruction, Kernel, LINE, Line, Register, Task};
 
 impl Kernel {
     /// The same, for results that the caches would not keep until they are read. Those that are
@@ -25,12 +25,13 @@ impl Kernel {
             let slot = moved(result);
             instructions.push(Instruction { run, operands: operands.map(moved), result: slot });
             if slot != result {
-                instructions.push(Instruction { run: stream, operands: [slot; 4], result });
+                instructions.push(Instruction { run: stream, operands: [slot; 3], result });
             }
         }
         let slots = self.slots + streamed.count_ones() as usize;
         let width = Self::width(instructions.len(), self.inputs + self.results, slots);
-        Self { instructions, constants: self.constants.clone(), slots, width, streamed, ..*self }
+        let (compiler, constants) = (self.compiler.clone(), self.constants.clone());
+        Self { instructions, compiler, constants, slots, width, streamed, ..*self }
     }
 
     /// Whether the array in this register is written past the caches.
@@ -50,12 +51,19 @@ impl Kernel {
     }
 }
 
+impl Register {
+    /// Whether so many lines of each row can be written past the caches. A lone line may be a ragged
+    /// end, which is read back or overlaps its neighbour.
+    #[inline(always)]
+    pub(super) fn can_stream(&self, lines: usize) -> bool {
+        lines > 1 && (self.start.addr() | self.pitch).is_multiple_of(LINE)
+    }
+}
+
 /// A [`Loop`](super::Loop) that copies.
 unsafe fn stream(_: Level, task: &Task<'_>) {
-    // A lone line may be a ragged end, which is read back or overlaps its neighbour.
     #[cfg(target_arch = "x86_64")]
-    let is_whole =
-        task.lines > 1 && (task.result.start.addr() | task.result.pitch).is_multiple_of(LINE);
+    let is_whole = task.result.can_stream(task.lines);
     let store = |to: *mut u8, values| {
         let line: Line = bytemuck::cast::<[u64; LINE / 8], _>(values);
         #[cfg(target_arch = "x86_64")]

@@ -10,7 +10,7 @@ mod gamma;
 mod gaussian;
 mod logarithm;
 mod polynomials;
-mod real;
+pub(crate) mod real;
 
 pub use circular::{atan2, sin_cos};
 pub use exponential::{exp, exp_m1, exp2, sigmoid, softplus, tanh};
@@ -18,7 +18,7 @@ pub(crate) use gamma::{digamma_of_positive, ln_gamma_of_positive};
 pub use gamma::{ln_gamma, polygamma};
 pub use gaussian::{erf, erf_inverse, erfc, normal_cdf};
 pub use logarithm::{ln, ln_1p, log2, log10, pow};
-pub use real::Real;
+pub use real::{Arithmetic, Real, Truth};
 
 /// The lesser of two numbers, or `a` if either is NaN; see [`max`].
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Polynomials that are fitted to a function at Chebyshev's nodes, lowest power first.
 
-use super::Real;
+use super::Arithmetic;
 
 /// Coefficients that are enough for `f32`, and for `f64`.
 pub(super) struct Polynomial {
@@ -10,7 +10,7 @@ pub(super) struct Polynomial {
 
 impl Polynomial {
     #[inline(always)]
-    pub(super) fn at<T: Real>(&self, x: T) -> T {
+    pub(super) fn at<T: Arithmetic>(&self, x: T) -> T {
         let terms = if T::IS_DOUBLE { self.double } else { self.single };
         if terms.len() < 8 {
             return horner::<T, 1>(terms, x);
@@ -22,7 +22,7 @@ impl Polynomial {
 
 /// The polynomial whose coefficients are every `STEP`th of `terms`.
 #[inline(always)]
-fn horner<T: Real, const STEP: usize>(terms: &[f64], x: T) -> T {
+fn horner<T: Arithmetic, const STEP: usize>(terms: &[f64], x: T) -> T {
     let mut power = (terms.len() - 1) / STEP;
     let mut sum = T::of(terms[power * STEP]);
     while power > 0 {

@@ -13,6 +13,7 @@ use tensorwood_expr::{Expr, Program};
 
 use super::backward::Rule;
 use super::evaluate::Evaluation;
+use super::sweep::Sweep;
 use super::{Domain, Elementwise, Formula, Signature};
 use crate::{DType, Dims, Operand, Scalar, Tensor, autograd, kernel, layout};
 
@@ -161,11 +162,17 @@ impl Fused {
             return Ok(None);
         }
         let rows = room / (count / shape[0]);
-        let sums = kernel::cpu(usize::MAX)?.map((0..shape[0]).step_by(rows), |start| {
+        let sum = |&start: &usize| {
             let part = self.compute_rows(inputs, &shape, start, rows.min(shape[0] - start))?;
             part.sum_over(dims, true, None)
-        })?;
-        let sums = sums.into_iter().collect::<Result<Vec<_>>>()?;
+        };
+        let starts: Vec<_> = (0..shape[0]).step_by(rows).collect();
+        let nanoseconds =
+            Evaluation::new(&self.program, self.working, inputs, &shape)?.nanoseconds(count);
+        let cpu = kernel::cpu(nanoseconds)?;
+        let pieces = starts.chunks(Sweep::piece(cpu, starts.len(), nanoseconds));
+        let sums = cpu.map(pieces, |starts| Vec::from_iter(starts.iter().map(sum)))?;
+        let sums = sums.into_iter().flatten().collect::<Result<Vec<_>>>()?;
         let mut kept = Dims::from_slice(sums[0].shape());
         let mut total = Tensor::cat(&sums, 0)?.sum_over(dims, keepdim, None)?;
         kept[0] = total.numel() / kept[1..].iter().product::<usize>();

@@ -10,15 +10,12 @@ use std::iter::zip;
 use smallvec::{SmallVec, smallvec};
 use tensorwood_base::Result;
 use tensorwood_base::simd::Level;
-use tensorwood_expr::{Kernel, Source};
+use tensorwood_expr::{Kernel, LINE, Line, Source};
 
 use super::evaluate::Evaluation;
 use super::sweep::Sweep;
 use super::tiling::{Tile, Tiling};
 use crate::{Dims, Operand, Tensor, Walk, kernel, with_bits};
-
-/// The bytes that the kernel takes at a time, and the least that a row may have.
-const LINE: usize = 64;
 
 /// The most rows in a tile, each of which takes a line for every broadcast column.
 const HEIGHT: usize = 128;
@@ -26,10 +23,6 @@ const HEIGHT: usize = 128;
 /// The elements of a tile that pay for a call of the kernel, and the most that it has.
 const LEAST_TILE: usize = 1024;
 const LONGEST_TILE: usize = 1 << 15;
-
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "used through pointers")] [u8; LINE]);
 
 /// An evaluation whose arrays all lie in rows.
 pub(super) struct Rows<'a> {

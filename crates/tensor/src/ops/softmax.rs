@@ -1,7 +1,7 @@
 //! Softmax and its relatives.
 
 use tensorwood_base::{Result, dispatch, warning};
-use tensorwood_expr::math::{self, Real};
+use tensorwood_expr::math::{self, Arithmetic};
 
 use super::sum::working;
 use crate::elementwise::elementwise;
