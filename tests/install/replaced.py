@@ -1,4 +1,4 @@
-"""A script for XGBoost and PyTorch, which `python -m tensorwood` runs where neither is installed."""
+"""A script for XGBoost and PyTorch, to be run where neither is installed."""
 
 import numpy as np
 import torch
