@@ -20,7 +20,7 @@ pub(super) struct DeviceRows<'a> {
     pub pairs: &'a Buffer<GradientPair>,
 }
 
-/// The kernels of the formulas so far: none for one that has a step with no twin in CUDA.
+/// The kernels of the formulas so far: none for one that cannot be printed as CUDA.
 #[derive(Default)]
 pub(super) struct LossKernels(Vec<(Arc<Evaluator>, Option<Module>)>);
 

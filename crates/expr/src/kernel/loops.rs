@@ -29,18 +29,13 @@ fn ordered<T: Number>(primitive: Primitive) -> Option<Loop> {
         Copy => each!(T, |x| x),
         Max | Maximum => each!(T, |a, b| math::max(a, b)),
         Min | Minimum => each!(T, |a, b| math::min(a, b)),
-        Equal => each!(T, |a, b| truth(a == b)),
-        Unequal => each!(T, |a, b| truth(a != b)),
-        Less => each!(T, |a, b| truth(a < b)),
-        LessOrEqual => each!(T, |a, b| truth(a <= b)),
+        Equal => each!(T, |a, b| T::from(a == b)),
+        Unequal => each!(T, |a, b| T::from(a != b)),
+        Less => each!(T, |a, b| T::from(a < b)),
+        LessOrEqual => each!(T, |a, b| T::from(a <= b)),
         Select => each!(T, |test, a, b| if test == T::zeroed() { b } else { a }),
         _ => return None,
     })
-}
-
-#[inline(always)]
-fn truth<T: Number>(holds: bool) -> T {
-    if holds { true.into() } else { false.into() }
 }
 
 fn real<T: Number + Real>(primitive: Primitive) -> Option<Loop> {

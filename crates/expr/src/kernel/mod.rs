@@ -286,10 +286,9 @@ impl Kernel {
     unsafe fn run_row(&self, level: Level, registers: &mut [Register], rows: usize, lines: usize) {
         // SAFETY: both ask what the caller promises.
         unsafe {
-            match self.machine_code(level, registers, lines) {
-                Some(code) => self.run_code(code, level, registers, rows, lines),
-                None => self.run_tiles(level, registers, rows, lines),
-            }
+            let code = self.machine_code(level, registers, lines);
+            let done = code.map_or(0, |code| self.run_code(code, level, registers, rows, lines));
+            self.run_tiles(level, registers, rows, lines - done);
         }
     }
 
@@ -360,6 +359,11 @@ impl Kernel {
             unsafe { run(level, &task) };
         }
     }
+}
+
+#[inline(always)]
+fn has_bit(bits: u64, at: usize) -> bool {
+    at < 64 && bits >> at & 1 == 1
 }
 
 /// Moves each register by some bytes, which wrap to go back.

@@ -3,7 +3,7 @@
 use tensorwood_base::simd::Level;
 
 use super::each::each_line;
-use super::{Instruction, Kernel, LINE, Line, Register, Task};
+use super::{Instruction, Kernel, LINE, Line, Register, Task, has_bit};
 
 impl Kernel {
     /// The same, for results that the caches would not keep until they are read. Those that are
@@ -15,7 +15,7 @@ impl Kernel {
         // Each is computed in a slot of its own, and leaves from there.
         let first_free = self.inputs + self.results + self.constants.len() + self.slots;
         let moved = |register: usize| match register.checked_sub(self.inputs) {
-            Some(at @ ..64) if streamed >> at & 1 == 1 => {
+            Some(at) if has_bit(streamed, at) => {
                 first_free + (streamed & ((1 << at) - 1)).count_ones() as usize
             }
             _ => register,
@@ -37,7 +37,7 @@ impl Kernel {
     /// Whether the array in this register is written past the caches.
     #[inline(always)]
     pub(super) fn streams(&self, register: usize) -> bool {
-        matches!(register.checked_sub(self.inputs), Some(at @ ..64) if self.streamed >> at & 1 == 1)
+        has_bit(self.streamed, register.wrapping_sub(self.inputs))
     }
 
     /// Makes what it has streamed visible, as ordinary stores would be.

@@ -14,7 +14,7 @@ use super::effects::{acts, is_barrier};
 use crate::ir::{BlockId, Builder, Graph, Node, NodeId, Operator, ValueId};
 use crate::{Datum, Type};
 
-/// Longer chains gain nothing more, and their scratch memory would outgrow the L1 cache.
+/// Longer chains gain nothing more, and their values would outgrow the registers and the L1 cache.
 const MOST_STEPS: usize = 48;
 
 /// A sum or a mean over dimensions that are known.

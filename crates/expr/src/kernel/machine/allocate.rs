@@ -6,13 +6,10 @@
 
 use smallvec::SmallVec;
 
-use super::Layout;
 use super::encode::{Address, Assembler, OPERANDS};
-use crate::kernel::LINE;
+use super::{Layout, SIDE_BY_SIDE};
+use crate::kernel::{LINE, has_bit};
 use crate::tape::{Op, Tape};
-
-/// The vectors that a pass of the main loop takes.
-const SIDE_BY_SIDE: usize = 4;
 
 /// An array is fetched so many bytes ahead of its use.
 const LEAD: usize = 4096;
@@ -39,7 +36,7 @@ pub(super) fn write(tape: &Tape, layout: Layout, is_double: bool) -> (Vec<u8>, u
     let mut code = Assembler::new(layout.vector, is_double);
     let first_place = |op| match op {
         Op::Constant(pattern) => Some(Place::Shared(code.constant(pattern))),
-        Op::Input(array) if layout.advancing >> array & 1 == 1 => {
+        Op::Input(array) if layout.advances(array) => {
             Some(Place::Vectors(Address::Along { array, offset: 0 }))
         }
         Op::Input(array) => Some(Place::Shared(Address::Start { array })),
@@ -170,7 +167,8 @@ impl Writer<'_> {
             Some(Place::Vectors(Address::Along { array, .. })) => Some(*array),
             _ => None,
         });
-        let written = (0..self.tape.results.len()).filter(|&result| !self.layout.streams(result));
+        let written =
+            (0..self.tape.results.len()).filter(|&result| !has_bit(self.layout.streamed, result));
         for array in read.chain(written.map(|result| self.layout.inputs + result)) {
             for offset in (LEAD..LEAD + bytes).step_by(LINE) {
                 self.code.prefetch(Address::Along { array, offset });
@@ -183,7 +181,7 @@ impl Writer<'_> {
         for at in 0..vectors {
             let from = self.register(self.place(value), at, 0);
             let to = Address::Along { array, offset: at * self.layout.vector };
-            self.code.store(to, from, self.layout.streams(result));
+            self.code.store(to, from, has_bit(self.layout.streamed, result));
         }
     }
 
@@ -213,11 +211,5 @@ impl Writer<'_> {
             Place::Shared(_) => {}
         }
         spare
-    }
-}
-
-impl Layout {
-    fn streams(&self, result: usize) -> bool {
-        result < 64 && self.streamed >> result & 1 == 1
     }
 }

@@ -13,13 +13,20 @@ use memmap2::{Mmap, MmapMut};
 use smallvec::SmallVec;
 use tensorwood_base::simd::Level;
 
-use super::{Kernel, LINE, Lane, Line, Register, shift};
+use super::{Kernel, LINE, Lane, Line, Register, has_bit, shift};
 use crate::Program;
 use crate::program::Step;
-use crate::tape::Tape;
+use crate::tape::{Op, Tape};
 
 /// The code of a longer program would not stay in the caches.
 const MOST_STEPS: usize = 4096;
+
+/// The vectors that a pass of the main loop takes.
+const SIDE_BY_SIDE: usize = 4;
+
+/// Past so many instructions that each wait for the last, the processor no longer overlaps one pass
+/// with the next: of a line, and of the vectors side by side.
+const DEEP: [usize; 2] = [12, 40];
 
 /// What the code takes for granted about a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +55,8 @@ pub(super) struct Code {
     /// Where in that the [`Function`] starts.
     entry: usize,
     scratch_lines: usize,
+    /// Of many rows it takes a multiple of so many lines, and leaves the rest to tiles.
+    best_lines: usize,
 }
 
 /// Computes so many bytes of one row, which are whole lines, and returns how many it did. It stops
@@ -55,9 +64,14 @@ pub(super) struct Code {
 type Function = unsafe extern "C" fn(*const Register, usize, *mut Line) -> usize;
 
 impl Compiler {
-    pub fn new(Program { steps, results, .. }: &Program, lane: Lane) -> Option<Self> {
-        let is_suited = cfg!(target_os = "linux") && matches!(lane, Lane::F32 | Lane::F64);
-        (is_suited && steps.len() <= MOST_STEPS).then(|| Self {
+    pub fn new(
+        Program { steps, results, .. }: &Program,
+        inputs: usize,
+        lane: Lane,
+    ) -> Option<Self> {
+        let is_suited = cfg!(all(target_os = "linux", target_arch = "x86_64"))
+            && matches!(lane, Lane::F32 | Lane::F64);
+        (is_suited && steps.len() <= MOST_STEPS && inputs <= u64::BITS as usize).then(|| Self {
             steps: steps.clone(),
             results: results.clone(),
             lane,
@@ -82,11 +96,41 @@ impl Compiler {
         let is_double = self.lane == Lane::F64;
         let record = if is_double { Tape::of::<f64> } else { Tape::of::<f32> };
         let tape = record(&self.steps, &self.results)?;
+        let (instructions, depth) = layout.extent(&tape);
+        // Tiles have many vectors under way at once, which suits what is little but one long chain.
+        if depth > DEEP[1] && 4 * instructions < 7 * depth {
+            return None;
+        }
+        let best_lines = if depth > DEEP[0] { SIDE_BY_SIDE * layout.vector / LINE } else { 1 };
         let (bytes, entry, scratch_lines) = allocate::write(&tape, layout, is_double);
         // It is never writable and executable at once.
         let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
         memory.copy_from_slice(&bytes);
-        Some(Code { memory: memory.make_exec().ok()?, entry, scratch_lines })
+        Some(Code { memory: memory.make_exec().ok()?, entry, scratch_lines, best_lines })
+    }
+}
+
+impl Layout {
+    fn advances(&self, input: usize) -> bool {
+        has_bit(self.advancing, input)
+    }
+
+    /// The instructions that each element takes, and the most of them that depend on one another.
+    fn extent(&self, tape: &Tape) -> (usize, usize) {
+        let mut depths = Vec::<Option<usize>>::new();
+        for entry in &tape.entries {
+            depths.push(match entry.op {
+                Op::Input(input) => self.advances(input).then_some(0),
+                _ => entry
+                    .operands
+                    .iter()
+                    .filter_map(|&operand| depths[operand])
+                    .max()
+                    .map(|d| d + 1),
+            });
+        }
+        let computed = depths.into_iter().flatten().filter(|&depth| depth > 0);
+        computed.fold((0, 0), |(count, deepest), depth| (count + 1, deepest.max(depth)))
     }
 }
 
@@ -99,7 +143,7 @@ impl Kernel {
         registers: &[Register],
         lines: usize,
     ) -> Option<&Code> {
-        let compiler = self.compiler.as_ref().filter(|_| self.inputs <= 64 && lines > 0)?;
+        let compiler = self.compiler.as_ref().filter(|_| lines > 0)?;
         let vector = match level {
             #[cfg(target_arch = "x86_64")]
             Level::Avx512(_) => Some(64),
@@ -113,14 +157,16 @@ impl Kernel {
         let (inputs, results) = registers[..self.inputs + self.results].split_at(self.inputs);
         let streamed = self.streamed & bits(results, &|result| result.can_stream(lines));
         let advancing = bits(inputs, &|input| input.step != 0);
-        // With nothing to loop over, code would not repay its writing.
         let layout = Layout { vector, inputs: self.inputs, advancing, streamed };
+        // With nothing to loop over, code would not repay its writing.
         if advancing == 0 { None } else { compiler.code(layout) }
     }
 
+    /// Does the work of [`run_row`](Self::run_row) for the first lines, and gives their number.
+    ///
     /// # Safety
     ///
-    /// As [`run_row`](Self::run_row), whose work it does, with the code for these arguments.
+    /// As for that, and with the code for these arguments.
     #[inline]
     pub(super) unsafe fn run_code(
         &self,
@@ -129,7 +175,12 @@ impl Kernel {
         registers: &mut [Register],
         rows: usize,
         lines: usize,
-    ) {
+    ) -> usize {
+        // `best_lines` is a power of two.
+        let lines = if rows > 1 { lines & !(code.best_lines - 1) } else { lines };
+        if lines == 0 {
+            return 0;
+        }
         let arrays = self.inputs + self.results;
         let mut scratch = SmallVec::<[Line; 32]>::with_capacity(code.scratch_lines);
         // SAFETY: a `Function` was written at `entry`, in instructions that `level` proves.
@@ -150,5 +201,6 @@ impl Kernel {
         shift(&mut registers[..arrays], |array| {
             (array.step * lines).wrapping_sub(array.pitch * rows)
         });
+        lines
     }
 }
