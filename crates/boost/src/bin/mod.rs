@@ -4,6 +4,7 @@ mod build;
 mod column;
 mod cuts;
 mod decode;
+mod distinct;
 mod encode;
 mod parts;
 mod sketch;

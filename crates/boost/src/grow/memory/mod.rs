@@ -6,8 +6,10 @@ mod buffer;
 mod histogram;
 pub(super) mod layout;
 mod listed;
+mod lists;
 mod pooled;
 mod rows;
+mod schedule;
 mod source;
 
 use std::borrow::Cow;
