@@ -6,7 +6,7 @@ use std::str::FromStr;
 use tensorwood_base::{Error, Result, bail, ensure, error};
 
 use crate::dump::Features;
-use crate::{FeatureMap, Model, Tree};
+use crate::{FeatureMap, Model, Node, Split, Tree};
 
 /// A measure of a feature, taken over the splits on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,30 +103,59 @@ impl Model {
     }
 }
 
-fn measure<'a>(trees: impl IntoIterator<Item = &'a Tree>, kind: Importance) -> BTreeMap<u32, f64> {
-    /// Looking a column up would take longer than all the rest, so the first ones are in an array.
-    const MOST_DIRECT: u32 = 1 << 14;
-
-    let (mut direct, mut totals) = (Vec::new(), BTreeMap::<u32, (f64, f64)>::new());
-    for tree in trees {
-        for node in tree.reached().0 {
-            let Some(split) = &node.split else { continue };
-            let column = split.feature as usize;
-            if column >= direct.len() && split.feature < MOST_DIRECT {
-                direct.resize(column + 1, (0.0, 0.0));
-            }
-            let (total, count) =
-                direct.get_mut(column).unwrap_or_else(|| totals.entry(split.feature).or_default());
-            *count += 1.0;
-            *total += f64::from(match kind {
-                Importance::Weight => 1.0,
-                Importance::Gain | Importance::TotalGain => split.gain,
-                Importance::Cover | Importance::TotalCover => node.cover,
-            });
+fn measure<'a>(
+    trees: impl IntoIterator<Item = &'a Tree> + Clone,
+    kind: Importance,
+) -> BTreeMap<u32, f64> {
+    let (mut totals, mut orphans) = (Totals::default(), 0);
+    for tree in trees.clone() {
+        orphans += tree.nodes.len() as isize - 1;
+        tree.branches().for_each(|(id, split)| {
+            totals.add(kind, &tree.nodes[id], split);
+            orphans -= 2;
+        });
+    }
+    // Pruned nodes stay in the list, so it takes a walk from the root to leave them out.
+    if orphans != 0 {
+        totals = Totals::default();
+        for node in trees.into_iter().flat_map(|tree| tree.reached().0) {
+            node.split.iter().for_each(|split| totals.add(kind, node, split));
         }
     }
     let is_mean = matches!(kind, Importance::Gain | Importance::Cover);
-    let score = |(total, count)| if is_mean { total / count } else { total };
-    let used = (0..).zip(direct).filter(|&(_, (_, count))| count > 0.0);
-    used.chain(totals).map(|(feature, sums)| (feature, score(sums))).collect()
+    let used = (0..).zip(totals.first).filter(|&(_, [_, count])| count > 0.0).chain(totals.others);
+    used.map(|(column, [sum, count])| (column, if is_mean { sum / count } else { sum })).collect()
+}
+
+/// For each column, a sum over its splits and their number.
+#[derive(Default)]
+struct Totals {
+    /// Looking a column up would take longer than all the rest, so the first are in an array.
+    first: Vec<[f64; 2]>,
+    others: BTreeMap<u32, [f64; 2]>,
+}
+
+impl Totals {
+    #[inline(always)]
+    fn add(&mut self, kind: Importance, node: &Node, split: &Split) {
+        let [sum, count] = match self.first.get_mut(split.feature as usize) {
+            Some(known) => known,
+            None => self.beyond_first(split.feature),
+        };
+        *count += 1.0;
+        *sum += f64::from(match kind {
+            Importance::Weight => 1.0,
+            Importance::Gain | Importance::TotalGain => split.gain,
+            Importance::Cover | Importance::TotalCover => node.cover,
+        });
+    }
+
+    #[cold]
+    fn beyond_first(&mut self, column: u32) -> &mut [f64; 2] {
+        if column >= 1 << 14 {
+            return self.others.entry(column).or_default();
+        }
+        self.first.resize(column as usize + 1, [0.0; 2]);
+        &mut self.first[column as usize]
+    }
 }

@@ -117,11 +117,27 @@ impl Tree {
         Ok(())
     }
 
-    /// The id and split of every branch, whether or not rows can reach it.
+    /// The id and split of every branch, whether or not rows can reach it. Whether a node is a leaf
+    /// is as good as random, so they are found as bits, which beats asking on the way.
     pub(crate) fn branches(&self) -> impl Iterator<Item = (usize, &Split)> {
-        ids_where(self.nodes.len(), |id| self.nodes[id].split.is_some())
-            .into_iter()
-            .filter_map(|id| Some((id, self.nodes[id].split.as_ref()?)))
+        self.nodes.chunks(64).zip((0..).step_by(64)).flat_map(|(nodes, first)| {
+            let bit = |bits: u64, node: &Node| bits << 1 | u64::from(node.split.is_some());
+            let mut bits = nodes.iter().rfold(0, bit);
+            std::iter::from_fn(move || {
+                let at = bits.trailing_zeros() as usize;
+                bits &= bits.wrapping_sub(1);
+                Some((first + at, nodes.get(at)?.split.as_ref()?))
+            })
+        })
+    }
+
+    /// How many category codes its splits list.
+    pub(crate) fn listed_codes(&self) -> usize {
+        let length = |(_, split): (_, &Split)| match &split.condition {
+            Condition::Among(codes) => codes.len(),
+            Condition::Below(_) => 0,
+        };
+        self.branches().map(length).sum()
     }
 
     /// The splits that rows can reach, level by level.

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyDict, PyTuple};
+use pyo3::types::{PyByteArray, PyBytes, PyDict, PyTuple};
 use tensorwood::boost::{self, Derivatives, Format, Model, Params, Prediction};
 use tensorwood::{Cpu, Result, bail, warning};
 
@@ -150,9 +150,13 @@ impl Learner {
                 bail!("Unknown model format \"{raw_format}\"; `raw_format` is \"ubj\" or \"json\"")
             }
         })?;
-        PyByteArray::new_with(py, pieces.iter().map(Vec::len).sum(), |mut bytes| {
-            Ok(pieces.iter().try_for_each(|piece| bytes.write_all(piece))?)
-        })
+        PyByteArray::new_with(py, pieces.iter().map(Vec::len).sum(), |bytes| join(&pieces, bytes))
+    }
+
+    /// As `save_raw`, for `pickle`, which would copy a `bytearray` twice more.
+    fn _to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        let pieces = self.0.with(py, |learner| learner.to_pieces(Format::Ubjson))?;
+        PyBytes::new_with(py, pieces.iter().map(Vec::len).sum(), |bytes| join(&pieces, bytes))
     }
 
     fn _params(&self, py: Python<'_>) -> PyResult<Vec<(&'static str, String)>> {
@@ -412,4 +416,8 @@ impl Learner {
         };
         Numbers::from(self.0.with_if(py, |_| true, convert)?).into_array(py, true)
     }
+}
+
+fn join(pieces: &[Vec<u8>], mut out: &mut [u8]) -> PyResult<()> {
+    Ok(pieces.iter().try_for_each(|piece| out.write_all(piece))?)
 }

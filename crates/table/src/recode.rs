@@ -11,6 +11,8 @@ use crate::{Categories, Column, Kind, Table, Unseen};
 
 /// Up to this many rows, it is quicker to check codes at once than to clean them as they are read.
 const FEW_ROWS: usize = 64;
+/// Comparing two lists of so many names takes about as long as looking up one row's.
+const COMPARED_PER_ROW: usize = 500;
 
 /// What becomes of one column's stored numbers, in place of the search for the missing marker.
 pub(crate) enum Recode {
@@ -80,7 +82,8 @@ impl Source<'_> {
     }
 
     fn by_name(&self, known: &Categories, given: &Categories) -> Result<Recode> {
-        if known == given {
+        let is_worth_comparing = given.len() <= COMPARED_PER_ROW * self.table.rows().max(1);
+        if std::ptr::eq(known, given) || (is_worth_comparing && known == given) {
             return Ok(Recode::Keep { count: known.len(), blanks: Blanks::NONE });
         }
         let recode = |name| known.code_of(name).map_or(f32::NAN, |code| code as f32);

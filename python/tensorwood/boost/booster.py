@@ -278,7 +278,7 @@ class Booster(Inspection):
 
     def __getstate__(self) -> tuple[Any, ...]:
         # A model file holds neither the number of threads nor an untrained model's settings.
-        model = None if self.num_features() == 0 else bytes(self.save_raw())
+        model = None if self.num_features() == 0 else self._to_bytes()
         own = {name: value for name, value in vars(self).items() if name not in _TRANSIENT}
         return model, self._params(), self.attributes(), own
 

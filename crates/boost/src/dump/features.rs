@@ -104,7 +104,9 @@ impl<'a> Features<'a> {
     }
 
     pub fn name(self, column: u32) -> Cow<'a, str> {
-        self.names.get(column as usize).map_or_else(|| format!("f{column}").into(), Cow::from)
+        self.names
+            .get(column as usize)
+            .map_or_else(|| ["f", itoa::Buffer::new().format(column)].concat().into(), Cow::from)
     }
 
     pub(super) fn type_of(self, column: u32) -> Type {

@@ -1,6 +1,6 @@
 //! The linear booster's SHAP values, as XGBoost has them: each column's value times its weight.
 
-use tensorwood_base::{Cpu, Result};
+use tensorwood_base::{Cpu, Result, dispatch};
 use tensorwood_table::View;
 
 use crate::transposed;
@@ -15,7 +15,9 @@ pub(crate) fn credit(cpu: Cpu, weights: &[f32], view: &View, values: &mut [f32])
     let (columns, per_row) = (view.columns(), weights.len());
     let (outputs, block) = (per_row / (columns + 1), (BLOCK_VALUES / per_row).max(FEWEST_ROWS));
     let by_output = transposed(weights, outputs);
-    let product = |value: f32, weight: f32| if value.is_nan() { 0.0 } else { value * weight };
+    let product = |value: f32, weight: f32| {
+        std::hint::select_unpredictable(value.is_nan(), 0.0, value * weight)
+    };
     let credit_block = |cells: &mut Vec<f32>, (index, values): (usize, &mut [f32])| {
         let rows = index * block..index * block + values.len() / per_row;
         if view.is_sparse() {
@@ -30,13 +32,13 @@ pub(crate) fn credit(cpu: Cpu, weights: &[f32], view: &View, values: &mut [f32])
         }
         cells.resize(rows.len() * columns, 0.0);
         view.read_rows(rows, cells);
-        for (index, values) in values.chunks_exact_mut(columns + 1).enumerate() {
+        dispatch!(cpu.level(), _simd => for (index, values) in values.chunks_exact_mut(columns + 1).enumerate() {
             let row = &cells[index / outputs * columns..][..columns];
             let weights = &by_output[index % outputs * (columns + 1)..];
             for ((place, &value), &weight) in values.iter_mut().zip(row).zip(weights) {
                 *place = product(value, weight);
             }
-        }
+        });
     };
     let cpu = cpu.for_work(values.len());
     let blocks = values.chunks_mut(block * per_row).enumerate();

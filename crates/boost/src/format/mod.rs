@@ -87,20 +87,24 @@ impl Model {
     /// Those contents in pieces. The trees' splits must be valid, as a learner's always are.
     pub(crate) fn to_pieces(&self, format: Format) -> Result<Vec<Vec<u8>>> {
         self.validate_all_but_trees()?;
-        let (write, bytes_a_node): (fn(&Value<'_>, &mut Vec<u8>), _) = match format {
-            Format::Json => (json::write, 64),
-            Format::Ubjson => (ubjson::write, 34),
+        let (write, bytes_a_node, bytes_a_code): (fn(&Value<'_>, &mut Vec<u8>), _, _) = match format
+        {
+            Format::Json => (json::write, 64, 7),
+            Format::Ubjson => (ubjson::write, 34, 4),
         };
         let (mut head, place) = (Vec::new(), OnceLock::new());
         write(&layout::write(self, Value::Gap(self.trees.len(), &place)), &mut head);
         let tail = head.split_off(place.into_inner().unwrap_or(0));
 
-        let size = |tree: &Tree| BYTES_A_TREE + tree.nodes.len() * bytes_a_node;
-        let cpu =
-            Cpu::new(self.params.nthread)?.for_work(self.trees.iter().map(size).sum::<usize>() / 2);
+        let size = |tree: &Tree| {
+            let codes = if self.schema.kinds.is_empty() { 0 } else { tree.listed_codes() };
+            BYTES_A_TREE + tree.nodes.len() * bytes_a_node + codes * bytes_a_code
+        };
+        let sizes = Vec::from_iter(self.trees.iter().map(size));
+        let cpu = Cpu::new(self.params.nthread)?.for_work(sizes.iter().sum::<usize>() / 2);
         let trees = cpu.map(self.trees.iter().enumerate(), |(id, tree)| {
             tree.validate_leaves().map_err(in_tree(id))?;
-            let mut bytes = Vec::with_capacity(size(tree));
+            let mut bytes = Vec::with_capacity(sizes[id]);
             bytes.extend((id > 0 && format == Format::Json).then_some(b','));
             write(&trees::write(tree, id, self.schema.columns), &mut bytes);
             Ok(bytes)

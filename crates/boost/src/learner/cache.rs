@@ -51,7 +51,13 @@ impl Learner {
                 let params = learner.params();
                 let score = |metric: Metric| {
                     ensure!(data.rows() > 0, "evaluation needs rows, but the data has none");
-                    let value = metric.evaluate(cpu, params, margins, &data.targets(group)?)?;
+                    // It comes between rounds, while the workers are awake.
+                    let value = metric.evaluate(
+                        cpu.for_many_jobs(),
+                        params,
+                        margins,
+                        &data.targets(group)?,
+                    )?;
                     Ok((metric, value))
                 };
                 params.metrics().into_iter().map(score).collect()

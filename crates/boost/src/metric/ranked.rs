@@ -148,7 +148,7 @@ pub(super) fn sorted(level: Level, mut rows: Vec<Ranked>) -> Vec<Ranked> {
     const BITS: usize = 11;
 
     if rows.len() <= MOST_COUNTED && !matches!(level, Level::Scalar(_)) {
-        let mut sorted = rows.clone();
+        let mut sorted = vec![Ranked::default(); rows.len()];
         let keys = rows.iter().map(|row| !row.key);
         order_by_counting(level, keys, |place, rank| sorted[rank] = rows[place]);
         return sorted;

@@ -2,6 +2,7 @@
 //! among them changes only the time taken.
 
 mod encode;
+mod hop;
 mod leaves;
 mod sweep;
 pub(crate) mod walk;
@@ -38,6 +39,7 @@ const PLAIN_STEP_COST: usize = 25;
 pub(crate) struct Predictor {
     outputs: usize,
     pub has_vectors: bool,
+    /// With every 32 listed categories counted as one more.
     nodes: usize,
     /// The cycles that rows have taken, while there was a layout still to be made for them.
     spent: AtomicUsize,
@@ -54,7 +56,7 @@ pub(crate) struct Predictor {
 #[derive(Debug)]
 struct SparseWalker {
     walker: Walker,
-    /// The place of each feature in a row. Those not used share the last.
+    /// The place of each feature in a row. Those not used share the last, as the last here does.
     positions: Vec<u32>,
     width: usize,
 }
@@ -79,7 +81,7 @@ type Visit<'a> = &'a (dyn Fn(&mut Vec<f32>, &mut dyn FnMut(&mut [f32]), &mut [f3
 
 impl Predictor {
     pub fn new(trees: &[Tree], outputs: usize) -> Self {
-        let nodes = trees.iter().map(|tree| tree.nodes.len()).sum();
+        let nodes = trees.iter().map(|tree| tree.nodes.len() + tree.listed_codes() / 32).sum();
         let has_vectors = trees.iter().any(Tree::is_vector);
         let (spent, walk_cost, dense, sparse, sweeper, leaves, device) = Default::default();
         Self {
@@ -258,7 +260,7 @@ impl SparseWalker {
     fn new(trees: &[Tree], outputs: usize) -> Self {
         let used = used_features(trees);
         let mut positions =
-            vec![used.len() as u32; used.last().map_or(0, |&last| last as usize + 1)];
+            vec![used.len() as u32; used.last().map_or(0, |&last| last as usize + 1) + 1];
         used.iter()
             .zip(0..)
             .for_each(|(&feature, position)| positions[feature as usize] = position);
@@ -269,10 +271,10 @@ impl SparseWalker {
     fn read_rows(&self, view: &View, rows: Range<usize>, scratch: &mut Vec<f32>) {
         scratch.clear();
         scratch.resize(rows.len() * self.width, f32::NAN);
-        let unused = self.width as u32 - 1;
+        let (positions, last) = (&self.positions[..], self.positions.len() - 1);
         for (row, values) in rows.zip(scratch.chunks_exact_mut(self.width)) {
             view.for_each_entry(row, |feature, value| {
-                values[*self.positions.get(feature as usize).unwrap_or(&unused) as usize] = value;
+                values[positions[last.min(feature as usize)] as usize] = value;
             });
         }
     }

@@ -16,13 +16,14 @@ use tensorwood_base::simd::Level;
 use tensorwood_table::{View, transpose_singles};
 
 use super::encode::{Encoder, Lane, ROWS, Test};
+use super::hop::Hops;
 use crate::{Split, Tree};
 
 /// The most leaves that a byte can number.
 const MOST_LEAVES: usize = 256;
 /// About how many cycles a row takes for one question, and for one hop.
 const QUESTION_COST: f32 = 1.0 / 22.0;
-const HOP_COST: f32 = 3.5;
+const HOP_COST: f32 = 3.0;
 /// Trees whose leaves are added in one pass over the rows.
 const ADDED_TOGETHER: usize = 4;
 /// Outputs whose margins are turned from rows into runs, and back, at once.
@@ -40,16 +41,6 @@ struct Question {
     right_leaf: u32,
 }
 
-/// A node below those that are swept. A leaf leads to itself.
-#[derive(Clone, Copy, Debug)]
-struct Hop {
-    /// Among the tree's hops. The right child is next to it.
-    left: u32,
-    lane: u16,
-    mask: u8,
-    limit: i8,
-}
-
 #[derive(Debug)]
 struct SweptTree {
     /// Its place in the model.
@@ -58,11 +49,8 @@ struct SweptTree {
     needs_masks: bool,
     /// Where its values start: one for each end of the sweep, and then for each later hop.
     first_leaf: usize,
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
-    ends: usize,
-    /// They begin with the ends of the sweep. Empty if those are all leaves.
-    hops: Range<usize>,
-    levels_hopped: usize,
+    /// None if the ends are all leaves.
+    hops: Option<Box<Hops>>,
 }
 
 /// A model's trees, laid out for sweeping.
@@ -70,7 +58,6 @@ struct SweptTree {
 pub(super) struct Sweeper {
     encoder: Encoder,
     questions: Vec<Question>,
-    hops: Vec<Hop>,
     /// Padded, so that any byte is a valid index from any tree's first leaf.
     leaves: Vec<f32>,
     /// The trees of each output, in order.
@@ -91,11 +78,8 @@ impl Sweeper {
     /// None if there are too many categories or lanes.
     pub fn new(trees: &[Tree], outputs: usize) -> Option<Self> {
         let mut outline = Outline::default();
-        let mut swept: Vec<Vec<SweptTree>> = (0..outputs).map(|_| Vec::new()).collect();
-        trees
-            .iter()
-            .enumerate()
-            .for_each(|(index, tree)| swept[tree.output].push(outline.add(index, tree)));
+        let outlined =
+            Vec::from_iter(trees.iter().enumerate().map(|(index, tree)| outline.add(index, tree)));
         let Outline { splits, questions, hops, mut leaves } = outline;
         leaves.extend([0.0; MOST_LEAVES]);
 
@@ -106,23 +90,25 @@ impl Sweeper {
                 [mask, limit, first_leaf, right_leaf].map(|byte| u32::from_ne_bytes([byte; 4]));
             Question { lane, mask, limit, first_leaf, right_leaf }
         };
-        let hop = |(split, left): (Option<usize>, u32)| {
-            let Test { lane, mask, limit } = split.map_or(Test::default(), |split| tests[split]);
-            Some(Hop { left, lane: lane.try_into().ok()?, mask, limit: limit as i8 })
-        };
         let questions: Vec<_> = questions.into_iter().map(question).collect();
-        let hops = hops.into_iter().map(hop).collect::<Option<_>>()?;
+        let hop = |&(split, left): &(Option<usize>, u32)| {
+            (split.map_or(Test::default(), |split| tests[split]), left)
+        };
         let mut asking_cost = questions.len() as f32 * QUESTION_COST;
-        for tree in swept.iter_mut().flatten() {
+        let mut swept: Vec<Vec<SweptTree>> = (0..outputs).map(|_| Vec::new()).collect();
+        for (mut tree, own_hops, levels) in outlined {
             tree.needs_masks =
                 questions[tree.questions.clone()].iter().any(|question| question.mask != u32::MAX);
-            asking_cost += 1.0 + tree.levels_hopped as f32 * HOP_COST;
+            if levels > 0 {
+                tree.hops = Some(Hops::new(hops[own_hops].iter().map(hop), levels)?.into());
+            }
+            asking_cost += 1.0 + levels as f32 * HOP_COST;
+            swept[trees[tree.index].output].push(tree);
         }
         Some(Self {
             encoding_cost: encoder.cost,
             encoder,
             questions,
-            hops,
             leaves,
             trees: swept,
             asking_cost,
@@ -206,20 +192,6 @@ impl Sweeper {
         }
     }
 
-    /// Takes rows from the ends that they have `reached` to their leaves, and adds those.
-    #[inline(never)]
-    fn hop(&self, tree: &SweptTree, lanes: &[Lane], reached: &Lane, sums: &mut [f32; ROWS]) {
-        let (hops, leaves) = (&self.hops[tree.hops.clone()], &self.leaves[tree.first_leaf..]);
-        let mut at = reached.0.map(u32::from);
-        for _ in 0..tree.levels_hopped {
-            for (row, at) in at.iter_mut().enumerate() {
-                let Hop { left, lane, mask, limit } = hops[*at as usize];
-                *at = left + u32::from((lanes[usize::from(lane)].0[row] & mask) as i8 > limit);
-            }
-        }
-        sums.iter_mut().zip(at).for_each(|(sum, at)| *sum += leaves[at as usize]);
-    }
-
     /// Adds the trees' leaves in order, so that sums are rounded as XGBoost rounds them.
     #[inline(always)]
     fn add_group<S: Simd, const N: usize>(
@@ -242,25 +214,23 @@ impl Sweeper {
             }
             leaves[k] = self.leaves[tree.first_leaf..].first_chunk().expect("leaves are padded");
         }
-        if !is_widest && trees.iter().all(|tree| tree.hops.is_empty()) {
+        if !is_widest && trees.iter().all(|tree| tree.hops.is_none()) {
             for (row, sum) in sums.iter_mut().enumerate() {
                 *sum = (0..N).fold(*sum, |sum, k| sum + leaves[k][usize::from(reached[k].0[row])]);
             }
             return;
         }
         for ((tree, leaves), reached) in trees.iter().zip(leaves).zip(reached) {
-            #[cfg(target_arch = "x86_64")]
-            if let Some(avx512) = simd.level().as_avx512().filter(|_| tree.hops.is_empty()) {
-                crate::lookup::add(avx512, leaves, tree.ends, &reached.0, sums);
+            if let Some(hops) = &tree.hops {
+                hops.add(&self.leaves[tree.first_leaf..], lanes, reached, sums);
                 continue;
             }
-            if tree.hops.is_empty() {
-                sums.iter_mut()
-                    .zip(reached.0)
-                    .for_each(|(sum, end)| *sum += leaves[usize::from(end)]);
-            } else {
-                self.hop(tree, lanes, reached, sums);
+            #[cfg(target_arch = "x86_64")]
+            if let Some(avx512) = simd.level().as_avx512() {
+                crate::lookup::add(avx512, leaves, tree.questions.len() + 1, &reached.0, sums);
+                continue;
             }
+            sums.iter_mut().zip(reached.0).for_each(|(sum, end)| *sum += leaves[usize::from(end)]);
         }
     }
 }
@@ -277,7 +247,8 @@ struct Outline<'a> {
 }
 
 impl<'a> Outline<'a> {
-    fn add(&mut self, index: usize, tree: &'a Tree) -> SweptTree {
+    /// The tree without its hops, where those are, and how many levels they have.
+    fn add(&mut self, index: usize, tree: &'a Tree) -> (SweptTree, Range<usize>, usize) {
         let (first_question, first_hop, first_leaf) =
             (self.questions.len(), self.hops.len(), self.leaves.len());
         let (levels_swept, levels_hopped) = divide_levels(tree);
@@ -298,7 +269,7 @@ impl<'a> Outline<'a> {
             self.questions.push((self.splits.len(), [ends.len() as u8, 0]));
             self.splits.push(split);
         }
-        let (ends, mut nodes, mut at) = (ends.len(), ends, 0);
+        let (mut nodes, mut at) = (ends, 0);
         while let Some(node) = nodes.get(at).map(|&id| &tree.nodes[id as usize]) {
             self.leaves.push(node.value);
             if let Some(split) = &node.split {
@@ -311,7 +282,11 @@ impl<'a> Outline<'a> {
             at += 1;
         }
         let (questions, hops) = (first_question..self.questions.len(), first_hop..self.hops.len());
-        SweptTree { index, questions, needs_masks: false, first_leaf, ends, hops, levels_hopped }
+        (
+            SweptTree { index, questions, needs_masks: false, first_leaf, hops: None },
+            hops,
+            levels_hopped,
+        )
     }
 }
 
