@@ -66,6 +66,12 @@ def read(name: str, rows: int, folder: Path) -> None:
         "tensorwood": lambda: tensorwood.boost.DMatrix(path),
         "polars": lambda: pl.read_csv(path),
     }
+    if "town" in (first := pl.read_csv(path, n_rows=1)):
+        # What the matrix has and that frame lacks: categories for text, and dates as numbers.
+        kinds = {c: pl.Categorical for c in first.select(pl.col(pl.String)).columns} | {
+            "day": pl.Date
+        }
+        works["polars, typed"] = lambda: pl.read_csv(path, schema_overrides=kinds)
     report(f"{name}, {path.stat().st_size / 1e6:.0f} MB", in_turns(works))
 
 
@@ -135,7 +141,7 @@ if __name__ == "__main__":
     part, *names = sys.argv[1:] or [""]
     with tempfile.TemporaryDirectory() as scratch:
         for name in names or FILES if part != "command" else []:
-            for rows in (50_000, 500_000):
+            for rows in (100_000, 1_000_000):
                 read(name, rows, Path(scratch))
         for kind in names or ["csv", "parquet", "svm"] if part != "read" else []:
             for rows in (20_000, 200_000):

@@ -10,7 +10,7 @@ use crate::bytes::Bytes;
 use crate::categories::{Number, check_count};
 use crate::dtype::Decoded;
 use crate::view::Blanks;
-use crate::{Categories, DType, Element, Interner, Matrix};
+use crate::{Categories, DType, Element, Interner, Matrix, memory};
 
 /// Numbers, or codes and their [`Categories`], in one or more chunks that may have nulls.
 #[derive(Clone, Debug)]
@@ -364,6 +364,14 @@ impl<'a> Column<'a> {
         self.lend_meaning(Column::with_nulls(values, nulls))
     }
 
+    /// An exact copy that shares no memory with it.
+    pub(crate) fn to_exact(&self) -> Column<'static> {
+        match self.dtype() {
+            DType::F64 => self.lend_meaning(Column::new(self.to_f64())),
+            _ => self.take_rows(&Vec::from_iter(0..self.rows())),
+        }
+    }
+
     /// The values of `rows`, if every chunk is a slice without nulls.
     fn gather<T: Element + bytemuck::Pod>(&self, rows: &[usize]) -> Option<Matrix<'static>> {
         let slices = self.chunks.iter().map(|chunk| match chunk.nulls {
@@ -385,8 +393,9 @@ impl<'a> Column<'a> {
     /// An `f32` copy, unless that would round integers, which may yet be matched with categories.
     pub(crate) fn to_owned(&self, level: Level, blanks: Blanks) -> Column<'static> {
         let mut values = vec![0.0; self.rows()];
+        memory::prefer_huge(&mut values);
         if !self.copy_to(level, blanks, &mut values) {
-            return self.take_rows(&Vec::from_iter(0..self.rows()));
+            return self.to_exact();
         }
         self.lend_meaning(Column::new(values))
     }

@@ -76,8 +76,7 @@ pub fn read_chunks(
             ids.iter_mut().for_each(|id| *id = own[*id as usize]);
         }
         // A copy, since the column shares its memory with all the others of its piece.
-        let copy = |label: Column| [label.take_rows(&Vec::from_iter(0..label.rows()))];
-        extend(&mut labels, piece.label.map(copy));
+        extend(&mut labels, piece.label.map(|label| [label.to_exact()]));
         extend(&mut weights, piece.weights);
         extend(&mut queries, piece.queries);
         extend(&mut upper_bounds, piece.upper_bounds);

@@ -104,7 +104,7 @@ impl Parser<'_> {
                 rows.first_blank.get_or_insert((line, worker.rows.len()));
                 continue;
             }
-            let first = record.iter().next().expect("a record has a cell");
+            let first = record.first();
             if first.is_empty() && record.iter().all(|cell| cell.is_empty()) {
                 if !self.keep_empty_rows || record.cells.len() < self.layout.width.start {
                     continue;
@@ -152,13 +152,14 @@ impl Parser<'_> {
         if seen.words {
             return;
         }
+        if seen.is_unusual() {
+            out.fill(f64::NAN);
+            return self.read_unusual(run, seen, out);
+        }
         let (bytes, spelling) = (run.text.as_bytes(), &self.layout.spelling);
-        let unquoted = |span: Range<usize>| match bytes[span.clone()] {
-            [b'"', .., b'"'] => span.start + 1..span.end - 1,
-            _ => span,
-        };
+        let inner = |span| unquoted(bytes, span);
         let empty = match run.cells.has_quotes() {
-            true => decimals.parse(bytes, run.spans().map(unquoted), spelling.mark(), out),
+            true => decimals.parse(bytes, run.spans().map(inner), spelling.mark(), out),
             false => decimals.parse(bytes, run.spans(), spelling.mark(), out),
         };
         let left = out.iter().filter(|value| value.is_nan()).count();
@@ -174,9 +175,19 @@ impl Parser<'_> {
     }
 
     fn read_unusual(&self, run: Run, seen: &mut Seen, out: &mut [f64]) {
+        let (bytes, spelling) = (run.text.as_bytes(), &self.layout.spelling);
         for (span, out) in zip(run.spans(), out).filter(|(_, value)| value.is_nan()) {
-            *out = seen.note(self.layout.spelling.cell(&tidy(&run.text[span])));
+            let common = spelling.common(&bytes[unquoted(bytes, span.clone())]);
+            *out = seen.note(common.unwrap_or_else(|| spelling.cell(&tidy(&run.text[span]))));
         }
+    }
+}
+
+#[inline(always)]
+fn unquoted(text: &[u8], span: Range<usize>) -> Range<usize> {
+    match text[span.clone()] {
+        [b'"', .., b'"'] => span.start + 1..span.end - 1,
+        _ => span,
     }
 }
 

@@ -50,14 +50,17 @@ impl Spelling<'_> {
     }
 
     /// Reads a [tidy](super::scan::tidy) cell.
-    #[inline]
     pub fn cell(&self, text: &str) -> Cell {
-        if text.is_empty() || text == "NA" || self.missing.iter().any(|word| word == text) {
-            return Cell::Missing;
+        self.common(text.as_bytes()).unwrap_or_else(|| self.unusual(text))
+    }
+
+    /// Reads only the commonest cells that are no numbers, but quickly.
+    #[inline(always)]
+    pub fn common(&self, text: &[u8]) -> Option<Cell> {
+        if matches!(text, b"" | b"NA") || self.missing.iter().any(|word| word.as_bytes() == text) {
+            return Some(Cell::Missing);
         }
-        let common =
-            truth(text).map(Cell::Bool).or_else(|| date::seconds_of_iso(text).map(Cell::Time));
-        common.unwrap_or_else(|| self.unusual(text))
+        truth(text).map(Cell::Bool).or_else(|| date::seconds_of_iso(text).map(Cell::Time))
     }
 
     fn unusual(&self, text: &str) -> Cell {
@@ -115,11 +118,10 @@ pub fn decimal_mark(text: &str) -> Option<DecimalMark> {
 }
 
 /// `true` or `false` in any letter case, told apart without a branch, which could not be foreseen.
-#[inline]
-fn truth(text: &str) -> Option<bool> {
-    let lower = |bytes: &[u8; 4]| u32::from_ne_bytes(bytes.map(|byte| byte | 0x20));
-    let (first, last) =
-        (lower(text.as_bytes().first_chunk()?), lower(text.as_bytes().last_chunk()?));
+#[inline(always)]
+fn truth(text: &[u8]) -> Option<bool> {
+    let lower = |bytes: &[u8; 4]| u32::from_ne_bytes(*bytes) | 0x2020_2020;
+    let (first, last) = (lower(text.first_chunk()?), lower(text.last_chunk()?));
     let is_true = (text.len() == 4) & (first == lower(b"true"));
     let is_false = (text.len() == 5) & (first == lower(b"fals")) & (last == lower(b"alse"));
     (is_true | is_false).then_some(is_true)

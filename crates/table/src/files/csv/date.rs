@@ -6,28 +6,22 @@ use crate::TimeUnit;
 
 /// As [`seconds`], but quickly and only for `2024-12-31`, `2024-12-31 23:59:59` and
 /// `2024-12-31T23:59:59Z`, which is what programs write.
-#[inline]
-pub fn seconds_of_iso(text: &str) -> Option<f64> {
-    let number = |digits: &[u8]| {
-        let add =
-            |sum, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0'));
-        digits.iter().try_fold(0, add)
+#[inline(always)]
+pub fn seconds_of_iso(text: &[u8]) -> Option<f64> {
+    let pair = |tens: u8, ones: u8| {
+        let [tens, ones] = [tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0')];
+        (tens.max(ones) <= 9).then_some(u32::from(tens) * 10 + u32::from(ones))
     };
-    let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], clock) =
-        text.as_bytes().split_first_chunk()?
-    else {
+    let (&[c1, c2, y1, y2, b'-', m1, m2, b'-', d1, d2], clock) = text.split_first_chunk()? else {
         return None;
     };
-    let date = NaiveDate::from_ymd_opt(
-        number(&date[..4])? as i32,
-        number(&date[5..7])?,
-        number(&date[8..])?,
-    )?;
+    let year = (pair(c1, c2)? * 100 + pair(y1, y2)?) as i32;
+    let date = NaiveDate::from_ymd_opt(year, pair(m1, m2)?, pair(d1, d2)?)?;
     let moment = match *clock {
         [] => date.and_time(NaiveTime::MIN),
-        [b'T' | b' ', _, _, b':', _, _, b':', _, _]
-        | [b'T', _, _, b':', _, _, b':', _, _, b'Z'] => {
-            date.and_hms_opt(number(&clock[1..3])?, number(&clock[4..6])?, number(&clock[7..9])?)?
+        [b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2]
+        | [b'T', h1, h2, b':', m1, m2, b':', s1, s2, b'Z'] => {
+            date.and_hms_opt(pair(h1, h2)?, pair(m1, m2)?, pair(s1, s2)?)?
         }
         _ => return None,
     };

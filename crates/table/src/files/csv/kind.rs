@@ -52,6 +52,9 @@ pub fn settle(
 }
 
 fn tally(cells: &[Cell], texts: &Texts) -> Tally {
+    if cells.iter().all(|cell| *cell == Cell::Word) {
+        return Tally { words: texts.codes.iter().map(Vec::len).sum(), ..Tally::default() };
+    }
     let mut counts = vec![0; cells.len()];
     texts.rows().for_each(|code| counts[code] += 1);
     let mut tally = Tally::default();

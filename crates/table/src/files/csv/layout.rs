@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use hashbrown::HashSet;
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Result, bail};
+use tensorwood_base::{Result, bail, ensure};
 
 use super::cell::{Cell, Spelling, decimal_mark};
 use super::scan::Cells;
@@ -19,6 +19,8 @@ const DELIMITERS: [u8; 4] = *b"|,;\t";
 /// The most lines that are looked at, and the most numbers that vote on the decimal mark.
 const SAMPLE_LINES: usize = 200;
 const MOST_VOTES: usize = 200;
+
+const MOST_COLUMNS: usize = 1 << 22;
 
 pub struct Layout<'a> {
     pub delimiter: u8,
@@ -56,8 +58,10 @@ impl<'a> Layout<'a> {
             _ => !names.is_empty() && names.contains(&loose(cell)),
         };
         let known = |line: &Line| line.cells.iter().filter(is_known).count();
+        let candidate = |delimiter| Ok((delimiter, first_lines(level, head, delimiter)?));
+        let occurs = |&delimiter: &u8| delimiter == b',' || head.contains(char::from(delimiter));
         let candidates =
-            DELIMITERS.map(|delimiter| (delimiter, first_lines(level, head, delimiter)));
+            DELIMITERS.into_iter().filter(occurs).map(candidate).collect::<Result<Vec<_>>>()?;
         let fit = |(delimiter, lines): &(u8, Vec<Line>)| {
             let (width, count) = usual_width(lines);
             let splits = width > 1;
@@ -123,16 +127,26 @@ impl<'a> Layout<'a> {
 }
 
 /// The first lines that are not blank.
-fn first_lines(level: Level, head: &str, delimiter: u8) -> Vec<Line<'_>> {
-    let mut cells = Cells::default();
+fn first_lines(level: Level, head: &str, delimiter: u8) -> Result<Vec<Line<'_>>> {
+    let (mut cells, mut lines, mut total) = (Cells::default(), Vec::new(), 0);
     cells.find(level, head, delimiter);
-    let lines = cells.records(head).map(|record| {
+    for record in cells.records(head) {
+        ensure!(
+            record.cells.len() <= MOST_COLUMNS,
+            "line {} has more than {MOST_COLUMNS} cells; save a table so wide as LIBSVM",
+            record.lines_before + 1
+        );
         let Range { start, end } = record.span();
         let next = end + if head[end..].starts_with("\r\n") { 2 } else { 1 };
         let span = start..next.min(head.len());
-        Line { cells: record.iter().collect(), span, quotes: record.check_quotes() }
-    });
-    lines.filter(|line| line.filled() > 0).take(SAMPLE_LINES).collect()
+        let line = Line { cells: record.iter().collect(), span, quotes: record.check_quotes() };
+        total += line.cells.len();
+        lines.extend((line.filled() > 0).then_some(line));
+        if lines.len() == SAMPLE_LINES || total > MOST_COLUMNS {
+            break;
+        }
+    }
+    Ok(lines)
 }
 
 /// The commonest number of cells, the largest among equals, and how many lines have it.

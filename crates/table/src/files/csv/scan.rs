@@ -183,6 +183,12 @@ impl<'t> Record<'_, 't> {
         &self.text[self.span()]
     }
 
+    /// Its first cell, [tidied](tidy).
+    #[inline(always)]
+    pub fn first(&self) -> Cow<'t, str> {
+        tidy(&self.text[self.all.span(self.cells.start)])
+    }
+
     /// Its cells, [tidied](tidy).
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Cow<'t, str>> {

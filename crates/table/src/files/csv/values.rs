@@ -21,7 +21,13 @@ pub struct Seen {
 }
 
 impl Seen {
+    /// Whether the next cells are unlikely to be numbers.
+    pub fn is_unusual(&self) -> bool {
+        !self.numbers && (self.bools || self.times)
+    }
+
     /// The value that stands for `cell`.
+    #[inline]
     pub fn note(&mut self, cell: Cell) -> f64 {
         let (value, sort) = match cell {
             Cell::Missing => return f64::NAN,

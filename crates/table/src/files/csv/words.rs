@@ -124,9 +124,10 @@ impl<'a> Texts<'a> {
         for words in words {
             starts.push(cells.len());
             let Some(words) = words else { continue };
-            cells.extend(words.cells()?.map(|cell| cell.map(tidy)));
+            cells.extend(words.cells()?.map(|cell| cell.map(tidy).map(with_prefix)));
         }
         let (distinct, places) = ranked(cells)?;
+        let distinct = distinct.into_iter().map(|(_, text)| text).collect();
         let recode = |(thread, mut codes): (usize, Vec<i32>)| {
             renumber(&mut codes, &places[starts[thread]..]);
             codes
@@ -138,6 +139,12 @@ impl<'a> Texts<'a> {
     pub fn rows(&self) -> impl Iterator<Item = usize> {
         self.codes.iter().flatten().map(|&code| code as usize)
     }
+}
+
+/// It sorts as the text does, and seldom needs to look at that.
+fn with_prefix(text: Cow<str>) -> ((u128, u128), Cow<str>) {
+    let [first, second] = key_of(text.as_bytes(), 0..text.len());
+    ((u128::from_be(first), u128::from_be(second)), text)
 }
 
 pub fn renumber(codes: &mut [i32], places: &[i32]) {
