@@ -18,7 +18,7 @@ LIBRARY := libtensorwood.$(if $(filter Darwin,$(shell uname)),dylib,so)
 COMPILE := $(CC) -std=gnu11 -Wall -Wextra -Werror -Icrates/capi/include
 LINK := -L$(TARGET)/debug -Wl,-rpath,$(TARGET)/debug -ltensorwood -lm
 
-.PHONY: test test-c develop header tsan arm installs upstream lint bench bench-tensors bench-lookups gpu
+.PHONY: test test-c develop header fuzz tsan arm installs upstream lint bench bench-tensors bench-lookups gpu
 
 test: develop test-c
 	$(RUST_TESTS)
@@ -36,6 +36,10 @@ test-c:
 
 header:
 	WRITE_HEADER=1 cargo test --package tensorwood-capi --test header
+
+CASES ?= 5000
+fuzz: develop
+	$(VENV)/bin/python tests/fuzz/fuzz.py --cases $(CASES)
 
 tsan:
 	tests/tsan autograd

@@ -126,6 +126,7 @@ def test_any_string_names_a_column(xy, raw_format):
     assert loaded.feature_names == names
     assert json.loads(booster.save_raw("json"))["learner"]["feature_names"] == names
     same(loaded.inplace_predict(frame), booster.inplace_predict(frame))
+    assert pickle.loads(pickle.dumps(booster)).feature_names == names
 
 
 def test_the_missing_marker_is_saved(xy, tmp_path):

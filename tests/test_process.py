@@ -129,6 +129,25 @@ def test_ctrl_c_stops_one_long_call(child):
     """)
 
 
+@pytest.mark.parametrize("kind", ["pred_contribs", "pred_interactions"])
+def test_ctrl_c_stops_one_long_explanation(kind, child):
+    child(f"""{ENDLESS}
+        rows = xgb.DMatrix(endless[: 10**6])
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+            booster.predict(rows, {kind}=True)
+        except KeyboardInterrupt:
+            assert booster.predict(xgb.DMatrix(x[:1]), {kind}=True).any()
+        else:
+            sys.exit("the call ran to its end")
+    """)
+
+
+def test_a_panic_that_nothing_else_catches_is_a_runtime_error():
+    assert "PanicException" in {kind.__name__ for kind in RuntimeError.__subclasses__()}
+
+
 def test_a_signal_handler_that_changes_the_busy_model_gets_an_error(child):
     child(f"""{ENDLESS}
         signal.signal(signal.SIGALRM, lambda *_: booster.set_param("eta", 1))

@@ -77,7 +77,7 @@ def test_an_expression_gives_python_s_value_or_error(case, tmp_path):
 
 @pytest.mark.parametrize(
     "expression",
-    ["i + k", "i - k", "i * k", "i // k", "-i", "abs(i)", "i ** (k % 70)", "i << k % 70"],
+    ["i + k", "i - k", "i * k", "i // k", "i % k", "-i", "abs(i)", "i ** (k % 70)", "i << k % 70"],
 )
 def test_integers_are_exact_or_an_error(expression, tmp_path):
     source = f"def case(i: int, k: int):\n    return {expression}\n"

@@ -106,6 +106,17 @@ def sees_new_values(n: int):
     return total, list(reversed(made)), 7 in known.values(), len(made.keys())
 
 
+def zipped_with_what_it_loses(n: int):
+    items, seen = list(range(n + 1)), []
+    for pair in zip(reversed(items), [items.pop()], strict=False):
+        seen.append(pair)
+    for item, factor in zip(items, [2, 3, 4], strict=False):
+        seen.append((item, factor * items.pop()))
+    known = [n, 2, 3]
+    seen.extend(zip(reversed(known), [known.pop()], strict=False))
+    return seen, list(zip(items, [5, 6], strict=False))
+
+
 def transposes(n: int):
     firsts, seconds = zip(*((n, 2), (3, 4)), strict=True)
     return [*reversed(firsts), *(item + 1 for item in seconds)], reversed(tw.arange(3)).tolist()
@@ -173,7 +184,7 @@ def counted(n: int):
 
 EXACT = [enumerated, zipped, direct, growing, backwards, backwards_and_shrinking, stops_early]
 EXACT += [stops_before_a_write, reads_what_it_adds, sums_as_it_goes, nested_sums, maps_as_it_goes]
-EXACT += [sees_new_values, transposes]
+EXACT += [sees_new_values, transposes, zipped_with_what_it_loses]
 REFUSED = [viewed, used_up, passed_on, returned, in_a_tuple, looped_over, parameters_twice, counted]
 
 

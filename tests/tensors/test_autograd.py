@@ -367,6 +367,28 @@ def test_a_checkpoint_neither_loses_nor_falsifies_the_gradient_of_a_parameter():
         y.backward()
 
 
+def test_a_branch_that_where_hides_still_gives_its_nan():
+    x = leaf(tw, 0)
+    tw.where(x > 0, x.sqrt(), 0).backward()
+    assert x.grad.isnan()
+
+
+def test_a_long_chain_is_differentiated_and_dropped_without_recursion(child):
+    child("""
+        class Same(tw.autograd.Function):
+            forward = backward = staticmethod(lambda ctx, x: x + 0)
+        x = tw.ones(1, requires_grad=True)
+        for step in (lambda y: y * x, lambda y: y[:], Same.apply):
+            for is_differentiated in (False, True):
+                y = x
+                for _ in range(30_000):
+                    y = step(y)
+                if is_differentiated:
+                    y.backward()
+        assert x.grad == 30_003
+    """)
+
+
 def test_anomaly_mode_names_the_operation_and_its_line():
     x = leaf(tw, 0)
     with tw.autograd.detect_anomaly():

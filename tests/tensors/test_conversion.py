@@ -102,7 +102,7 @@ def containing_itself():
         ([300], tw.uint8, "uint8"),
         ([float("nan")], tw.long, "does not fit"),
         ([1, "1"], None, "not str"),
-        ([None], None, "not NoneType"),
+        ([None, "a"], None, "not NoneType; fill in missing"),
         ({1: 2}, None, "not dict"),
         (1j, None, "not complex"),
         ([tw.tensor([1, 2])], None, "stack"),

@@ -1,5 +1,6 @@
 //! The one error type.
 
+use std::any::Any;
 use std::fmt::{self, Display};
 use std::io;
 use std::path::Path;
@@ -22,6 +23,8 @@ pub enum ErrorKind {
     Index,
     /// Reading or writing a file failed.
     Io(io::ErrorKind),
+    /// Something does not fit in [memory](crate::memory).
+    Memory,
     /// The user stopped the call; see [`crate::interrupt`].
     Interrupted,
 }
@@ -49,6 +52,14 @@ impl Error {
     pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
         let message = format!("cannot {action} {}: {cause}", path.display());
         Self::new(ErrorKind::Io(cause.kind()), message)
+    }
+
+    /// What a front door makes of a panic that it has caught.
+    #[cold]
+    pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
+        Self::new(ErrorKind::Value, format!("a bug in tensorwood; please report it: {text}"))
     }
 
     /// Says where the error happened, as in `model.json: ...`.

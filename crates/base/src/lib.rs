@@ -1,12 +1,14 @@
 //! What every part of tensorwood stands on: errors and warnings, knobs, threads, the SIMD level,
-//! interruption and safe file replacement.
+//! interruption, memory that may be refused, and safe file replacement.
 
 mod cpu;
 mod error;
 pub mod file;
 pub mod interrupt;
 pub mod knobs;
+pub mod memory;
 mod pool;
+pub mod random;
 pub mod simd;
 pub mod warning;
 

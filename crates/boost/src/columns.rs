@@ -2,8 +2,9 @@
 
 use fearless_simd::Fallback;
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Cpu, Result, error, interrupt};
-use tensorwood_table::{View, memory, transpose_singles};
+use tensorwood_base::{Cpu, Result, error, interrupt, memory};
+use tensorwood_table::memory::prefer_huge;
+use tensorwood_table::{View, transpose_singles};
 
 /// A task reads this many columns, a cache line of a row-major table, and this many rows at once.
 const TILE: (usize, usize) = (16, 1024);
@@ -34,12 +35,20 @@ pub(crate) fn read_all(cpu: Cpu, view: &View) -> Result<Vec<Values>> {
         let sparse = |(rows, values)| Values { values, rows: Some(rows) };
         return Ok(read_sparse(cpu, view)?.into_iter().map(sparse).collect());
     }
+    check_room(view, view.rows().saturating_mul(view.columns()), size_of::<f32>())?;
     map_groups(cpu, view, |features| {
         let empty = |_| Values { values: Vec::with_capacity(view.rows()), rows: None };
         let mut columns: Vec<_> = features.iter().map(empty).collect();
         for_each_tile(cpu, view, features, |k, _, values| columns[k].values.extend(values))?;
         Ok(columns)
     })
+}
+
+/// Checks that the columns of `view` can be copied, with `count` values of `size` bytes.
+fn check_room(view: &View, count: usize, size: usize) -> Result<()> {
+    let (rows, columns) = (view.rows(), view.columns());
+    let bytes = count.saturating_mul(size).saturating_add(columns * 2 * size_of::<Values>());
+    memory::check(bytes, 1, format_args!("a copy of {rows} rows and {columns} columns"))
 }
 
 /// What `work` makes of each column of a dense table, given groups that are best read together.
@@ -81,6 +90,7 @@ pub(crate) fn for_each_tile(
 
 /// The rows and values of each column's entries in a sparse table.
 pub(crate) fn read_sparse(cpu: Cpu, view: &View) -> Result<Vec<(Vec<u32>, Vec<f32>)>> {
+    check_room(view, view.entries(), size_of::<(u32, f32)>())?;
     let mut counts = vec![0_usize; view.columns()];
     (0..view.rows()).for_each(|row| view.for_each_entry(row, |f, _| counts[f as usize] += 1));
     let mut columns: Vec<_> =
@@ -120,7 +130,7 @@ pub fn transposed(values: &[f32], width: usize) -> Vec<f32> {
     }
     let level = Cpu::new(1).map_or(Level::Scalar(Fallback::new()), Cpu::level);
     let (rows, mut columns) = (values.len() / width, vec![0.0; values.len()]);
-    memory::prefer_huge(&mut columns);
+    prefer_huge(&mut columns);
     transpose_singles(level, (values, width), [rows, width], (&mut columns, rows));
     columns
 }
@@ -131,6 +141,6 @@ pub(crate) fn make_room(margins: &mut Vec<f32>, rows: usize, outputs: usize) -> 
     margins.try_reserve(rows.saturating_mul(outputs)).map_err(|_| {
         error!("{rows} rows of {outputs} outputs do not fit in memory; check the labels and `num_class`, or use fewer rows")
     })?;
-    memory::prefer_huge(margins.spare_capacity_mut());
+    prefer_huge(margins.spare_capacity_mut());
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use tensorwood_base::{Error, Result, bail, ensure, error};
+use tensorwood_base::{Error, Result, bail, ensure, error, memory};
 
 use crate::dump::Features;
 use crate::{FeatureMap, Model, Node, Split, Tree};
@@ -51,13 +51,15 @@ impl Model {
     ///
     /// # Errors
     ///
-    /// If the linear booster is asked for more than its weights.
+    /// If the linear booster is asked for more than its weights, or they do not fit in memory.
     pub fn importance_shares(&self, kind: Option<Importance>) -> Result<Vec<f32>> {
+        let columns = self.schema.columns;
+        memory::check(columns, 12, format_args!("the importance of {columns} columns"))?;
         let scores: Vec<f64> = if self.linear.is_some() {
             self.feature_scores(kind, None, None)?.1.into_iter().map(f64::from).collect()
         } else {
             let used = self.importance(kind.unwrap_or(Importance::Gain));
-            (0..self.schema.columns as u32).map(|at| used.get(&at).map_or(0.0, |&s| s)).collect()
+            (0..columns as u32).map(|at| used.get(&at).map_or(0.0, |&s| s)).collect()
         };
         let total = Some(scores.iter().sum()).filter(|&total| total != 0.0).unwrap_or(1.0);
         Ok(scores.into_iter().map(|score| (score / total) as f32).collect())

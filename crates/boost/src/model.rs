@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tensorwood_base::{Result, ensure};
+use tensorwood_base::{Result, ensure, memory};
 use tensorwood_table::{MAX_CATEGORIES, Schema};
 
 use crate::format::extras::ATTRIBUTE;
@@ -99,12 +99,6 @@ impl Model {
         starts.zip(&self.round_ends).map(|(&start, &end)| &self.trees[start..end])
     }
 
-    /// Gives a model that has no rounds yet the weights that its booster starts with.
-    pub(crate) fn start_weights(&mut self) {
-        let is_linear = self.params.booster == Booster::Linear;
-        self.linear = is_linear.then(|| vec![0.0; (self.schema.columns + 1) * self.outputs]);
-    }
-
     /// Checks all that prediction takes on trust: every length and index is in range, every leaf
     /// is finite, and each tree's root leads to each node at most once.
     ///
@@ -125,10 +119,7 @@ impl Model {
             !self.attributes.contains_key(ATTRIBUTE),
             "the attribute `{ATTRIBUTE}` is reserved; choose another name"
         );
-        ensure!(
-            columns <= MOST_COLUMNS,
-            "the model has {columns} columns; the limit is {MOST_COLUMNS}"
-        );
+        check_columns(columns)?;
         ensure!(
             (1..=MOST_OUTPUTS).contains(&outputs),
             "the model has {outputs} outputs, but needs from 1 to {MOST_OUTPUTS}"
@@ -234,4 +225,28 @@ impl Model {
         }
         Ok(())
     }
+}
+
+pub(crate) fn check_columns(columns: usize) -> Result<()> {
+    ensure!(columns <= MOST_COLUMNS, "{columns} columns are too many; the limit is {MOST_COLUMNS}");
+    Ok(())
+}
+
+/// The linear weights that a model of `booster` starts with.
+pub(crate) fn first_weights(
+    booster: Booster,
+    columns: usize,
+    outputs: usize,
+) -> Result<Option<Vec<f32>>> {
+    if booster != Booster::Linear {
+        return Ok(None);
+    }
+    // A round holds three copies.
+    let (count, size) = ((columns + 1) * outputs, 3 * size_of::<f32>());
+    memory::check(
+        count,
+        size,
+        format_args!("the weights of {columns} columns and {outputs} outputs"),
+    )?;
+    Ok(Some(vec![0.0; count]))
 }

@@ -1,5 +1,7 @@
 //! Random numbers that are a function of what they decide, so no thread or order can change them.
 
+use tensorwood_base::random::split_mix;
+
 /// A stream of independent values, addressed by index.
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
@@ -10,13 +12,10 @@ impl Stream {
         Self(seed).fork(0)
     }
 
-    /// The value at `index`: SplitMix64's output at that step.
+    /// The value at `index`.
     #[inline]
     pub fn at(self, index: u64) -> u64 {
-        let x = self.0.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15));
-        let x = (x ^ (x >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        let x = (x ^ (x >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-        x ^ (x >> 31)
+        split_mix(self.0, index)
     }
 
     /// A stream of its own for the decisions that belong to `index`.

@@ -55,7 +55,7 @@ impl Array {
         })
     }
 
-    fn is_on_device(&self) -> bool {
+    pub fn is_on_device(&self) -> bool {
         self.stream.is_some() || self.data.0.is_some_and(DeviceTable::is_device_address)
     }
 

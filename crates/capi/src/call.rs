@@ -6,7 +6,7 @@ use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{PoisonError, RwLock};
 
-use tensorwood::{Error, ErrorKind, Result, error, warning};
+use tensorwood::{Error, ErrorKind, Result, warning};
 
 use crate::global;
 
@@ -28,11 +28,7 @@ pub fn guard(work: impl FnOnce() -> Result<()>) -> c_int {
     match outcome {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => fail(&error),
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str);
-            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
-            fail(&error!("a bug in tensorwood; please report it: {text}"))
-        }
+        Err(panic) => fail(&Error::from_panic(&*panic)),
     }
 }
 

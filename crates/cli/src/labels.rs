@@ -141,8 +141,7 @@ fn as_categories(label: &Column) -> Result<(Vec<usize>, Categories)> {
 pub fn encode(label: &Column, classes: Option<&Classes>, places: &Places) -> Result<Vec<f32>> {
     let known = match classes {
         None if label.categories().is_none() => {
-            let table = Table::from_columns(vec![label.clone()])?;
-            table.with_names(vec!["label".into()])?.warn_of_merged_values();
+            Table::from_columns(vec![label.clone()])?.warn_of_merged_labels();
             return Ok(label.to_f32());
         }
         None => {

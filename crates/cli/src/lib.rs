@@ -18,8 +18,9 @@ mod strangers;
 mod train;
 
 use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use tensorwood::{ErrorKind, Result};
+use tensorwood::{Error, ErrorKind, Result};
 
 use crate::args::Command;
 
@@ -34,7 +35,10 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
             return if usage.use_stderr() { 2 } else { 0 };
         }
     };
-    let Err(error) = execute(&command) else { return 0 };
+    let outcome = catch_unwind(AssertUnwindSafe(|| execute(&command)));
+    let Err(error) = outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))) else {
+        return 0;
+    };
     output::note(format_args!("error: {error}"));
     if error.kind() == ErrorKind::Interrupted { 130 } else { 1 }
 }

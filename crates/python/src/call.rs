@@ -6,6 +6,7 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pyo3::exceptions::{PyIndexError, PyRuntimeError};
+use pyo3::panic::PanicException;
 use pyo3::prelude::*;
 use tensorwood::{ErrorKind, Result, interrupt, warning};
 
@@ -52,9 +53,13 @@ pub fn warn(py: Python<'_>, messages: Vec<String>) -> PyResult<()> {
 /// The exception for a panic.
 #[cold]
 pub fn panicked(panic: Box<dyn Any + Send>) -> PyErr {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
-    PyRuntimeError::new_err(format!("a bug in tensorwood; please report it: {text}"))
+    PyRuntimeError::new_err(tensorwood::Error::from_panic(&*panic).to_string())
+}
+
+/// PyO3 catches the panics of whatever is not [`guarded`], but raises what `except Exception` would
+/// miss. This makes that a `RuntimeError` too. Each extension has its own such class.
+pub fn make_panics_ordinary(py: Python<'_>) -> PyResult<()> {
+    py.get_type::<PanicException>().setattr("__bases__", (py.get_type::<PyRuntimeError>(),))
 }
 
 /// As [`brief`], but other Python threads run meanwhile, and Ctrl-C stops it.

@@ -10,7 +10,7 @@ use tensorwood::{Result, ensure, error};
 
 use crate::batches::Batches;
 use crate::info::{self, Description, Info};
-use crate::schema::{Schema, feature_types};
+use crate::schema::{Schema, feature_types, words};
 use crate::shared::Shared;
 use crate::table::{Rows, with_rows};
 use crate::{call, export};
@@ -203,7 +203,8 @@ impl Dataset {
     }
 
     #[setter]
-    fn set_feature_names(&self, py: Python<'_>, names: Option<Vec<String>>) -> PyResult<()> {
+    fn set_feature_names(&self, py: Python<'_>, names: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
+        let names = words(names)?;
         self.change(py, |data| data.set_names(names))
     }
 
@@ -215,7 +216,8 @@ impl Dataset {
     }
 
     #[setter]
-    fn set_feature_types(&self, py: Python<'_>, types: Option<Vec<String>>) -> PyResult<()> {
+    fn set_feature_types(&self, py: Python<'_>, types: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
+        let types = words(types)?;
         self.change(py, |data| data.set_feature_types(types))
     }
 

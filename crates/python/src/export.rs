@@ -3,6 +3,7 @@
 use numpy::PyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
+use tensorwood::memory;
 use tensorwood::table::{self, Csr, Reading, Table, Zeros};
 
 use crate::call;
@@ -27,10 +28,13 @@ pub fn values<'py>(
     let view = call::brief(py, || schema.view(table, Reading::default()))?;
     let values = if view.is_sparse() {
         let mut csr = Csr::default();
-        csr.extend(&view, |_| true);
+        call::brief(py, || csr.extend(&view, |_| true))?;
         compressed_rows(py, csr)?.into_any()
     } else {
         let (rows, columns) = (view.rows(), view.columns());
+        call::brief(py, || {
+            memory::check(rows * columns, size_of::<f32>(), "a copy of the values")
+        })?;
         let mut values = vec![0.0; rows * columns];
         view.read_rows(0..rows, &mut values);
         Numbers { values, columns }.into_array(py, true)?

@@ -14,7 +14,7 @@ use crate::classes::ClassList;
 use crate::dataset::Dataset;
 use crate::numbers::Numbers;
 use crate::predict::{self, Request};
-use crate::schema::{Schema, feature_types};
+use crate::schema::{Schema, feature_types, words};
 use crate::shared::Shared;
 use crate::trees::Snapshot;
 
@@ -65,19 +65,13 @@ impl Learner {
     fn replace(
         &self,
         py: Python<'_>,
-        given: Pairs,
+        mut given: Pairs,
         load: impl FnOnce() -> Result<boost::Learner> + Send,
     ) -> PyResult<()> {
         call::long(py, || {
             let mut loaded = load()?;
-            let mut params = loaded.params().clone();
             let mut learner = self.0.write()?;
-            let has_trained = learner.rounds() > 0;
-            let kept =
-                given.into_iter().filter(|(name, _)| !Params::is_of_the_model(name, has_trained));
-            // Unknown names have had their warning.
-            warning::capture(|| params.set_all(kept)).0?;
-            loaded.set_params(params)?;
+            loaded.resume_settings(&mut given, |_| learner.rounds() > 0)?;
             *learner = loaded;
             Ok(())
         })
@@ -221,7 +215,8 @@ impl Learner {
     }
 
     #[setter]
-    fn set_feature_names(&self, py: Python<'_>, names: Option<Vec<String>>) -> PyResult<()> {
+    fn set_feature_names(&self, py: Python<'_>, names: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
+        let names = words(names)?;
         self.0.change(py, |learner| learner.set_names(names))
     }
 
@@ -234,7 +229,8 @@ impl Learner {
     }
 
     #[setter]
-    fn set_feature_types(&self, py: Python<'_>, types: Option<Vec<String>>) -> PyResult<()> {
+    fn set_feature_types(&self, py: Python<'_>, types: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
+        let types = words(types)?;
         self.0.change(py, |learner| learner.set_feature_types(types))
     }
 

@@ -34,7 +34,6 @@ mod weights;
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
     use std::ffi::OsString;
-    use std::panic::catch_unwind;
 
     use pyo3::prelude::*;
 
@@ -74,12 +73,12 @@ mod _native {
     /// Runs the `tensorwood` command, and returns the status that its binary would exit with.
     #[pyfunction]
     fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-        const PANICKED: u8 = 101;
-        py.detach(|| catch_unwind(|| tensorwood_cli::run(arguments)).unwrap_or(PANICKED))
+        py.detach(|| tensorwood_cli::run(arguments))
     }
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::call::make_panics_ordinary(module.py())?;
         crate::tensor::export(module)?;
         crate::autograd::export(module)?;
         crate::jit::export(module)?;

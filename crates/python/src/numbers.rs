@@ -5,7 +5,7 @@ use numpy::ndarray::Array2;
 use pyo3::prelude::*;
 use tensorwood::boost::Prediction;
 use tensorwood::table::{Reading, Schema, Table};
-use tensorwood::{Result, ensure};
+use tensorwood::{Result, ensure, memory};
 
 use crate::array;
 use crate::call::{self, Error};
@@ -37,6 +37,8 @@ impl Numbers {
     fn copy(table: &Table<'_>, what: &str) -> Result<Self> {
         let columns = table.columns();
         ensure!(columns > 0, "`{what}` has no columns");
+        // Callers transpose them, and each column is looked at even if it has no rows.
+        memory::check(table.rows().max(1), columns.saturating_mul(8), format_args!("`{what}`"))?;
         ensure!(
             Schema::of(table, f32::NAN)?.kinds.is_empty(),
             "`{what}` must hold numbers, not strings; XGBClassifier takes labels of any kind"
@@ -45,8 +47,7 @@ impl Numbers {
         let schema = Schema::numbers(columns);
         schema.view(table, Reading::default())?.read_rows(0..table.rows(), &mut values);
         if what == "label" {
-            let name = |i| if columns == 1 { what.into() } else { format!("{what} {i}") };
-            table.clone().with_names((0..columns).map(name).collect())?.warn_of_merged_values();
+            table.warn_of_merged_labels();
         }
         Ok(Self { values, columns })
     }

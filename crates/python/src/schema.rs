@@ -2,7 +2,10 @@
 
 use numpy::PyArray;
 use pyo3::prelude::*;
+use tensorwood::memory;
 use tensorwood::table::{self, Kind};
+
+use crate::call;
 
 /// The columns of a dataset or a model, as they were when it was asked.
 #[pyclass(frozen, module = "tensorwood._native")]
@@ -24,8 +27,19 @@ impl Schema {
                 None => Vec::from_iter(names.iter().map(|n| n.to_string())).into_pyobject(py)?,
             }))
         };
+        call::brief(py, || memory::check(self.0.columns, 16, "a list of the columns"))?;
         (0..self.0.columns).map(names).collect()
     }
+}
+
+/// A word for each column, or none. PyO3 would end the process over a long enough `range`.
+pub fn words(given: Option<&Bound<'_, PyAny>>) -> PyResult<Option<Vec<String>>> {
+    let read = |words: &Bound<'_, PyAny>| {
+        let count = words.len()?;
+        call::brief(words.py(), || memory::check(count, size_of::<String>(), "these words"))?;
+        words.extract()
+    };
+    given.map(read).transpose()
 }
 
 /// XGBoost's `feature_types`: those `given`, or else all that it takes to mark any categories.

@@ -181,7 +181,7 @@ impl Chunks {
             }
             Storage::Sparse(_) => {
                 let mut csr = Csr::default();
-                csr.extend(&part.stored()?, |_| true);
+                csr.extend(&part.stored()?, |_| true)?;
                 let (offsets, indices) = (file.append(&csr.offsets)?, file.append(&csr.indices)?);
                 Place::Sparse(offsets, indices, file.append(&csr.values)?)
             }
@@ -321,7 +321,7 @@ impl Chunks {
 
 fn to_sparse(table: &Table) -> Result<Table<'static>> {
     let mut csr = Csr::default();
-    csr.extend(&table.stored()?, |value| !value.is_nan());
+    csr.extend(&table.stored()?, |value| !value.is_nan())?;
     Ok(table.lend_meaning(csr.into_table(table.columns())?.storage))
 }
 

@@ -1,6 +1,6 @@
 //! Rows written out as compressed rows.
 
-use tensorwood_base::Result;
+use tensorwood_base::{Result, memory};
 
 use crate::table::blocks;
 use crate::{Table, View};
@@ -27,7 +27,15 @@ impl Default for Csr {
 
 impl Csr {
     /// Adds the rows of `view`, with the values that pass `keep`.
-    pub fn extend(&mut self, view: &View, keep: impl Fn(f32) -> bool) {
+    ///
+    /// # Errors
+    ///
+    /// If they may not fit in memory.
+    pub fn extend(&mut self, view: &View, keep: impl Fn(f32) -> bool) -> Result<()> {
+        let most = if view.is_sparse() { view.entries() } else { view.rows() * view.columns() };
+        memory::reserve(&mut self.offsets, view.rows(), "compressed rows")?;
+        memory::reserve(&mut self.indices, most, "compressed rows")?;
+        memory::reserve(&mut self.values, most, "compressed rows")?;
         view.for_each_row(|columns, values| {
             for (&column, &value) in columns.iter().zip(values).filter(|(_, value)| keep(**value)) {
                 self.indices.push(column);
@@ -35,6 +43,7 @@ impl Csr {
             }
             self.offsets.push(self.values.len() as u64);
         });
+        Ok(())
     }
 
     /// A sparse table of this many columns.

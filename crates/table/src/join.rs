@@ -1,6 +1,6 @@
 //! Tables made from other tables: joined end to end, or recoded.
 
-use tensorwood_base::{Result, ensure};
+use tensorwood_base::{Result, ensure, memory};
 
 use crate::table::Storage;
 use crate::{Column, Csr, Kind, Reading, Schema, Table, Unseen, View};
@@ -27,13 +27,14 @@ impl Table<'_> {
         let joined = if batches.iter().any(Table::is_sparse) {
             let mut all = Csr::default();
             for batch in &batches {
-                all.extend(&batch.stored()?, |value| batch.is_sparse() || !value.is_nan());
+                all.extend(&batch.stored()?, |value| batch.is_sparse() || !value.is_nan())?;
             }
             all.into_table(shape[1])?
         } else if batches.iter().any(Table::is_frame) {
             let columns = (0..shape[1]).map(|column| join_column(&batches, column));
             Table::frame(shape[0], columns.collect::<Result<_>>()?)
         } else {
+            memory::check(shape[0] * shape[1], size_of::<f32>(), "the joined batches")?;
             let mut values = vec![0.0; shape[0] * shape[1]];
             let mut start = 0;
             for batch in &batches {

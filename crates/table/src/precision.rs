@@ -17,6 +17,18 @@ impl Table<'_> {
     /// Warns of columns, such as epoch seconds, in which `f32` merges much of a sample's distinct
     /// values.
     pub fn warn_of_merged_values(&self) {
+        self.warn_of_merged(|column| self.describe(column));
+    }
+
+    /// As [`warn_of_merged_values`](Self::warn_of_merged_values), for a table of labels.
+    pub fn warn_of_merged_labels(&self) {
+        self.warn_of_merged(|column| match self.columns() {
+            1 => "column `label`".into(),
+            _ => format!("column {column} of `label`"),
+        });
+    }
+
+    fn warn_of_merged(&self, describe: impl Fn(usize) -> String) {
         let spacing = self.rows().div_ceil(RUNS).max(RUN_ROWS);
         let runs = || {
             blocks(0..self.rows(), spacing)
@@ -55,8 +67,7 @@ impl Table<'_> {
         if merged.is_empty() {
             return;
         }
-        let mut names: Vec<_> =
-            merged.iter().take(SHOWN).map(|&column| self.describe(column)).collect();
+        let mut names: Vec<_> = merged.iter().take(SHOWN).map(|&column| describe(column)).collect();
         if merged.len() > SHOWN {
             names.push(format!("{} more", merged.len() - SHOWN));
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tensorwood_base::{Result, bail, ensure};
+use tensorwood_base::{Result, bail, ensure, memory};
 
 use crate::column::as_code;
 use crate::table::{Storage, places, position_of};
@@ -131,6 +131,10 @@ impl Schema {
     /// and `reading` refuses that.
     #[inline]
     pub fn view<'t>(&self, table: &'t Table<'t>, reading: Reading) -> Result<View<'t>> {
+        if table.is_sparse() && !self.keeps_sparse(reading) {
+            // Its rows are read filled with zeros, however few entries they have.
+            memory::check(self.columns, 8, format_args!("rows of {} columns", self.columns))?;
+        }
         View::new(self, table, self.sources(table, reading)?, reading)
     }
 

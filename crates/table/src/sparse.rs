@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use tensorwood_base::{Cpu, Result, dispatch, ensure};
+use tensorwood_base::{Cpu, Result, dispatch, ensure, memory};
 
 use crate::dtype::Element;
 use crate::table::blocks;
@@ -57,6 +57,7 @@ impl<'a> Sparse<'a> {
         let offsets = checked_offsets(offsets, shape[1], &indices, values)?;
         let row_of = checked_indices(indices, offsets[shape[1]], shape[0], "row")?;
         let row_of = &as_i32(&row_of)[..offsets[shape[1]]];
+        check_room(shape[0], row_of.len())?;
         if !each_ascends(&offsets, row_of) {
             return Ok(Self::sorted(shape, row_of, &owners(&offsets), values));
         }
@@ -117,6 +118,7 @@ impl<'a> Sparse<'a> {
         );
         let rows = checked_indices(rows, entries, shape[0], "row")?;
         let columns = checked_indices(columns, entries, shape[1], "column")?;
+        check_room(shape[0], entries)?;
         Ok(Self::sorted(shape, as_i32(&rows), as_i32(&columns), values))
     }
 
@@ -305,6 +307,12 @@ fn each_ascends(offsets: &[usize], indices: &[i32]) -> bool {
 fn owners(offsets: &[usize]) -> Vec<i32> {
     let spans = offsets.windows(2).zip(0..);
     spans.flat_map(|(span, owner)| std::iter::repeat_n(owner, span[1] - span[0])).collect()
+}
+
+/// Checks that there is memory to put a matrix's entries into rows.
+fn check_room(rows: usize, entries: usize) -> Result<()> {
+    let what = format_args!("a sparse matrix of {rows} rows and {entries} entries");
+    memory::check(rows + entries, size_of::<usize>(), what)
 }
 
 fn check_count(count: usize, axis: &str) -> Result<()> {

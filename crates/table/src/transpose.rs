@@ -1,9 +1,13 @@
 //! Turning rows of floats into columns of `f32`.
-#![expect(unsafe_code, reason = "the AVX2 kernel checks its bounds once, outside its loops")]
+#![cfg_attr(
+    target_arch = "x86_64",
+    expect(unsafe_code, reason = "the AVX2 kernel checks its bounds once, outside its loops")
+)]
 
 use tensorwood_base::simd::Level;
 
 /// A block's rows fill one cache line of each output column.
+#[cfg(target_arch = "x86_64")]
 const BLOCK_ROWS: usize = 16;
 const BLOCK_COLUMNS: usize = 4;
 

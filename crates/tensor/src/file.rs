@@ -20,7 +20,7 @@ use std::path::Path;
 
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
-use tensorwood_base::{Error, Result, bail, ensure, error, suggestion};
+use tensorwood_base::{Error, Result, bail, ensure, error, memory, suggestion};
 
 use crate::{Buffer, DType, Tensor, layout, with_bits};
 
@@ -63,7 +63,7 @@ impl Weights {
         let ((header, tensors), mut bytes) = (self.lay_out()?, Vec::new());
         let sizes = tensors.iter().map(|tensor| tensor.numel() * tensor.dtype().size());
         let size = sizes.fold(8 + header.len(), usize::saturating_add);
-        ensure!(bytes.try_reserve_exact(size).is_ok(), "there is no memory for {size} bytes");
+        memory::reserve(&mut bytes, size, "the file's bytes")?;
         write(&mut bytes, &header, &tensors).map_err(|cause| error!("{cause}"))?;
         Ok(bytes)
     }

@@ -4,6 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
+use tensorwood_base::random::{scramble, split_mix};
+
 /// A seed and a count of draws. Clones share both.
 ///
 /// A random operation draws one key, and each of its elements depends on that key and its own
@@ -46,16 +48,7 @@ impl Generator {
 
     /// A fresh key.
     pub fn draw(&self) -> u64 {
-        const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
-        let count = self.0[1].fetch_add(1, Relaxed).wrapping_add(1);
         // The seed is scrambled first, so that nearby seeds give unrelated streams.
-        scramble(scramble(self.initial_seed()).wrapping_add(count.wrapping_mul(GOLDEN_RATIO)))
+        split_mix(scramble(self.initial_seed()), self.0[1].fetch_add(1, Relaxed))
     }
-}
-
-/// SplitMix64's output function.
-fn scramble(x: u64) -> u64 {
-    let x = (x ^ (x >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-    let x = (x ^ (x >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-    x ^ (x >> 31)
 }

@@ -68,7 +68,10 @@ impl Tensor {
     ///
     /// If there is not enough memory.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        Ok(self.values()?.to_vec())
+        let (values, mut copy) = (self.values()?, Vec::new());
+        tensorwood_base::memory::reserve(&mut copy, values.len(), "a copy of the tensor")?;
+        copy.extend_from_slice(&values);
+        Ok(copy)
     }
 
     /// The only element.

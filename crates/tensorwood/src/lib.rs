@@ -37,7 +37,7 @@
 //! includes the feature `arrow`.
 
 pub use tensorwood_base::{
-    Cpu, Error, ErrorKind, Result, bail, ensure, error, file, interrupt, knobs, warning,
+    Cpu, Error, ErrorKind, Result, bail, ensure, error, file, interrupt, knobs, memory, warning,
 };
 pub use tensorwood_boost as boost;
 pub use tensorwood_collective as collective;

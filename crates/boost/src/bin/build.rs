@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_base::{Cpu, Result, ensure, memory};
 use tensorwood_collective::Group;
 use tensorwood_table::{Schema, View};
 
@@ -32,6 +32,7 @@ impl<'a> CutSource<'a> {
     ) -> Result<Option<CutRules<'a>>> {
         check_rows(rows)?;
         let Self::Values { max_bin, weights } = self else { return Ok(None) };
+        memory::check(rows, size_of::<u32>(), format_args!("binning {rows} rows"))?;
         CutRules::new(cpu, group, rows, weights, max_bin).map(Some)
     }
 
@@ -43,6 +44,7 @@ impl<'a> CutSource<'a> {
 impl Bins {
     pub fn new(cpu: Cpu, view: &View, schema: &Schema, source: CutSource) -> Result<Self> {
         let rows = view.rows();
+        check_room(rows, view.columns(), view.is_sparse().then(|| view.entries()))?;
         let (rules, given) = (source.rules(cpu, Group::alone(), rows)?, source.given());
         let cpu = cpu.for_work(rows * view.columns() * 5);
         let (sampling, level) = (rules.as_ref().map(Sampling::new), cpu.level());
@@ -61,6 +63,14 @@ impl Bins {
 pub(crate) fn check_rows(rows: usize) -> Result<()> {
     ensure!(rows < u32::MAX as usize, "a table may have {} rows, not {rows}", u32::MAX - 1);
     Ok(())
+}
+
+/// Checks that there is memory to bin a table, which has so many `entries` if it is sparse.
+pub(super) fn check_room(rows: usize, columns: usize, entries: Option<usize>) -> Result<()> {
+    const BYTES_A_COLUMN: usize = 256;
+    let cells = entries.map_or(rows.saturating_mul(columns), |entries| 9 * entries);
+    let bytes = cells.saturating_add(columns.saturating_mul(BYTES_A_COLUMN));
+    memory::check(bytes, 1, format_args!("the bins of {rows} rows and {columns} columns"))
 }
 
 struct Job<'a> {

@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use tensorwood_base::{Cpu, Result};
+use tensorwood_base::{Cpu, Result, memory};
 use tensorwood_collective::Group;
 use tensorwood_table::{Schema, View};
 
+use super::build::check_room;
 use super::encode::Encoder;
 use super::sketch::Sampling;
 use super::survey::Survey;
@@ -51,10 +52,15 @@ impl Parts<'_> {
         let group = if source.given().is_some() { Group::alone() } else { group };
         let (rules, given) = (source.rules(cpu, group, self.rows)?, source.given());
         let (sampling, all_rows) = (rules.as_ref().map(Sampling::new), group.sum(self.rows)?);
+        check_room(0, self.schema.columns, None)?;
         let features = Vec::from_iter(0..self.schema.columns);
         let together = if group.any(self.is_sparse)? { usize::MAX } else { SURVEYED_TOGETHER };
         let (mut cuts, mut shapes, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
         for features in features.chunks(together) {
+            if let Some(rules) = rules.as_ref().filter(|_| !self.is_sparse) {
+                let sampled = features.len() * rules.sample_size().min(self.rows);
+                memory::check(sampled, size_of::<u64>(), "the samples that choose the bins")?;
+            }
             let start = |&feature: &usize| Survey::new(self.schema, sampling.as_ref(), feature, 0);
             let mut surveys: Vec<_> = features.iter().map(start).collect();
             while surveys.iter().any(Survey::is_open) {
@@ -144,6 +150,7 @@ impl Parts<'_> {
                 }
             } else {
                 if filled == 0 {
+                    check_room(length, shapes.len(), None)?;
                     columns = shapes.iter().map(|&shape| Column::zeros(shape, length)).collect();
                 }
                 let len = group_len(cpu, shapes.len());

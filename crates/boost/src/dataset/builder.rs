@@ -11,6 +11,7 @@ use super::info::{Info, starts_of, starts_of_queries};
 use super::{Annotations, Cache, Dataset, Field, binning, shared};
 use crate::bin::{Bins, CutSource, Paging, Parts, Store, Visit};
 use crate::cuda::DeviceBins;
+use crate::model::check_columns;
 use crate::{DeviceTable, Params};
 
 #[derive(Clone, Copy, Debug)]
@@ -305,6 +306,10 @@ impl<'t> DatasetBuilder<'t> {
     }
 
     fn own_schema(&self) -> Result<Schema> {
+        // Without rows, a table may be of any width, and each of its columns is looked at.
+        if !self.table.is_sparse() {
+            check_columns(self.table.shape()[1])?;
+        }
         match self.table {
             Rows::Host(table) => {
                 table.warn_of_merged_values();

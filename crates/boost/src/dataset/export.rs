@@ -19,6 +19,7 @@ impl Dataset {
         let mut count = 0;
         self.for_each_own_view(|view| {
             view.for_each_row(|_, values| count += values.iter().filter(|v| !v.is_nan()).count());
+            Ok(())
         })?;
         Ok(count)
     }
@@ -36,12 +37,12 @@ impl Dataset {
     }
 
     /// Visits the rows as they are stored, with NaN for the missing marker.
-    pub(crate) fn for_each_own_view(&self, mut visit: impl FnMut(&View)) -> Result<()> {
+    pub(crate) fn for_each_own_view(
+        &self,
+        mut visit: impl FnMut(&View) -> Result<()>,
+    ) -> Result<()> {
         let schema = Schema { zeros: Zeros::AsGiven, ..self.schema.clone() };
-        self.for_each_view(&schema, Reading::default(), |_, view| {
-            visit(view);
-            Ok(())
-        })
+        self.for_each_view(&schema, Reading::default(), |_, view| visit(view))
     }
 
     /// Where each column's cuts start, and the cuts. A numeric column has the edges of its bins,

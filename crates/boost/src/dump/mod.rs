@@ -16,7 +16,7 @@ pub use features::FeatureMap;
 pub(crate) use features::Features;
 use features::Type;
 pub use nodes::NodeTable;
-use tensorwood_base::{Cpu, Error, Result, bail};
+use tensorwood_base::{Cpu, Error, Result, bail, memory};
 
 use crate::{Condition, Model, Split, Tree};
 
@@ -68,6 +68,10 @@ impl Model {
             return Ok(vec![linear::dump(weights, self.outputs, format)?]);
         }
         let nodes: usize = self.trees.iter().map(|tree| tree.nodes.len()).sum();
+        // Each line is indented by its depth, which only a large tree has much of.
+        let large = self.trees.iter().filter(|tree| tree.nodes.len() > 1 << 12);
+        let indents: usize = large.map(|tree| 2 * tree.nodes.len() * tree.depth()).sum();
+        memory::check(32 * nodes + indents, 1, format_args!("a dump of {nodes} nodes"))?;
         Cpu::new(self.params.nthread)?.for_work(nodes * NODE_COST).map(&self.trees, |tree| {
             let (tour, mut out) = (Tour::new(tree, features), String::new());
             let written = match format {

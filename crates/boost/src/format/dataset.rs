@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use tensorwood_base::{Error, Result, ensure, error, file};
+use tensorwood_base::{Error, ErrorKind, Result, ensure, error, file, memory};
 use tensorwood_table::{Column, Csr, Kind, Matrix, Table};
 
 use super::value::{self, Value};
@@ -26,8 +26,10 @@ impl Dataset {
     ///
     /// If writing fails.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut bytes = SIGNATURE.to_vec();
-        ubjson::write(&write(self)?, &mut bytes);
+        let (mut bytes, document) = (SIGNATURE.to_vec(), write(self)?);
+        let size = document.packed_bytes();
+        memory::reserve(&mut bytes, size + size / 64, "the matrix's file")?;
+        ubjson::write(&document, &mut bytes);
         file::replace(path.as_ref(), |file| file.write_all(&bytes))
     }
 
@@ -71,7 +73,10 @@ fn from_bytes(bytes: &[u8], is_literal: bool) -> Result<Dataset> {
              its values with `get_data`"
         )
     })?;
-    let damaged = |_| error!("the saved matrix is damaged");
+    let damaged = |cause: Error| match cause.kind() {
+        ErrorKind::Memory | ErrorKind::Interrupted => cause,
+        _ => error!("the saved matrix is damaged"),
+    };
     let document = ubjson::read(bytes).map_err(damaged)?;
     let document = value::Field::root(&document);
     let version = document.get("version").and_then(value::Field::integer).map_err(damaged)?;
@@ -87,11 +92,13 @@ fn write(data: &Dataset) -> Result<Value<'static>> {
     data.for_each_own_view(|view| {
         is_sparse = view.is_sparse();
         if is_sparse {
-            csr.extend(view, |_| true);
-        } else {
-            view.for_each_row(|_, values| csr.values.extend_from_slice(values));
+            return csr.extend(view, |_| true);
         }
+        memory::reserve(&mut csr.values, view.rows() * view.columns(), "the matrix's file")?;
+        view.for_each_row(|_, values| csr.values.extend_from_slice(values));
+        Ok(())
     })?;
+    memory::check(csr.values.len() + csr.indices.len(), size_of::<f32>(), "the matrix's file")?;
     let wide = |values: &[u32]| Value::numbers(values.iter().map(|&value| i64::from(value)));
     let cuts = data.lossy_cuts().into_iter().map(|(column, lowest)| {
         Value::object([("column", Value::text(column)), ("lowest", Value::numbers(lowest))])
@@ -170,6 +177,7 @@ fn read_table(document: value::Field<'_>) -> Result<Table<'static>> {
         let all = (0..kinds.len()).filter_map(|column| dense.column(column)).zip(&kinds);
         Table::from_columns(all.map(name).collect::<Result<_>>()?)?
     } else if columns == 0 {
+        crate::bin::check_rows(rows)?;
         let (dtype, order) = (tensorwood_table::DType::F32, tensorwood_table::ByteOrder::NATIVE);
         Table::from_matrix(Matrix::from_bytes(&[], 0, dtype, order, [rows, 0], [0; 2])?)
     } else {

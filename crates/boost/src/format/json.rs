@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use tensorwood_base::{Error, Result, ensure, error};
+use tensorwood_base::{Error, Result, ensure, error, memory};
 
 use super::value::{DEEPEST, Element, Value};
 
@@ -104,6 +104,7 @@ fn write_text(text: &str, out: &mut Vec<u8>) {
 
 pub(super) fn read(bytes: &[u8]) -> Result<Value<'_>> {
     let text = str::from_utf8(bytes).map_err(|cause| error!("the model is damaged: {cause}"))?;
+    memory::check(bytes.len(), 1, "the model")?;
     let mut reader = Reader { text, at: 0 };
     let value = reader.value(0)?;
     if reader.peek().is_some() { Err(reader.expected("the end")) } else { Ok(value) }
@@ -180,6 +181,7 @@ impl<'a> Reader<'a> {
             if !items.is_empty() {
                 self.expect(b',')?;
             }
+            memory::reserve(&mut items, 1, "the model")?;
             items.push(item(self)?);
         }
         Ok(items)

@@ -13,7 +13,7 @@ use crate::tree::in_tree;
 use crate::{Booster, Model, Objective, Params, Tree};
 
 /// A linear model's file only counts its rounds, so nothing else bounds them.
-const MOST_LINEAR_ROUNDS: i64 = 1 << 26;
+const MOST_LINEAR_ROUNDS: i64 = 1 << 24;
 
 /// `trees` is the list of the model's trees.
 pub(super) fn write<'a>(model: &'a Model, trees: Value<'a>) -> Value<'a> {

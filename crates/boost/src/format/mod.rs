@@ -21,7 +21,7 @@ use std::iter::once;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use tensorwood_base::{Cpu, Error, Result, bail, file};
+use tensorwood_base::{Cpu, Error, Result, bail, file, memory};
 
 use self::value::{Field, Value};
 use crate::tree::in_tree;
@@ -101,7 +101,9 @@ impl Model {
             BYTES_A_TREE + tree.nodes.len() * bytes_a_node + codes * bytes_a_code
         };
         let sizes = Vec::from_iter(self.trees.iter().map(size));
-        let cpu = Cpu::new(self.params.nthread)?.for_work(sizes.iter().sum::<usize>() / 2);
+        let total: usize = sizes.iter().sum();
+        memory::check(total, 1, "the model's file")?;
+        let cpu = Cpu::new(self.params.nthread)?.for_work(total / 2);
         let trees = cpu.map(self.trees.iter().enumerate(), |(id, tree)| {
             tree.validate_leaves().map_err(in_tree(id))?;
             let mut bytes = Vec::with_capacity(sizes[id]);

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use tensorwood_base::{Error, Result, ensure, error};
+use tensorwood_base::{Error, Result, ensure, error, memory};
 
 use super::value::{DEEPEST, Element, Numbers, Value, width};
 
@@ -64,6 +64,8 @@ fn write_marked(marker: u8, bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 pub(super) fn read(bytes: &[u8]) -> Result<Value<'_>> {
+    // What is made of it takes at least as much again.
+    memory::check(bytes.len(), 1, "the file's contents")?;
     let mut reader = Reader { size: bytes.len(), rest: bytes };
     let value = reader.value(0)?;
     if reader.rest.is_empty() { Ok(value) } else { Err(reader.expected("the end")) }
@@ -120,15 +122,13 @@ impl<'a> Reader<'a> {
 
     /// Items up to their count or to `end`. Memory grows with what is there, not what is claimed.
     fn sequence<T>(&mut self, end: u8, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        if self.eat(b'#') {
-            let count = self.length()?;
-            let mut items = Vec::with_capacity(count.min(TRUSTED_COUNT));
-            for _ in 0..count {
-                items.push(item(self)?);
-            }
-            return Ok(items);
+        let count = self.eat(b'#').then(|| self.length()).transpose()?;
+        let mut items = Vec::with_capacity(count.unwrap_or(0).min(TRUSTED_COUNT));
+        while count.map_or_else(|| !self.eat(end), |count| items.len() < count) {
+            memory::reserve(&mut items, 1, "the model")?;
+            items.push(item(self)?);
         }
-        std::iter::from_fn(|| (!self.eat(end)).then(|| item(self))).collect()
+        Ok(items)
     }
 
     fn numbers(&mut self, marker: u8, count: usize) -> Result<Numbers<'a>> {

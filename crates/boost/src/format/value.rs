@@ -58,6 +58,16 @@ impl<'a> Value<'a> {
     pub fn packed<T: Element>(values: Vec<T::Bytes>) -> Self {
         Self::Numbers(Numbers { marker: T::MARKER, bytes: T::flatten(values).into() })
     }
+
+    /// The bytes of all its arrays of numbers.
+    pub fn packed_bytes(&self) -> usize {
+        match self {
+            Self::Numbers(numbers) => numbers.bytes.len(),
+            Self::List(items) => items.iter().map(Self::packed_bytes).sum(),
+            Self::Object(fields) => fields.iter().map(|(_, value)| value.packed_bytes()).sum(),
+            _ => 0,
+        }
+    }
 }
 
 /// An array of one type, as UBJSON packs it, so that it can be borrowed from a file's bytes.

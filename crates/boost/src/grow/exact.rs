@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
-use tensorwood_base::{Cpu, Result, dispatch};
+use tensorwood_base::{Cpu, Result, dispatch, memory};
 use tensorwood_collective::Group;
 
 use super::gain::Sums;
@@ -102,6 +102,12 @@ impl SortedColumns {
         rows: usize,
         weights: Option<&[f32]>,
     ) -> Result<Self> {
+        let entries: usize = columns.iter().map(|column| column.values.len()).sum();
+        memory::check(
+            entries + rows,
+            2 * size_of::<Entry>(),
+            "the `exact` method's sorted columns",
+        )?;
         let has_weight = |row: u32| weights.is_none_or(|weights| weights[row as usize] > 0.0);
         let columns = cpu.map(columns, |column| {
             let entries = column.entries().filter(|&(row, _)| has_weight(row));

@@ -9,6 +9,7 @@ use super::round::Forest;
 use super::trainer::{Prepared, Trainer, check_not_empty};
 use crate::dataset::Whole;
 use crate::grow::{Rules, Source, check_constraints};
+use crate::model::first_weights;
 use crate::params::plan::{Method, Plan};
 use crate::{
     Dataset, GradientPair, Objective, Params, PositionBias, ProcessType, Round, Tree, Updater,
@@ -84,10 +85,16 @@ impl Learner {
     /// If `data` is empty, or its labels do not suit the objective.
     pub fn prepare(&mut self, data: &Dataset) -> Result<()> {
         let is_new = self.model().is_none();
-        if !(is_new || (self.awaits_intercept && self.rounds() == 0)) {
+        if !(is_new || self.is_blank()) {
             return Ok(());
         }
         data.on_workers(|group, data| self.start_model(group, data, is_new))
+    }
+
+    /// Whether its model is only what [`prepare_for_custom_loss`](Self::prepare_for_custom_loss)
+    /// made, and so has learnt nothing.
+    pub fn is_blank(&self) -> bool {
+        self.awaits_intercept && self.rounds() == 0
     }
 
     fn start_model(&mut self, group: &Group, data: &Dataset, is_new: bool) -> Result<()> {
@@ -99,6 +106,7 @@ impl Learner {
             objective.check_labels(params, &targets)?;
         }
         let base_score = objective.estimate_base_score(self.cpu()?, params, &targets)?;
+        let weights = first_weights(params.booster, schema.columns, base_score.len())?;
         self.intercept = params.intercept(&base_score)?;
         self.awaits_intercept = false;
         self.release();
@@ -110,7 +118,7 @@ impl Learner {
         self.model.schema = schema;
         self.model.feature_types = feature_types.unwrap_or_default().into();
         (self.model.outputs, self.model.base_score) = (base_score.len(), base_score);
-        self.model.start_weights();
+        self.model.linear = weights;
         Ok(())
     }
 
@@ -131,7 +139,8 @@ impl Learner {
         }
         let estimates = std::mem::take(&mut self.model.params.boost_from_average);
         let prepared = self.prepare(data);
-        (self.model.params.boost_from_average, self.awaits_intercept) = (estimates, true);
+        (self.model.params.boost_from_average, self.awaits_intercept) =
+            (estimates, prepared.is_ok());
         prepared
     }
 

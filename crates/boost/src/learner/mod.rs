@@ -24,6 +24,7 @@ use tensorwood_table::Schema;
 pub use train::{EarlyStopping, Score, Training};
 use trainer::Trainer;
 
+use crate::model::first_weights;
 use crate::objective::intercept::broadcast;
 use crate::predict::Predictor;
 use crate::{Classes, Format, Model, Params, ProcessType, Tree, dataset};
@@ -216,6 +217,10 @@ impl Learner {
                 }
             };
             let intercept = params.intercept(&base_score)?;
+            if params.booster != old.booster {
+                let columns = self.model.schema.columns;
+                self.model.linear = first_weights(params.booster, columns, outputs)?;
+            }
             let reading = |params: &Params| {
                 (params.objective, params.max_bin, params.unseen_category, params.device)
             };
@@ -227,11 +232,7 @@ impl Learner {
         if params.process_type != ProcessType::Revise {
             self.unrevised = None;
         }
-        let is_other_booster = params.booster != self.model.params.booster;
         self.model.params = params;
-        if is_other_booster && outputs > 0 {
-            self.model.start_weights();
-        }
         Ok(())
     }
 

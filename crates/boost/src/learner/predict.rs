@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tensorwood_base::{Cpu, Result, bail, ensure};
+use tensorwood_base::{Cpu, Result, bail, ensure, memory};
 use tensorwood_table::{Reading, Table, View};
 
 use super::request::Request;
@@ -173,7 +173,10 @@ impl Learner {
         rows: usize,
         base_margin: Option<&[f32]>,
     ) -> Result<Vec<f32>> {
-        let mut margins = Vec::new();
+        // Callers transpose them.
+        let (mut margins, outputs) = (Vec::new(), self.model.outputs);
+        let what = format_args!("the margins of {rows} rows and {outputs} outputs");
+        memory::check(rows, 2 * outputs * size_of::<f32>(), what)?;
         self.start_margins(rows, base_margin, &mut margins).map(|()| margins)
     }
 

@@ -1,6 +1,6 @@
 //! A learner's configuration, snapshots, and what XGBoost's interfaces ask of its description.
 
-use tensorwood_base::warning::warn;
+use tensorwood_base::warning::{capture, warn};
 use tensorwood_base::{Error, ErrorKind, Result, ensure};
 
 use super::Learner;
@@ -73,6 +73,25 @@ impl Learner {
         if let Some(Err(cause)) = config.map(|config| self.load_config(config)) {
             warn(format!("the model is loaded, but not the parameters saved with it: {cause}"));
         }
+    }
+
+    /// Gives a model that has just been loaded the parameters that its user had set before, but for
+    /// those that a model decides. `is_used` tells whether one has gone into an earlier model.
+    /// `settings` keeps those that hold.
+    ///
+    /// # Errors
+    ///
+    /// As [`set_params`](Self::set_params).
+    pub fn resume_settings(
+        &mut self,
+        settings: &mut Vec<(String, String)>,
+        is_used: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        settings.retain(|(name, _)| !Params::is_of_the_model(name, is_used(name)));
+        let mut params = self.params().clone();
+        // Unknown names have had their warning.
+        capture(|| params.set_all(settings.iter().map(|(name, value)| (name, value)))).0?;
+        self.set_params(params)
     }
 
     /// As [`from_bytes`](Self::from_bytes), but a model without the attribute `tensorwood` never

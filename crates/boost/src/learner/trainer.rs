@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tensorwood_base::warning::warn;
-use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_base::{Cpu, Result, ensure, memory};
 use tensorwood_collective::Group;
 use tensorwood_table::Schema;
 
@@ -14,9 +14,10 @@ use crate::cuda::DeviceSource;
 use crate::dataset::{Binned, Identity, Whole, check_same};
 use crate::grow::{Engine, MemoryEngine, SortedColumns, Start};
 use crate::linear::Descent;
+use crate::model::check_columns;
 use crate::params::plan::{Method, Plan};
 use crate::sum::sum_of;
-use crate::{Condition, Dataset, Device, GradientPair, Model};
+use crate::{Condition, Dataset, Device, GradientPair, Model, Node, Tree};
 
 pub(super) const APPROXIMATE: &str = "training goes on from approximate predictions, since the \
     model's earlier splits fall inside this matrix's bins; use a `DMatrix` for exact ones";
@@ -126,12 +127,32 @@ fn new_engine(
         return Ok(Box::new(DeviceSource::new(cpu, binned.device(&gpu)?, data.weights(), start)?));
     }
     let (bins, layout) = (binned.host()?.clone(), binned.layout(cpu, group)?);
+    let cells = layout.blocks.iter().map(|block| block.cells_to_build).max().unwrap_or(0);
+    let sums = cells * if plan.has_vector_leaves { model.outputs } else { 1 };
+    // A node's and its parent's, each a pair of `f64` a cell.
+    memory::check(sums, 32, format_args!("histograms of {sums} bins, categories and outputs"))?;
     Ok(Box::new(MemoryEngine::new(group, bins, layout, data.shared_weights(), start)?))
 }
 
 /// Whether all the rows are in this process's memory.
 fn is_all_here(group: &Group, data: &Dataset) -> bool {
     group.is_alone() && data.folder().is_none()
+}
+
+/// Checks that the host has room for a round's margins, gradients and trees.
+fn check_room(data: &Dataset, plan: &Plan, model: &Model) -> Result<()> {
+    let (rows, outputs, params) = (data.rows(), model.outputs, &model.params);
+    let forests = if plan.has_vector_leaves { 1 } else { outputs };
+    let trees = forests * params.num_parallel_tree as usize;
+    let size = size_of::<Tree>() + size_of::<Node>();
+    memory::check(trees, size, format_args!("a round of {trees} trees"))?;
+    if params.device != Device::Cpu && plan.runs_on_gpu() {
+        return Ok(());
+    }
+    // Only an engine works on its margins and gradients in place.
+    let copies = if plan.method == Method::Hist && !plan.has_dropout { 1 } else { 2 };
+    let size = copies * outputs * (size_of::<f32>() + size_of::<GradientPair>());
+    memory::check(rows, size, format_args!("the gradients of {rows} rows and {outputs} outputs"))
 }
 
 /// Checks that the plan runs where the rows are, and that all workers are to train one model.
@@ -191,6 +212,7 @@ impl Learner {
         plan.check(data)?;
         plan.warn_of_unused(self.params());
         check_place(group, data, &plan, &self.model)?;
+        check_room(data, &plan, &self.model)?;
         let whole = data.whole(group)?;
         self.admit_categories(&whole.schema);
         self.admit_marker(whole.schema.missing);
@@ -304,5 +326,5 @@ fn feature_weights(data: Whole, model: &Model) -> Option<Vec<f32>> {
 pub(super) fn check_not_empty(data: &Dataset) -> Result<()> {
     let (rows, columns) = (data.rows(), data.columns());
     ensure!(rows > 0 && columns > 0, "cannot train on data with {rows} rows and {columns} columns");
-    Ok(())
+    check_columns(columns)
 }

@@ -279,7 +279,7 @@ impl Params {
 
     /// Whether a model that is loaded decides this parameter, whatever was set before. It decides
     /// its objective's too, if those that were set have gone into an `earlier` model.
-    pub fn is_of_the_model(name: &str, earlier: bool) -> bool {
+    pub(crate) fn is_of_the_model(name: &str, earlier: bool) -> bool {
         match name {
             "base_score" | "boost_from_average" | "booster" | "num_class" | "num_target"
             | "objective" | "loss_formula" => true,

@@ -35,8 +35,6 @@ pub struct State {
     /// The names and the types that are not yet in force; empty to remove them.
     words: [Option<Vec<String>>; 2],
     cache: Vec<Weak<Matrix>>,
-    /// Whether the model was only made to answer a question, before any training.
-    is_blank: bool,
     /// Whether the objective's own metric has been in force. Others are then added to it.
     has_metrics: bool,
     /// What a loaded model said of unseen categories, which it should say again when it is saved.
@@ -56,16 +54,7 @@ impl State {
         let learner =
             Learner::without_extras(Params { nthread, unseen_category, ..Params::default() })?;
         let (given, waiting, words, stored_unseen) = Default::default();
-        Ok(Self {
-            learner,
-            given,
-            waiting,
-            words,
-            cache,
-            is_blank: false,
-            has_metrics: false,
-            stored_unseen,
-        })
+        Ok(Self { learner, given, waiting, words, cache, has_metrics: false, stored_unseen })
     }
 
     /// A like state around another learner.
@@ -89,7 +78,7 @@ impl State {
 
     /// The matrix that a blank model would be made for.
     pub fn cached(&self) -> Option<Arc<Matrix>> {
-        let is_wanted = self.is_blank || self.learner.model().is_none();
+        let is_wanted = self.learner.is_blank() || self.learner.model().is_none();
         self.cache.iter().filter(|_| is_wanted).find_map(Weak::upgrade)
     }
 
@@ -122,13 +111,12 @@ impl State {
     /// Puts all that waits in force, making a blank model for `data` if there is no other.
     pub fn settle(&mut self, data: Option<&Dataset>) -> Result<()> {
         let data = data.filter(|data| data.rows() > 0 && data.columns() > 0);
-        if self.is_blank && data.is_some() && !self.waiting.is_empty() {
+        if self.learner.is_blank() && data.is_some() && !self.waiting.is_empty() {
             self.forget_model()?;
         }
         self.apply_params()?;
         if let (None, Some(data)) = (self.learner.model(), data) {
             self.learner.prepare_for_custom_loss(data)?;
-            self.is_blank = true;
         }
         self.apply_words()
     }
@@ -138,7 +126,7 @@ impl State {
         let params = self.learner.params();
         let estimates =
             loss == Loss::Objective && params.boost_from_average && params.base_score.is_none();
-        if self.learner.rounds() == 0 && (self.is_blank || estimates) {
+        if self.learner.rounds() == 0 && (self.learner.is_blank() || estimates) {
             self.forget_model()?;
         }
         self.apply_params()?;
@@ -160,7 +148,7 @@ impl State {
         for kind in [Words::Names, Words::Types] {
             self.words[kind as usize] = Some(self.words(kind).to_vec()).filter(|w| !w.is_empty());
         }
-        (self.learner, self.is_blank) = (learner, false);
+        self.learner = learner;
         Ok(())
     }
 
@@ -171,7 +159,11 @@ impl State {
             if self.has_metrics && self.waiting.iter().any(|(name, _)| name == "eval_metric") {
                 params.eval_metric = params.metrics();
             }
-            self.learner.set_params(changed(&params, &self.waiting)?)?;
+            // The metrics that wait add to those before.
+            let metrics = params.get("eval_metric").map(|list| ("eval_metric".to_owned(), list));
+            params
+                .set_all(metrics.iter().chain(&self.waiting).map(|(name, value)| (name, value)))?;
+            self.learner.set_params(params)?;
             self.waiting.clear();
         }
         Ok(())
@@ -194,29 +186,23 @@ impl State {
         Ok(())
     }
 
-    /// Takes a model file's learner. The parameters that were set stay, as far as they suit it.
+    /// Takes a model file's learner. The parameters that were set stay, unless it decides them.
     pub fn load(&mut self, mut learner: Learner) -> Result<()> {
         let stored_unseen = learner.params().unseen_category;
         let nthread = global::settings().nthread;
-        let base = Params { nthread, unseen_category: Unseen::Error, ..learner.params().clone() };
-        let mut keep = |is_kept: &dyn Fn(&str) -> bool| {
-            let kept: Vec<_> = self.given.iter().filter(|s| is_kept(&s.0)).cloned().collect();
-            learner.set_params(capture(|| changed(&base, &kept)).0?).map(|()| kept)
-        };
+        learner.set_params(Params {
+            nthread,
+            unseen_category: Unseen::Error,
+            ..learner.params().clone()
+        })?;
         let is_used = |name: &str| {
             self.learner.rounds() > 0 && self.waiting.iter().all(|setting| setting.0 != name)
         };
-        let given = keep(&|name| !Params::is_of_the_model(name, is_used(name)))
-            .or_else(|_| keep(&|name| OF_THE_RUN.contains(&name)))?;
+        let mut given = self.given.clone();
+        learner.resume_settings(&mut given, is_used)?;
         let cache = std::mem::take(&mut self.cache);
-        *self = Self {
-            given,
-            cache,
-            is_blank: false,
-            has_metrics: false,
-            stored_unseen,
-            ..self.with_learner(learner)
-        };
+        *self =
+            Self { given, cache, has_metrics: false, stored_unseen, ..self.with_learner(learner) };
         Ok(())
     }
 
@@ -233,7 +219,7 @@ impl State {
 
     pub fn load_config(&mut self, config: &str) -> Result<()> {
         self.apply_params()?;
-        if self.is_blank && self.cached().is_some() {
+        if self.learner.is_blank() && self.cached().is_some() {
             self.forget_model()?;
         }
         self.learner.load_config(config).map(|()| self.remember_params())
@@ -267,12 +253,4 @@ impl State {
         })?;
         save(&learner)
     }
-}
-
-/// `params` with `settings`, whose metrics add to those before.
-fn changed(params: &Params, settings: &[Setting]) -> Result<Params> {
-    let metrics = params.get("eval_metric").map(|list| ("eval_metric".to_owned(), list));
-    let mut params = params.clone();
-    params.set_all(metrics.iter().chain(settings).map(|(name, value)| (name, value)))?;
-    Ok(params)
 }

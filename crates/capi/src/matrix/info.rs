@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use tensorwood::boost::{self, Dataset, Field};
+use tensorwood::table::Table;
 use tensorwood::{Result, bail, ensure};
 
 use super::{Content, DMatrixHandle, Matrix};
@@ -56,7 +57,13 @@ impl Matrix {
                 (None, Content::Data(data)) => data.set_groups(None)?,
                 (qid, Content::Proxy(proxy)) => proxy.annotations.qid = qid,
             },
-            name => self.set_field(name.parse()?, array.floats()?)?,
+            name => {
+                let (field, numbers) = (name.parse()?, array.floats()?);
+                if field == Field::Label && !array.is_on_device() {
+                    Table::from_matrix(array.on_host()?).warn_of_merged_labels();
+                }
+                self.set_field(field, numbers)?;
+            }
         }
         Ok(())
     }

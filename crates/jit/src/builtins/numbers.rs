@@ -24,7 +24,11 @@ pub(super) static TABLE: &[Builtin] = builtins! {
     };
     "truediv" Partial [a, b] => promoted(&promoted(a, b)?, &Float)?, |a: &Datum, b: &Datum| divide(a, b)?;
     "floordiv" Partial [a, b] => real(a, b)?, |a: &Datum, b: &Datum| floor_divide(a, b)?.0;
-    "mod" Partial [a, b] => real(a, b)?, |a: &Datum, b: &Datum| floor_divide(a, b)?.1;
+    "mod" Partial [a, b] => real(a, b)?, |a: &Datum, b: &Datum| match pair(a, b)? {
+        // The least int's quotient would overflow.
+        Pair::Ints(_, -1) => Datum::Int(0),
+        _ => floor_divide(a, b)?.1,
+    };
     "divmod" Partial [a, b] => Type::tuple([real(a, b)?, real(a, b)?]).ok()?,
         |a: &Datum, b: &Datum| Datum::tuple(<[_; 2]>::from(floor_divide(a, b)?));
     "pow" Partial [a, b] => real(a, b)?, |a: &Datum, b: &Datum| power(a, b)?;

@@ -1,6 +1,6 @@
 //! What a program can ask of a tensor, and tensors to and from plain data.
 
-use tensorwood_base::{Result, bail, ensure, error};
+use tensorwood_base::{Result, bail, ensure, error, memory};
 use tensorwood_tensor::{DType, Scalar, Tensor, autograd};
 
 use super::numbers::to_int;
@@ -64,6 +64,10 @@ fn to_list(tensor: &Tensor) -> Result<Datum> {
         items.into_iter().map(Into::into).collect()
     }
 
+    // An empty tensor may still have many rows, each of which becomes a list.
+    let outer = tensor.shape().split_last().map_or(&[][..], |(_, outer)| outer);
+    let lists: usize = outer.iter().take_while(|&&size| size > 0).product();
+    memory::check(tensor.numel() + 3 * lists, 2 * size_of::<Datum>(), "the tensor's lists")?;
     let (mut element, mut items) = match tensor.dtype() {
         DType::Bool => {
             (Bool, data(tensor.to_vec::<u8>()?.into_iter().map(|byte| byte != 0).collect()))
@@ -92,6 +96,9 @@ fn to_list(tensor: &Tensor) -> Result<Datum> {
 fn from_list(data: &Datum, dtype: Option<DType>) -> Result<Tensor> {
     let (mut shape, mut level) = (Vec::new(), vec![data.clone()]);
     while let Some(Datum::List(_) | Datum::Tuple(_)) = level.first() {
+        // The rows may all be one list, which is far smaller than their copies.
+        let size = 2 * size_of::<Datum>() * level[0].items()?.len();
+        memory::check(level.len(), size, "the tensor's elements")?;
         let rows = level.iter().map(Datum::items).collect::<Result<Vec<_>>>()?;
         if shape.len() == MAX_DEPTH || rows.iter().any(|row| row.len() != rows[0].len()) {
             bail!("the lists along dimension {} of a tensor differ in length", shape.len());

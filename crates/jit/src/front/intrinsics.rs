@@ -249,6 +249,9 @@ impl Checker {
             return self.drained(items);
         }
         let items = self.drained(items)?;
+        if name == "list" && self.most_items(&items).is_some() {
+            return self.collect(items);
+        }
         match (name, self.known_items(&items)?) {
             ("list", Some(known)) => self.container(known, false),
             (_, Some(known)) => Ok(Term::Tuple(known)),

@@ -5,6 +5,7 @@ use std::iter::zip;
 use std::rc::Rc;
 
 use super::branches::Test;
+use super::sequences::shortest_known;
 use super::statements::{RESULT, RETURNED, SKIPS, STOPS};
 use super::syntax::{Clause, Expr, ExprKind, Stmt, assigned, breaks};
 use super::term::Container;
@@ -55,10 +56,13 @@ impl Checker {
             Ok(())
         };
         let (items, site) = (self.iterable(items)?, self.loop_site());
+        if let Some(most) = self.most_items(&items) {
+            return self.unroll(&items, most, true, body);
+        }
         if (items.has_known_items() || self.lessons.unrolled.contains(&site))
             && let Some(count) = self.known_count(&items)?
         {
-            return self.unroll(&items, count, body);
+            return self.unroll(&items, count, false, body);
         }
         let (length, may_change) = (self.length(&items)?, self.may_change(&items));
         let control = Control {
@@ -91,9 +95,27 @@ impl Checker {
         }
     }
 
-    fn unroll(&mut self, source: &Term, count: usize, body: Body<'_>) -> Checked<()> {
+    /// The length at which `items` ends, if it zips a known list of values with one that may end first.
+    pub(super) fn most_items(&self, items: &Term) -> Option<usize> {
+        shortest_known(items).filter(|_| self.may_change(items) && reads_known_values(items))
+    }
+
+    /// If `source` `may_end` before `count`, that is tested before each item.
+    fn unroll(
+        &mut self,
+        source: &Term,
+        count: usize,
+        may_end: bool,
+        body: Body<'_>,
+    ) -> Checked<()> {
         let lists = known_lists(source);
         for at in 0..count {
+            if may_end {
+                self.unless(STOPS, &mut |this| {
+                    let goes_on = this.reaches(source, Term::of(at))?;
+                    this.apply("not", vec![goes_on]).map(|has_ended| this.set(STOPS, has_ended))
+                })?;
+            }
             self.unless(STOPS, &mut |this| {
                 let item = this.nth(source, Term::of(at))?;
                 body(this, item)
@@ -379,6 +401,12 @@ fn known_lists(items: &Term) -> Vec<(&Container, usize)> {
         Term::Lazy(lazy) => lazy.sources().iter().flat_map(known_lists).collect(),
         _ => Vec::new(),
     }
+}
+
+/// Whether `items` reads a known list, and not one of the host's objects such as modules.
+fn reads_known_values(items: &Term) -> bool {
+    let is_value = |item: &Term| !matches!(item, Term::Object(_));
+    known_lists(items).iter().any(|(list, _)| list.items.borrow().iter().all(is_value))
 }
 
 impl Expr {

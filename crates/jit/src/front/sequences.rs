@@ -269,7 +269,7 @@ fn is_endless(items: &Term) -> bool {
     matches!(items, Term::Range(parts) if parts[1].as_int() == Some(i64::MAX))
 }
 
-fn shortest_known(items: &Term) -> Option<usize> {
+pub(super) fn shortest_known(items: &Term) -> Option<usize> {
     match items {
         Term::Lazy(lazy) => lazy.sources().iter().filter_map(shortest_known).min(),
         _ => items.has_known_items().then(|| items.parts().len()),

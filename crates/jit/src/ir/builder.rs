@@ -71,11 +71,6 @@ impl Builder {
         value
     }
 
-    /// Changes a value's type. Only the verifier checks that its uses still suit it.
-    pub fn retype(&mut self, value: ValueId, ty: Type) {
-        self.graph.values[value.index()].ty = ty;
-    }
-
     /// Says what `block` yields.
     pub fn set_results(&mut self, block: BlockId, results: Vec<ValueId>) {
         self.graph.blocks[block.index()].results = results;

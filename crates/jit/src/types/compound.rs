@@ -200,12 +200,6 @@ impl UnionType {
     pub fn members(&self) -> &[Type] {
         &self.0.types
     }
-
-    /// `T`, if it is `Optional[T]`.
-    pub fn optional_of(&self) -> Option<Type> {
-        let (last, rest) = self.members().split_last()?;
-        (*last == Type::None).then(|| Type::union(rest.to_vec()).ok())?
-    }
 }
 
 impl ClassType {

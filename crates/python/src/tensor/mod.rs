@@ -55,7 +55,7 @@ pub fn run<T: Send>(
 #[cold]
 pub fn exception(error: tensorwood::Error) -> PyErr {
     call::raised_by_callback(&error).unwrap_or_else(|| match error.kind() {
-        ErrorKind::Value => TensorError::new_err(error.to_string()),
+        ErrorKind::Value | ErrorKind::Memory => TensorError::new_err(error.to_string()),
         ErrorKind::Index => TensorIndexError::new_err(error.to_string()),
         ErrorKind::Type => TensorTypeError::new_err(error.to_string()),
         _ => call::exception(error),

@@ -3,13 +3,11 @@
 use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PySequence, PyString, PyTuple};
+use tensorwood::tensor::layout::MAX_DIMS;
 use tensorwood::tensor::{Buffer, DType, Dims, Scalar, Tensor, layout};
 
 use super::value::{as_a, as_tensor, exactly, to_scalar};
 use super::{MANY, TensorError, TensorTypeError, construct, exception, run, type_name};
-
-/// As in NumPy. Only a list that contains itself goes deeper.
-const MAX_DIMENSIONS: usize = 64;
 
 /// A new tensor from a number, or from sequences of numbers and arrays.
 pub fn read(data: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Tensor> {
@@ -88,9 +86,9 @@ fn first_shape(data: &Bound<'_, PyAny>) -> PyResult<Dims> {
             }
             Node::Number => break,
         };
-        if shape.len() == MAX_DIMENSIONS {
+        if shape.len() == MAX_DIMS {
             return Err(TensorError::new_err(format!(
-                "the data has more than {MAX_DIMENSIONS} dimensions; does a list contain itself?"
+                "the data has more than {MAX_DIMS} dimensions; does a list contain itself?"
             )));
         }
         shape.push(length);
@@ -184,12 +182,7 @@ impl Reader {
             self.note(own.unwrap_or(DType::I64))?;
             return self.push_integer(object);
         }
-        let scalar = to_scalar(object)?.ok_or_else(|| {
-            TensorTypeError::new_err(format!(
-                "a tensor holds real numbers, not {}",
-                type_name(object)
-            ))
-        })?;
+        let scalar = to_scalar(object)?.ok_or_else(|| not_a_number(object))?;
         self.note(own.unwrap_or_else(|| scalar.dtype()))?;
         match scalar {
             Scalar::Float(number) => self.push_float(number),
@@ -276,6 +269,18 @@ impl Reader {
         self.hold_floats();
         self.push_float(integer.extract()?)
     }
+}
+
+fn not_a_number(object: &Bound<'_, PyAny>) -> PyErr {
+    let advice = if object.is_none() {
+        "; fill in missing values, with `nan` among numbers or \"\" among strings"
+    } else if object.is_instance_of::<PyString>() {
+        " beside them; make every element a number, or every one a string"
+    } else {
+        ""
+    };
+    let holds = if object.is_none() { "real numbers or strings" } else { "real numbers" };
+    TensorTypeError::new_err(format!("a tensor holds {holds}, not {}{advice}", type_name(object)))
 }
 
 fn too_large(number: impl std::fmt::Display, dtype: DType) -> PyErr {

@@ -14,7 +14,7 @@ fn in_layout(values: &[f32], width: usize, layout: usize) -> Table<'static> {
         _ => {
             let mut csr = Csr::default();
             let view = Schema::numbers(width).view(&dense, Reading::default()).unwrap();
-            csr.extend(&view, |value| !value.is_nan());
+            csr.extend(&view, |value| !value.is_nan()).unwrap();
             csr.into_table(width).unwrap()
         }
     }

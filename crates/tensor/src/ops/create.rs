@@ -22,6 +22,7 @@ impl Tensor {
     ///
     /// If there is not enough memory.
     pub fn filled(shape: &[usize], value: impl Into<Scalar>, dtype: DType) -> Result<Self> {
+        layout::count(shape)?;
         filled(shape, &layout::contiguous_strides(shape), value.into(), dtype)
     }
 }

@@ -1,12 +1,14 @@
 //! Cutting a tensor into views.
 
-use tensorwood_base::{Result, ensure};
+use tensorwood_base::{Result, ensure, memory};
 
 use crate::autograd::{View, ViewKind};
 use crate::{Tensor, op};
 
 /// The most views that one call makes. An empty tensor could otherwise ask for any number.
 const MOST_PIECES: usize = 1 << 26;
+/// About what one takes, with its object in Python.
+const BYTES_A_VIEW: usize = 400;
 
 /// The position and the size of dimension `dim`.
 fn measure(op: &str, input: &Tensor, dim: i64) -> Result<(usize, usize)> {
@@ -27,6 +29,7 @@ fn pieces(
         "cannot make {} views; the limit is {MOST_PIECES}",
         lengths.len()
     );
+    memory::check(lengths.len(), BYTES_A_VIEW, format_args!("{} views", lengths.len()))?;
     let mut offset = input.offset();
     let piece = |length| {
         let mut layout = crate::layout::Layout { offset, ..input.layout().clone() };

@@ -20,7 +20,7 @@ class _Activation(Module):
         self.inplace = inplace
 
     def extra_repr(self) -> str:
-        return self._settings(*self._shown, *["inplace"] * self.inplace)
+        return self._settings(*self._shown, *["inplace"] * bool(self.inplace))
 
 
 class ReLU(_Activation):

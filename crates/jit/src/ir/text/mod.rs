@@ -26,7 +26,7 @@ use tensorwood_base::{Error, Result};
 pub(crate) use self::read::Reader;
 pub(crate) use self::scan::Token;
 pub(crate) use self::write::Writer;
-use super::{Graph, NodeId};
+use super::Graph;
 use crate::Type;
 
 /// With `{:#}`, each node keeps its line of source, which is otherwise named in a comment.
@@ -35,15 +35,6 @@ impl Display for Graph {
         let mut writer = Writer::new(f.alternate());
         writer.graph(self, 0);
         f.write_str(&writer.text)
-    }
-}
-
-impl Graph {
-    /// The text of one node, with its blocks.
-    pub fn show_node(&self, node: NodeId) -> String {
-        let mut writer = Writer::new(false);
-        writer.node(self, node, 0);
-        writer.text
     }
 }
 

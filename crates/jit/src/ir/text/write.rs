@@ -72,7 +72,7 @@ impl Writer {
         put!(self, ")\n");
     }
 
-    pub fn node(&mut self, graph: &Graph, id: NodeId, depth: usize) {
+    fn node(&mut self, graph: &Graph, id: NodeId, depth: usize) {
         let node = &graph[id];
         put!(self, "{:1$}", "", 2 * depth);
         self.each(&node.outputs, |this, &value| this.define(graph, value));

@@ -1,0 +1,54 @@
+//! Asking for memory first, since an ordinary allocation that fails ends the process.
+
+use std::fmt::Display;
+
+use memmap2::MmapMut;
+
+use crate::{Error, Result, error};
+
+/// Less is not worth asking about.
+const LARGE: usize = 1 << 20;
+
+/// What must be left over, for the small allocations that come with a large one.
+const HEADROOM: usize = 32 << 20;
+
+/// Checks that `count` things of `size` bytes fit, before a step that allocates about that much.
+///
+/// Asking for it all at once also lets a system that overcommits refuse what it could never give.
+///
+/// ```
+/// let error = tensorwood_base::memory::check(1 << 40, 1 << 20, "the bins").unwrap_err();
+/// assert!(error.to_string().starts_with("not enough memory for the bins"));
+/// ```
+///
+/// # Errors
+///
+/// If they do not, naming `what`.
+#[inline]
+pub fn check(count: usize, size: usize, what: impl Display) -> Result<()> {
+    let bytes = count.saturating_mul(size);
+    // The system is asked, since what `malloc` has kept may be of no use to other threads.
+    if bytes < LARGE || MmapMut::map_anon(bytes.saturating_add(HEADROOM)).is_ok() {
+        return Ok(());
+    }
+    Err(lacking(count, size, &what))
+}
+
+/// Makes room for `more` items.
+///
+/// # Errors
+///
+/// If they do not fit, naming `what`.
+#[inline]
+pub fn reserve<T>(items: &mut Vec<T>, more: usize, what: impl Display) -> Result<()> {
+    items
+        .try_reserve(more)
+        .map_err(|_| lacking(items.len().saturating_add(more), size_of::<T>(), &what))
+}
+
+#[cold]
+fn lacking(count: usize, size: usize, what: &dyn Display) -> Error {
+    let megabytes = count as f64 * size as f64 / 1e6;
+    let (amount, unit) = if megabytes < 1e3 { (megabytes, "MB") } else { (megabytes / 1e3, "GB") };
+    error!(Memory: "not enough memory for {what} ({amount:.1} {unit})")
+}
