@@ -68,9 +68,8 @@ def read(name: str, rows: int, folder: Path) -> None:
     }
     if "town" in (first := pl.read_csv(path, n_rows=1)):
         # What the matrix has and that frame lacks: categories for text, and dates as numbers.
-        kinds = {c: pl.Categorical for c in first.select(pl.col(pl.String)).columns} | {
-            "day": pl.Date
-        }
+        kinds = dict.fromkeys(first.select(pl.col(pl.String)).columns, pl.Categorical)
+        kinds["day"] = pl.Date
         works["polars, typed"] = lambda: pl.read_csv(path, schema_overrides=kinds)
     report(f"{name}, {path.stat().st_size / 1e6:.0f} MB", in_turns(works))
 

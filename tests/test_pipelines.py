@@ -237,10 +237,11 @@ def test_a_large_table_runs_in_pieces_unless_the_program_mixes_rows(tmp_path, ch
         close(pd.read_csv(tmp_path / f"{method}.csv")["prediction"], np.arange(1, 25) * scale)
 
 
-def test_the_command_and_c_predict_score_and_resume_with_a_saved_loss(tmp_path, command):
-    def costly(margin, label, cost):
-        return cost * nn.functional.softplus(margin * (1 - 2 * label))
+def costly(margin, label, cost):
+    return cost * nn.functional.softplus(margin * (1 - 2 * label))
 
+
+def test_the_command_and_c_predict_score_and_resume_with_a_saved_loss(tmp_path, command):
     x, y = coarse("logistic", 300)
     x, y = pd.DataFrame(x, columns=list("abcde")), np.c_[y, 1 + np.arange(300) % 4]
     params = {"objective": xgb.Loss(costly, tw.sigmoid), "max_depth": 2}
@@ -265,9 +266,6 @@ def test_the_command_and_c_predict_score_and_resume_with_a_saved_loss(tmp_path, 
 
 
 def test_the_command_trains_a_loss_on_named_classes_and_further_columns(tmp_path, command):
-    def costly(margin, label, cost):
-        return cost * nn.functional.softplus(margin * (1 - 2 * label))
-
     x, y = coarse("logistic", 300)
     x, cost = pd.DataFrame(x, columns=list("abcde")), 1 + np.arange(300) % 4
     loss, late = xgb.Loss(costly, tw.sigmoid), np.where(y, "yes", "no")

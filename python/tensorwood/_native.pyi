@@ -20,6 +20,7 @@ IS_DEBUG_BUILD: bool
 XGBOOST_VERSION: str
 
 def run_command(arguments: list[str]) -> int: ...
+def suggestion(name: str, known: list[str]) -> str: ...
 
 @final
 class Guard:

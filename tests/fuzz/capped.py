@@ -162,6 +162,7 @@ def files():
     yield "nest", partial(program, 'attribute "a" : Any = ' + "(" * 10**5)
     branches = "= prim::If(%c) block0():" * 10**4
     yield "nest", partial(program, f'method "f" graph(%c : bool) -> bool: {branches}')
+    yield "steps", lambda: program(doubling(40)).m40(tw.ones(1))
     steps = "input 0" + ",neg 0" * 10**5
     yield (
         "steps",
@@ -199,7 +200,14 @@ def models():
 
 def parameters():
     most, classes = 2**31 - 1, {"objective": "multi:softprob"}
-    for name in ["max_bin", "num_class", "num_parallel_tree", "max_depth", "max_leaves", "num_target"]:
+    for name in [
+        "max_bin",
+        "num_class",
+        "num_parallel_tree",
+        "max_depth",
+        "max_leaves",
+        "num_target",
+    ]:
         yield name, partial(fit, {name: 2**40})
     for name in ["max_bin", "max_depth", "max_leaves", "max_cat_threshold", "nthread"]:
         yield DONE, partial(fit, {name: most})

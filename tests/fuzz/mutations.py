@@ -99,7 +99,23 @@ def value(rng, old, words):
     return a_number_in(rng, old) if re.search(NUMBER, old) else rng.choice([*words, "", "c"])
 
 
-STEPS = ["detach", "neg", "sqrt", "exp", "log", "lgamma", "erfinv", "sub", "div", "fmod", "pow", "polygamma", "lt", "slope", "where"]
+STEPS = [
+    "detach",
+    "neg",
+    "sqrt",
+    "exp",
+    "log",
+    "lgamma",
+    "erfinv",
+    "sub",
+    "div",
+    "fmod",
+    "pow",
+    "polygamma",
+    "lt",
+    "slope",
+    "where",
+]
 
 
 def loss(rng, text):
@@ -119,7 +135,19 @@ def loss(rng, text):
     )()
 
 
-TYPES = ["int", "float", "bool", "str", "None", "Any", "Tensor", "List[int]", "List[Tensor]", "Optional[int]", "Tuple[]"]
+TYPES = [
+    "int",
+    "float",
+    "bool",
+    "str",
+    "None",
+    "Any",
+    "Tensor",
+    "List[int]",
+    "List[Tensor]",
+    "Optional[int]",
+    "Tuple[]",
+]
 TYPES += ["Dict[str, int]", "Tensor(float64, [2, ?])", "Union[int, str]", "List[Any]", "number"]
 
 

@@ -19,7 +19,35 @@ from tensorwood import _native
 
 DTYPES = [tw.float32, tw.int64, tw.float64, tw.bool, tw.float16, tw.bfloat16, tw.uint8, tw.int32]
 DTYPES += [tw.int8, tw.uint64, tw.string]
-CHOICES = ["mean", "sum", "none", "max", "amax", "prod", "tanh", "trunc", "floor", "reflect", "replicate", "circular", "constant", "same", "valid", "left", "nearest", "linear", "ij", "xy", "fro", "cpu", "ij,jk->ik", "ii->i", "...i,...i", "i->ii", "é"]
+CHOICES = [
+    "mean",
+    "sum",
+    "none",
+    "max",
+    "amax",
+    "prod",
+    "tanh",
+    "trunc",
+    "floor",
+    "reflect",
+    "replicate",
+    "circular",
+    "constant",
+    "same",
+    "valid",
+    "left",
+    "nearest",
+    "linear",
+    "ij",
+    "xy",
+    "fro",
+    "cpu",
+    "ij,jk->ik",
+    "ii->i",
+    "...i,...i",
+    "i->ii",
+    "é",
+]
 
 
 def integer(rng):
@@ -181,7 +209,14 @@ def training():
         booster, x, data = rng.choice(known)
         params = dict(booster._params()) | (odd := parameters(rng, defaults))
         if rng.random() < 0.3:
-            fields = ["label", "weight", "base_margin", "qid", "label_lower_bound", "feature_weights"]
+            fields = [
+                "label",
+                "weight",
+                "base_margin",
+                "qid",
+                "label_lower_bound",
+                "feature_weights",
+            ]
             info = {"label": Y, rng.choice(fields): array(rng)}
             kind = rng.choice([xgb.DMatrix, xgb.QuantileDMatrix])
             data = call(tell, kind, rng.choice([x, x, array(rng)]), **info)
@@ -222,7 +257,34 @@ def members(owner, also=()):
     return [name for name in names if not any(word in name for word in apart.split())]
 
 
-SPECIAL = ["getitem", "setitem", "delitem", "call", "contains", "len", "iter", "hash", "repr", "format", "bool", "int", "index", "array", "dlpack", "reduce_ex", "deepcopy", "setstate", "add", "pow", "lshift", "matmul", "mod", "floordiv", "ior", "eq"]
+SPECIAL = [
+    "getitem",
+    "setitem",
+    "delitem",
+    "call",
+    "contains",
+    "len",
+    "iter",
+    "hash",
+    "repr",
+    "format",
+    "bool",
+    "int",
+    "index",
+    "array",
+    "dlpack",
+    "reduce_ex",
+    "deepcopy",
+    "setstate",
+    "add",
+    "pow",
+    "lshift",
+    "matmul",
+    "mod",
+    "floordiv",
+    "ior",
+    "eq",
+]
 SPECIAL = {f"__{name}__" for name in SPECIAL}
 
 
@@ -327,7 +389,9 @@ def objects():
                     call(tell, setattr, first, "grad", call(tell, tw.ones_like, first))
                     call(tell, optimiser.step, lambda: 0.0)
                     for state in optimiser.state.values():
-                        state.update(zip(rng.sample(list(state), 1 if state else 0), [make(None)]))
+                        state |= dict.fromkeys(
+                            rng.sample(list(state), min(1, len(state))), make(None)
+                        )
             case 5:
                 name = rng.choice(["sum", "softmax", "unsqueeze", "repeat", "add", "topk", "pow"])
                 traced = call(

@@ -26,7 +26,34 @@ FRAME = pd.DataFrame(
     {"a": X[:, 1], "b": pd.Categorical(list("uvwxyé") * 4), "c": pd.Categorical(Y * 10)}
 )
 SPARSE = scipy.sparse.csr_matrix(np.nan_to_num(X))
-WORDS = ["gbtree", "gblinear", "dart", "reg:squarederror", "reg:logistic", "multi:softprob", "multi:softmax", "rank:ndcg", "reg:quantileerror", "survival:aft", "survival:cox", "count:poisson", "exact", "approx", "update", "refresh,prune", "multi_output_tree", "lossguide", "greedy", "auc", "ndcg@2", "merror", "text", "integer", "bool", "float"]
+WORDS = [
+    "gbtree",
+    "gblinear",
+    "dart",
+    "reg:squarederror",
+    "reg:logistic",
+    "multi:softprob",
+    "multi:softmax",
+    "rank:ndcg",
+    "reg:quantileerror",
+    "survival:aft",
+    "survival:cox",
+    "count:poisson",
+    "exact",
+    "approx",
+    "update",
+    "refresh,prune",
+    "multi_output_tree",
+    "lossguide",
+    "greedy",
+    "auc",
+    "ndcg@2",
+    "merror",
+    "text",
+    "integer",
+    "bool",
+    "float",
+]
 
 
 def try_each(tell, uses):

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::knobs::{self, Value};
 use crate::simd::Level;
-use crate::{Result, interrupt, pool};
+use crate::{Result, interrupt, lock, pool};
 
 /// The nanoseconds of work that pay for a worker that is asleep, and for one that is spinning.
 const WORTH_WAKING: usize = 25_000;
@@ -120,7 +120,7 @@ impl Cpu {
             });
         }
         let shared = Mutex::new((scratch.iter_mut(), Ok(items)));
-        let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || lock(&shared);
         let next = || lock().1.as_mut().ok()?.next();
         pool::share(threads, &|| {
             let scratch = lock().0.next().expect("there is scratch for every thread");

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use bytemuck::Zeroable;
 use memmap2::MmapMut;
 
 use crate::{Error, Result, error};
@@ -46,9 +47,42 @@ pub fn reserve<T>(items: &mut Vec<T>, more: usize, what: impl Display) -> Result
         .map_err(|_| lacking(items.len().saturating_add(more), size_of::<T>(), &what))
 }
 
+/// `len` zeros, in huge pages if there are enough.
+///
+/// # Errors
+///
+/// If they do not fit, naming `what`.
+pub fn zeros<T: Zeroable>(len: usize, what: impl Display) -> Result<Vec<T>> {
+    let mut values =
+        bytemuck::try_zeroed_vec(len).map_err(|()| lacking(len, size_of::<T>(), &what))?;
+    prefer_huge(&mut values);
+    Ok(values)
+}
+
+/// Asks that fresh `memory` come in huge pages, as NumPy does. Faulting in small ones takes longer
+/// than copying a table, or computing a wide one's SHAP values.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "it advises the kernel")]
+pub fn prefer_huge<T>(memory: &mut [T]) {
+    const HUGE_PAGE: usize = 1 << 21;
+    let range = memory.as_mut_ptr_range();
+    let (start, end) = (range.start.addr().next_multiple_of(HUGE_PAGE), range.end.addr());
+    let length = end.saturating_sub(start) / HUGE_PAGE * HUGE_PAGE;
+    if length > 0 {
+        // SAFETY: these are whole pages within `memory`, and the advice changes none of their
+        // contents. A kernel may refuse it.
+        unsafe { libc::madvise(range.start.with_addr(start).cast(), length, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// Only Linux takes such advice.
+#[cfg(not(target_os = "linux"))]
+pub fn prefer_huge<T>(_: &mut [T]) {}
+
+/// The error for `count` things of `size` bytes that do not fit.
 #[cold]
-fn lacking(count: usize, size: usize, what: &dyn Display) -> Error {
+pub fn lacking(count: usize, size: usize, what: &dyn Display) -> Error {
     let megabytes = count as f64 * size as f64 / 1e6;
     let (amount, unit) = if megabytes < 1e3 { (megabytes, "MB") } else { (megabytes / 1e3, "GB") };
-    error!(Memory: "not enough memory for {what} ({amount:.1} {unit})")
+    error!(Memory: "not enough memory for {what} ({amount:.1} {unit}); use less at a time, or free some")
 }

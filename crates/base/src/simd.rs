@@ -2,6 +2,8 @@
 
 pub use fearless_simd::Simd;
 
+use crate::Cpu;
+
 /// The instruction set that kernels use. Holding one proves that this CPU has it.
 #[derive(Clone, Copy, Debug)]
 pub enum Level {
@@ -19,6 +21,13 @@ pub enum Level {
 }
 
 impl Level {
+    /// The level of a [`Cpu`] made now, for work that cannot fail. A bad knob gives plain code
+    /// here, and its error wherever a `Cpu` is made.
+    #[inline]
+    pub fn current() -> Self {
+        Cpu::new(1).map_or(Self::Scalar(fearless_simd::Fallback::new()), Cpu::level)
+    }
+
     /// The best level that this CPU has, up to the `simd` knob's `limit`.
     pub(crate) fn best(limit: &str) -> Self {
         let scalar = Self::Scalar(fearless_simd::Fallback::new());

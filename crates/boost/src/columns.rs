@@ -1,10 +1,7 @@
 //! A table's values, column by column.
 
-use fearless_simd::Fallback;
-use tensorwood_base::simd::Level;
-use tensorwood_base::{Cpu, Result, error, interrupt, memory};
-use tensorwood_table::memory::prefer_huge;
-use tensorwood_table::{View, transpose_singles};
+use tensorwood_base::{Cpu, Result, interrupt, memory};
+use tensorwood_table::View;
 
 /// A task reads this many columns, a cache line of a row-major table, and this many rows at once.
 const TILE: (usize, usize) = (16, 1024);
@@ -120,27 +117,4 @@ pub(crate) fn read_sparse(cpu: Cpu, view: &View) -> Result<Vec<(Vec<u32>, Vec<f3
         }
     })?;
     Ok(columns)
-}
-
-/// The transpose of a matrix whose rows have `width` values. It turns labels that come row
-/// after row into a run for each target, and back.
-pub fn transposed(values: &[f32], width: usize) -> Vec<f32> {
-    if width <= 1 || width == values.len() {
-        return values.to_vec();
-    }
-    let level = Cpu::new(1).map_or(Level::Scalar(Fallback::new()), Cpu::level);
-    let (rows, mut columns) = (values.len() / width, vec![0.0; values.len()]);
-    prefer_huge(&mut columns);
-    transpose_singles(level, (values, width), [rows, width], (&mut columns, rows));
-    columns
-}
-
-/// Empties `margins`, and makes room for those of `rows` rows.
-pub(crate) fn make_room(margins: &mut Vec<f32>, rows: usize, outputs: usize) -> Result<()> {
-    margins.clear();
-    margins.try_reserve(rows.saturating_mul(outputs)).map_err(|_| {
-        error!("{rows} rows of {outputs} outputs do not fit in memory; check the labels and `num_class`, or use fewer rows")
-    })?;
-    prefer_huge(margins.spare_capacity_mut());
-    Ok(())
 }

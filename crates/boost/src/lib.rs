@@ -14,6 +14,7 @@ mod learner;
 mod linear;
 #[cfg(target_arch = "x86_64")]
 mod lookup;
+mod margins;
 mod metric;
 mod model;
 mod objective;
@@ -25,7 +26,6 @@ mod sum;
 mod targets;
 mod tree;
 
-pub use columns::transposed;
 pub use cuda::{DeviceTable, compile_kernels};
 pub use dataset::{Annotations, Batches, Cache, Dataset, DatasetBuilder, Field};
 pub use dump::{DumpFormat, FeatureMap, GraphStyle, NodeTable};
@@ -35,6 +35,7 @@ pub use importance::Importance;
 pub use learner::{
     Derivatives, EarlyStopping, Learner, Output, PredictOptions, Prediction, Rows, Score, Training,
 };
+pub use margins::transposed;
 pub use metric::{Cutoff, Metric};
 pub use model::{Classes, Model};
 pub use objective::loss::{JointLoss, JointLossReader, Loss, LossInputs};

@@ -8,9 +8,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use tensorwood::boost::{DeviceTable, Prediction};
+use tensorwood::lock;
 
 use crate::booster::Request;
 use crate::call::c_string;
@@ -87,10 +88,6 @@ struct Claims {
 
 thread_local! {
     static CLAIMS: RefCell<Claims> = RefCell::default();
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Entries {

@@ -80,10 +80,7 @@ impl TwTensor {
     /// `shape` and `data` must be null, or lead to as many values as they claim.
     unsafe fn read(&self) -> Result<(Option<&str>, Tensor)> {
         let name = self.name.bytes().map(|_| self.name.get("name")).transpose()?;
-        let word = self.dtype.get("dtype")?;
-        let dtype = DType::ALL.into_iter().find(|dtype| dtype.name() == word);
-        let dtype =
-            dtype.ok_or_else(|| error!("there is no dtype `{word}`; try `float32` or `int64`"))?;
+        let dtype: DType = self.dtype.get("dtype")?.parse()?;
         // SAFETY: the caller vouches for it.
         let shape = unsafe { slice(self.shape, self.ndim as u64, "shape") }?;
         let count = layout::count(shape)? as u64;

@@ -1,9 +1,8 @@
 //! Results as CSV.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
-use tensorwood::{Cpu, Result};
+use tensorwood::{Cpu, Result, blocks};
 
 use crate::output::Sink;
 
@@ -36,9 +35,9 @@ pub fn header(names: impl IntoIterator<Item: AsRef<str>>) -> String {
 
 /// Lines that are being written, each of at least one cell.
 #[derive(Clone, Default)]
-pub struct Lines(pub String);
+pub struct CsvText(pub String);
 
-impl Lines {
+impl CsvText {
     /// Adds what needs no quotes, or has been made a [`cell`].
     pub fn push(&mut self, cell: &str) {
         self.0.push_str(cell);
@@ -62,11 +61,11 @@ pub fn write_rows(
     out: &mut Sink,
     cpu: Cpu,
     [rows, width]: [usize; 2],
-    fill: impl Fn(usize, &mut Lines) + Sync,
+    fill: impl Fn(usize, &mut CsvText) + Sync,
 ) -> Result<()> {
     let step = BLOCK_VALUES.div_ceil(width.max(1));
-    let blocks: Vec<Range<_>> = (0..rows).step_by(step).map(|at| at..rows.min(at + step)).collect();
-    let mut texts = vec![Lines::default(); cpu.threads() * BLOCKS_PER_THREAD];
+    let blocks = Vec::from_iter(blocks(0..rows, step));
+    let mut texts = vec![CsvText::default(); cpu.threads() * BLOCKS_PER_THREAD];
     for blocks in blocks.chunks(texts.len()) {
         cpu.for_each(blocks.iter().zip(&mut texts), |(rows, text)| {
             // Neighbours in `texts` share a cache line.

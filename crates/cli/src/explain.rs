@@ -1,9 +1,10 @@
 //! `tensorwood explain`.
 
 use tensorwood::Result;
-use tensorwood::boost::{Model, Objective, Output};
+use tensorwood::boost::{Model, Output};
 
 use crate::args::Explain;
+use crate::outputs::{class_names, has_odds, level_names};
 use crate::{apply, output};
 
 pub fn explain(Explain { interactions, approximate, apply: args }: &Explain) -> Result<()> {
@@ -14,14 +15,12 @@ pub fn explain(Explain { interactions, approximate, apply: args }: &Explain) -> 
         (false, true) => Output::ApproximateContributions,
         (false, false) => Output::Contributions,
     };
-    let classes =
-        apply::class_names(model).filter(|names| [1, names.len()].contains(&model.outputs));
-    let outputs = classes.or_else(|| apply::level_names(model)).unwrap_or_default();
+    let classes = class_names(model).filter(|names| [1, names.len()].contains(&model.outputs));
+    let outputs = classes.or_else(|| level_names(model)).unwrap_or_default();
     let header = |_| header(model, &outputs, *interactions);
     apply::print(args, &learner, output, header, apply::print_values)?;
     if let ([_, class], 1) = (&outputs[..], model.outputs) {
-        let has_odds = !matches!(model.params.objective, Objective::Hinge | Objective::Custom);
-        let sum = if has_odds { "log-odds" } else { "margin" };
+        let sum = if has_odds(model.params.objective) { "log-odds" } else { "margin" };
         output::note(format_args!("each row adds up to the {sum} of {class:?}"));
     }
     Ok(())

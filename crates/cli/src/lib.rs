@@ -12,6 +12,7 @@ mod labelled;
 mod labels;
 mod memory;
 mod output;
+mod outputs;
 mod predict;
 mod program;
 mod strangers;

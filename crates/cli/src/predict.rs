@@ -5,6 +5,7 @@ use tensorwood::{Cpu, Result, ensure};
 
 use crate::args::Predict;
 use crate::output::Sink;
+use crate::outputs::{class_names, level_names};
 use crate::{apply, csv, program};
 
 pub fn predict(all @ Predict { method, dtype, apply: args }: &Predict) -> Result<()> {
@@ -17,8 +18,8 @@ pub fn predict(all @ Predict { method, dtype, apply: args }: &Predict) -> Result
     );
     let learner = apply::load(&args.model, &args.common)?;
     let model = learner.fitted()?;
-    let Some(classes) = apply::class_names(model) else {
-        let header = |columns| match apply::level_names(model) {
+    let Some(classes) = class_names(model) else {
+        let header = |columns| match level_names(model) {
             _ if columns == 1 => vec!["prediction".into()],
             Some(levels) => levels,
             None => (0..columns).map(|output| format!("prediction_{output}")).collect(),

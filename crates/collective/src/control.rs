@@ -1,10 +1,10 @@
 //! A worker's line to the tracker: signs of life one way, and the verdict the other.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::thread;
 use std::time::Duration;
 
-use tensorwood_base::{Error, Result, error};
+use tensorwood_base::{Error, Result, error, lock};
 
 use crate::message::{Line, Message, Peer};
 use crate::wait::{Stopwatch, TICK};
@@ -36,7 +36,7 @@ impl Control {
     }
 
     fn line(&self) -> MutexGuard<'_, Line> {
-        self.line.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.line)
     }
 
     /// A line that has broken is found out by reading.

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::fmt::{self, Display};
 use std::panic::Location;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytemuck::Pod;
-use tensorwood_base::{Error, Result, ensure};
+use tensorwood_base::{Error, Result, ensure, lock};
 
 use crate::Invitation;
 use crate::control::Control;
@@ -320,7 +320,7 @@ fn read<T: Pod>(bytes: &[u8]) -> impl Iterator<Item = T> {
 
 impl Member {
     fn mesh(&self) -> MutexGuard<'_, Mesh> {
-        self.mesh.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.mesh)
     }
 
     fn fail(&self, reason: String) -> Error {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use cudarc::driver::sys::{self, CUresult};
-use tensorwood_base::{Result, bail, error};
+use tensorwood_base::{Result, bail, memory};
 
 use crate::Gpu;
 use crate::gpu::{STREAM, check};
@@ -159,9 +159,7 @@ impl<T: Pod> Buffer<T> {
     ///
     /// As `read`, or if the host has too little memory.
     pub fn download(&self, range: Range<usize>) -> Result<Vec<T>> {
-        let megabytes = (range.len() * size_of::<T>()) as f64 / 1e6;
-        let mut values = bytemuck::try_zeroed_vec(range.len())
-            .map_err(|()| error!("the host has no room for {megabytes:.1} MB from the GPU"))?;
+        let mut values = memory::zeros(range.len(), "a copy from the GPU")?;
         self.read(range.start, &mut values)?;
         Ok(values)
     }

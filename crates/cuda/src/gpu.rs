@@ -2,10 +2,10 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
-use tensorwood_base::{Result, bail, ensure, error};
+use tensorwood_base::{Result, bail, ensure, error, lock};
 
 use crate::module::Loaded;
 
@@ -56,10 +56,6 @@ pub(crate) fn check(action: &str, result: CUresult) -> Result<()> {
         if text.is_null() { c"unknown error" } else { CStr::from_ptr(text) }
     };
     bail!("CUDA cannot {action}: {}", text.to_string_lossy())
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 static HAS_DRIVER: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {

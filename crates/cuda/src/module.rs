@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction_attribute};
-use tensorwood_base::{Result, ensure};
+use tensorwood_base::{Result, ensure, lock};
 
 use crate::compile::compile_cached;
-use crate::gpu::{STREAM, check, lock};
+use crate::gpu::{STREAM, check};
 use crate::{Buffer, Gpu};
 
 /// Shared memory that a block may have without asking.

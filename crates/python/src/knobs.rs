@@ -1,11 +1,12 @@
 //! What `tensorwood.knobs` calls.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use tensorwood::knobs::{self, Kind, Value};
+use tensorwood::lock;
 
 use crate::call::exception;
 
@@ -48,7 +49,7 @@ pub struct Guard(Mutex<Option<knobs::Guard>>);
 impl Guard {
     /// Ends the patch. Guards may end in any order, on any thread, and more than once.
     fn restore(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        lock(&self.0).take();
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {

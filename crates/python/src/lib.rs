@@ -76,6 +76,12 @@ mod _native {
         py.detach(|| tensorwood_cli::run(arguments))
     }
 
+    /// The end of a message about a misspelt name.
+    #[pyfunction]
+    fn suggestion(name: &str, known: Vec<String>) -> String {
+        tensorwood::suggestion(name, known.iter().map(String::as_str))
+    }
+
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         crate::call::make_panics_ordinary(module.py())?;

@@ -4,10 +4,11 @@
 //! lock that training could be waiting on, and a program follows further training all the same.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use tensorwood::jit::Trees;
+use tensorwood::lock;
 use tensorwood::tensor::Object;
 
 use crate::learner::Learner;
@@ -18,7 +19,7 @@ pub struct Snapshot(Mutex<Option<(u64, Arc<Trees>)>>);
 
 impl Snapshot {
     fn lock(&self) -> std::sync::MutexGuard<'_, Option<(u64, Arc<Trees>)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tensorwood_base::warning::{capture, warn};
-use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_base::{Cpu, Result, blocks, ensure};
 
 use crate::column::Dictionary;
 use crate::pack::{Packer, Unpacker};
 use crate::scratch::{Extent, ScratchFile, read_ahead};
-use crate::table::{Storage, blocks};
+use crate::table::Storage;
 use crate::{Column, Csr, Matrix, Outline, Schema, Table};
 
 /// A chunk on disk has about this many values.

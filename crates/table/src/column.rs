@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Error, Result, ensure};
+use tensorwood_base::{Error, Result, ensure, memory};
 
 use crate::bytes::Bytes;
 use crate::categories::{Number, check_count};
 use crate::dtype::Decoded;
 use crate::view::Blanks;
-use crate::{Categories, DType, Element, Interner, Matrix, memory};
+use crate::{Categories, DType, Element, Interner, Matrix};
 
 /// Numbers, or codes and their [`Categories`], in one or more chunks that may have nulls.
 #[derive(Clone, Debug)]

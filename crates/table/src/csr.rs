@@ -1,8 +1,7 @@
 //! Rows written out as compressed rows.
 
-use tensorwood_base::{Result, memory};
+use tensorwood_base::{Result, blocks, memory};
 
-use crate::table::blocks;
 use crate::{Table, View};
 
 /// Dense rows are read about this many values at a time.

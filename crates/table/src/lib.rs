@@ -28,13 +28,14 @@ mod bytes;
 mod categories;
 mod chunks;
 mod column;
+mod copy;
 mod csr;
 mod dtype;
 #[cfg(feature = "files")]
 pub mod files;
 mod join;
 mod matrix;
-pub mod memory;
+mod names;
 mod outline;
 mod pack;
 mod precision;

@@ -5,12 +5,11 @@ use std::fmt;
 use std::ops::Range;
 
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Cpu, Result, bail, dispatch, ensure, error};
+use tensorwood_base::{Cpu, Result, bail, blocks, dispatch, ensure, error};
 
 use crate::bytes::Bytes;
+use crate::copy::{copied_together, filled};
 use crate::dtype::{ByteOrder, DType, Decoded, Element, Packed, Strided};
-use crate::memory::filled;
-use crate::table::{blocks, copied_together};
 use crate::transpose::{self, transpose, transpose_singles};
 
 /// Shorter runs are not worth choosing vector code for.

@@ -1,10 +1,11 @@
 //! Noticing columns that `f32` cannot do justice to.
 
 use hashbrown::HashMap;
+use tensorwood_base::blocks;
 use tensorwood_base::warning::warn;
 
 use crate::Table;
-use crate::table::{Storage, blocks};
+use crate::table::Storage;
 
 /// The sample is a few runs of adjacent rows, since neighbours are the likeliest to merge.
 const RUNS: usize = 4;

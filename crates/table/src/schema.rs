@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tensorwood_base::{Result, bail, ensure, memory};
 
 use crate::column::as_code;
-use crate::table::{Storage, places, position_of};
+use crate::names::{places, position_of};
+use crate::table::Storage;
 use crate::{Categories, DType, MAX_CATEGORIES, Table, View};
 
 /// What a model remembers of its training table, and so how it reads any other.

@@ -10,7 +10,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use bytemuck::Pod;
-use tensorwood_base::{Error, ErrorKind, Result, error, interrupt};
+use tensorwood_base::{Error, ErrorKind, Result, error, interrupt, memory};
 
 /// Arrays start on a cache line.
 const ALIGNMENT: u64 = 64;
@@ -94,8 +94,7 @@ impl ScratchFile {
     ///
     /// If the disk fails.
     pub fn read<T: Pod>(&self, extent: Extent<T>) -> Result<Vec<T>> {
-        let mut values = bytemuck::try_zeroed_vec(extent.len)
-            .map_err(|()| error!("there is no memory for a page; make them smaller"))?;
+        let mut values = memory::zeros(extent.len, "a page")?;
         let outcome = self.file.read_exact_at(bytemuck::cast_slice_mut(&mut values), extent.start);
         outcome.map(|()| values).map_err(|cause| self.unreadable(&cause))
     }

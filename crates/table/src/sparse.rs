@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use tensorwood_base::{Cpu, Result, dispatch, ensure, memory};
+use tensorwood_base::{Cpu, Result, blocks, dispatch, ensure, memory};
 
 use crate::dtype::Element;
-use crate::table::blocks;
 use crate::view::Blanks;
 use crate::{DType, Matrix};
 

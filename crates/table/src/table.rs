@@ -1,20 +1,13 @@
 //! A user's data, where it lies.
 
-use std::hash::Hash;
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use hashbrown::HashMap;
-use tensorwood_base::{Cpu, Result, bail, ensure, suggestion};
+use tensorwood_base::{Cpu, Result, bail, blocks, ensure};
 
 use crate::column::Dictionary;
+use crate::names::position_of;
 use crate::sparse::Sparse;
-use crate::view::Blanks;
-use crate::{Column, Element, Matrix, memory};
-
-/// Values that one thread copies at a time.
-const COPY_BLOCK: usize = 1 << 16;
+use crate::{Column, Element, Matrix};
 
 /// Rows and columns in any layout, borrowed or owned. Read it through a [`Schema`](crate::Schema).
 #[derive(Clone, Debug)]
@@ -25,7 +18,7 @@ pub struct Table<'a> {
     categorical: Vec<bool>,
     is_literal: bool,
     /// Whether it is a frame's [compact](Self::to_compact) copy.
-    was_frame: bool,
+    pub(crate) was_frame: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -247,81 +240,6 @@ impl<'a> Table<'a> {
         self.to_blanked(cpu, f32::NAN)
     }
 
-    /// As [`into_owned`](Self::into_owned), with NaN in place of the number `missing`.
-    ///
-    /// # Errors
-    ///
-    /// If the call is interrupted.
-    pub fn to_blanked(&self, cpu: Cpu, missing: f32) -> Result<Table<'static>> {
-        let blanks = Blanks::of(missing);
-        let cpu = cpu.for_work(self.rows().saturating_mul(self.columns()));
-        let storage = match &self.storage {
-            Storage::Dense(matrix) if matrix.is_row_major() => {
-                Storage::Dense(copy(cpu, matrix, blanks)?)
-            }
-            Storage::Dense(matrix) => {
-                Storage::Dense(copy(cpu, &matrix.clone().transposed(), blanks)?.transposed())
-            }
-            Storage::Frame { rows, columns } => {
-                let columns = cpu.map(columns, |column| column.to_owned(cpu.level(), blanks))?;
-                Storage::Frame { rows: *rows, columns }
-            }
-            Storage::Sparse(sparse) => Storage::Sparse(sparse.to_owned(blanks)),
-        };
-        Ok(self.lend_meaning(storage))
-    }
-
-    /// As [`to_blanked`](Self::to_blanked), but a frame of plain numbers is copied in one piece.
-    /// Nothing that is done with it then costs an allocation for each column.
-    ///
-    /// # Errors
-    ///
-    /// If the call is interrupted.
-    pub fn to_compact(&self, cpu: Cpu, missing: f32) -> Result<Table<'static>> {
-        let is_plain = |column: &Column| column.dictionary().is_none() && column.fault().is_none();
-        if let &Storage::Frame { rows, ref columns } = &self.storage
-            && columns.iter().all(is_plain)
-        {
-            let (shape, is_exact) = ([columns.len(), rows], AtomicBool::new(true));
-            let cpu = cpu.for_work(rows.saturating_mul(columns.len()));
-            let values = memory::filled(cpu, shape, copied_together(rows), |first, out| {
-                for (column, out) in columns[first..].iter().zip(out.chunks_mut(rows)) {
-                    if is_exact.load(Ordering::Relaxed)
-                        && !column.copy_to(cpu.level(), Blanks::of(missing), out)
-                    {
-                        is_exact.store(false, Ordering::Relaxed);
-                    }
-                }
-            })?;
-            if is_exact.into_inner() {
-                let storage = Storage::Dense(Matrix::from(values).folded(shape).transposed());
-                return Ok(Table { was_frame: true, ..self.lend_meaning(storage) });
-            }
-        }
-        self.to_blanked(cpu, missing)
-    }
-
-    /// A copy of the given rows, in the given order.
-    ///
-    /// # Errors
-    ///
-    /// If a row does not exist, or the call is interrupted.
-    pub fn take_rows(&self, cpu: Cpu, rows: &[usize]) -> Result<Table<'static>> {
-        if let Some(row) = rows.iter().find(|&&row| row >= self.rows()) {
-            bail!("there is no row {row} among {}", self.rows());
-        }
-        let cpu = cpu.for_work(rows.len().saturating_mul(self.columns()));
-        let storage = match &self.storage {
-            Storage::Dense(matrix) => Storage::Dense(matrix.take_rows(cpu, rows)?),
-            Storage::Frame { columns, .. } => {
-                let columns = cpu.map(columns, |column| column.take_rows(rows))?;
-                Storage::Frame { rows: rows.len(), columns }
-            }
-            Storage::Sparse(sparse) => Storage::Sparse(sparse.take_rows(cpu, rows)?),
-        };
-        Ok(self.lend_meaning(storage))
-    }
-
     /// Takes the column called `name` out of the table.
     ///
     /// # Errors
@@ -422,47 +340,4 @@ impl<'a> Table<'a> {
             rows.zip(values.iter().copied()).find(|&(_, value)| test(value))
         })
     }
-}
-
-fn copy(cpu: Cpu, matrix: &Matrix, blanks: Blanks) -> Result<Matrix<'static>> {
-    let (rows, columns) = (matrix.rows(), matrix.columns());
-    let values = memory::filled(cpu, [rows, columns], copied_together(columns), |first, out| {
-        matrix.read_rows(first..first + out.len() / columns, out);
-        blanks.apply(out);
-    })?;
-    Ok(Matrix::from(values).folded([rows, columns]))
-}
-
-/// How many runs of this many values one thread copies at a time.
-pub(crate) fn copied_together(run: usize) -> usize {
-    (COPY_BLOCK / run.max(1)).max(1)
-}
-
-/// Cuts `range` into pieces of at most `size`.
-#[inline]
-pub(crate) fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
-}
-
-/// Where each of `names` is; `None` for one that is repeated.
-pub(crate) fn places<K: Hash + Eq>(names: impl Iterator<Item = K>) -> HashMap<K, Option<usize>> {
-    let mut places = HashMap::with_capacity(names.size_hint().0);
-    for (position, name) in names.enumerate() {
-        places.entry(name).and_modify(|place| *place = None).or_insert(Some(position));
-    }
-    places
-}
-
-/// Where the one column called `name` is.
-pub(crate) fn position_of(name: &str, names: &[String]) -> Result<usize> {
-    let mut matches = (0..names.len()).filter(|&i| names[i] == name);
-    let Some(position) = matches.next() else {
-        let hint = suggestion(name, names.iter().map(String::as_str));
-        bail!("the data has no column `{name}`{hint}");
-    };
-    ensure!(
-        matches.next().is_none(),
-        "the data has more than one column `{name}`; rename or drop one"
-    );
-    Ok(position)
 }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Cpu, Result, dispatch};
+use tensorwood_base::{Result, blocks, dispatch};
 
 use crate::recode::{Recode, Source};
 use crate::sparse::Sparse;
-use crate::table::{Storage, blocks};
+use crate::table::Storage;
 use crate::transpose::transpose_singles;
 use crate::{Reading, Schema, Table, Zeros};
 
@@ -157,10 +157,8 @@ impl<'t> View<'t> {
                     out[(row - first) * width + column] = value;
                 });
             }
-            _ => match (rows.len() >= FEW_ROWS).then(|| Cpu::new(1)) {
-                Some(Ok(cpu)) => self.read_rows_by_tile(cpu.level(), rows, out),
-                _ => self.read_rows_by_value(rows, out),
-            },
+            _ if rows.len() < FEW_ROWS => self.read_rows_by_value(rows, out),
+            _ => self.read_rows_by_tile(Level::current(), rows, out),
         }
     }
 

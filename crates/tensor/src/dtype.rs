@@ -1,9 +1,10 @@
 //! Element types, and how they combine.
 
 use std::fmt::{self, Display};
+use std::str::FromStr;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use tensorwood_base::{Result, bail, ensure};
+use tensorwood_base::{Error, Result, bail, ensure, error};
 
 /// The type of a tensor's elements.
 ///
@@ -150,6 +151,17 @@ impl DType {
     #[inline]
     pub const fn working(self) -> Self {
         if matches!(self, Self::F16 | Self::BF16) { Self::F32 } else { self }
+    }
+}
+
+impl FromStr for DType {
+    type Err = Error;
+
+    /// From its [`name`](Self::name).
+    fn from_str(word: &str) -> Result<Self> {
+        Self::ALL.into_iter().find(|dtype| dtype.name() == word).ok_or_else(|| {
+            error!("there is no dtype `{word:.40}`; try `float32`, `int64` or `string`")
+        })
     }
 }
 

@@ -53,8 +53,3 @@ pub use text::{Strings, StringsBuilder};
 pub mod lookup {
     pub use crate::keyed::{Table, Vocabulary};
 }
-
-/// No code panics while it holds one of this crate's mutexes with its value half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

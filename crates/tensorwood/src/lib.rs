@@ -39,6 +39,8 @@
 pub use tensorwood_base::{
     Cpu, Error, ErrorKind, Result, bail, ensure, error, file, interrupt, knobs, memory, warning,
 };
+#[doc(hidden)]
+pub use tensorwood_base::{blocks, lock, suggestion};
 pub use tensorwood_boost as boost;
 pub use tensorwood_collective as collective;
 pub use tensorwood_expr as expr;

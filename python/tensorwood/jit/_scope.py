@@ -9,7 +9,7 @@ import inspect
 import operator
 import sys
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -56,7 +56,8 @@ class Scope:
             value = cells[name].cell_contents if name in cells else owner[name]  # type: ignore[index]
         except (KeyError, ValueError):
             if name in cells or not hasattr(builtins, name):
-                hint = _suggestion(name, [*function.__globals__, *function.__code__.co_varnames])
+                known = [*function.__globals__, *function.__code__.co_varnames]
+                hint = _native.suggestion(name, known)
                 raise ScriptError(f"`{name}` is not defined{hint}") from None
             return getattr(builtins, name)
         is_fixed = function.__globals__.get("__name__", "").startswith("tensorwood.")
@@ -314,13 +315,6 @@ def _is_unchanging(value: Any) -> bool:
     return value is None or isinstance(value, plain) or is_typing or is_ours(type(value))
 
 
-def _suggestion(name: str, known: Iterable[str]) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(name, list(known), 1, 0.75)
-    return f"; did you mean `{close[0]}`?" if close else ""
-
-
 def _fields(template: str) -> tuple[Any, ...]:
     import string
 
@@ -348,6 +342,6 @@ _QUERIES: dict[str, Callable[..., Any]] = {
     "isinstance": isinstance,
     "repr": repr,
     "str": str,
-    "suggest": lambda owner, name: _suggestion(name, dir(owner)),
+    "suggest": lambda owner, name: _native.suggestion(name, dir(owner)),
     "type": type,
 }

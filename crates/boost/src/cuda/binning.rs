@@ -5,7 +5,7 @@
 use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
-use tensorwood_base::{Cpu, Result};
+use tensorwood_base::{Cpu, Result, blocks};
 use tensorwood_collective::Group;
 use tensorwood_cuda::Grid;
 use tensorwood_table::Schema;
@@ -110,8 +110,7 @@ impl DeviceBins {
         gpu.finish()?;
 
         let together = FETCHED_TOGETHER.min(columns.div_ceil(cpu.threads())).max(1);
-        let groups =
-            (0..columns).step_by(together).map(|first| first..columns.min(first + together));
+        let groups = blocks(0..columns, together);
         let learnt = cpu.for_work(20 * starts[columns]).map(groups, |group| {
             let mut samples = &mut sample.download(starts[group.start]..starts[group.end])?[..];
             let learn = |column: usize| {

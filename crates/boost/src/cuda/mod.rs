@@ -16,7 +16,7 @@ mod source;
 mod table;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 pub(crate) use bins::DeviceBins;
 pub(crate) use explain::DevicePlan;
@@ -24,8 +24,8 @@ pub(crate) use input::Input;
 pub(crate) use predict::DeviceWalker;
 pub(crate) use source::DeviceSource;
 pub use table::DeviceTable;
-use tensorwood_base::Result;
 use tensorwood_base::warning::warn;
+use tensorwood_base::{Result, lock};
 use tensorwood_cuda::{Gpu, Module};
 
 use crate::Device;
@@ -106,7 +106,7 @@ impl<T> Default for OnGpu<T> {
 
 impl<T> OnGpu<T> {
     pub fn get(&self, gpu: &Gpu, upload: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = lock(&self.0);
         if let Some((_, copy)) = held.as_ref().filter(|(ordinal, _)| *ordinal == gpu.ordinal()) {
             return Ok(copy.clone());
         }

@@ -1,9 +1,9 @@
 //! The bins in which a model sees a dataset's rows.
 
 use std::path::Path;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
-use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_base::{Cpu, Result, ensure, lock};
 use tensorwood_collective::Group;
 use tensorwood_table::{Chunks, Reading, Schema};
 
@@ -50,7 +50,7 @@ impl Dataset {
                     )),
                     None => bin(),
                 };
-                let lock = || values.last_binned.lock().unwrap_or_else(PoisonError::into_inner);
+                let lock = || lock(&values.last_binned);
                 let last = lock()
                     .take()
                     .filter(|(read_as, binned)| read_as == schema && binned.max_bin == max_bin);

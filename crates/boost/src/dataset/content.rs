@@ -1,9 +1,9 @@
 //! What a dataset holds of its table: values or bins, in memory, on disk or on a GPU.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use tensorwood_base::{Cpu, Result};
+use tensorwood_base::{Cpu, Result, lock};
 use tensorwood_collective::Group;
 use tensorwood_cuda::Gpu;
 use tensorwood_table::{Chunks, Schema, Table};
@@ -26,7 +26,7 @@ impl<T> Once<T> {
         if let Some(value) = self.0.get() {
             return Ok(value);
         }
-        let _maker = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+        let _maker = lock(&self.1);
         match self.0.get() {
             Some(value) => Ok(value),
             None => make().map(|value| self.0.get_or_init(|| value)),

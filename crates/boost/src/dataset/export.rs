@@ -1,8 +1,6 @@
 //! What a dataset tells of its values and cuts.
 
-use std::sync::PoisonError;
-
-use tensorwood_base::{Result, error};
+use tensorwood_base::{Result, error, lock};
 use tensorwood_table::{Csr, Reading, Schema, View, Zeros};
 
 use super::Dataset;
@@ -55,7 +53,7 @@ impl Dataset {
         let cuts = match &self.content {
             Content::Bins(binned) => Some(binned.cuts.clone()),
             Content::Values(values) => {
-                let last = values.last_binned.lock().unwrap_or_else(PoisonError::into_inner);
+                let last = lock(&values.last_binned);
                 last.as_ref().map(|(_, binned)| binned.cuts.clone())
             }
         };

@@ -1,10 +1,10 @@
 //! A dataset as one worker's share of a table.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use tensorwood_base::{Result, bail, ensure};
+use tensorwood_base::{Result, bail, ensure, lock};
 use tensorwood_collective::Group;
 use tensorwood_table::{Csr, Outline, Schema};
 
@@ -76,7 +76,7 @@ impl Dataset {
 
     /// It is kept, so that a learner finds what it cached for it.
     fn stand_in(&self, form: Form) -> Result<Arc<Self>> {
-        let mut kept = self.stand_in.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.stand_in);
         if let Some(kept) = kept.as_ref().filter(|kept| kept.form() == form) {
             return Ok(kept.clone());
         }

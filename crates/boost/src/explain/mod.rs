@@ -47,8 +47,8 @@ pub(crate) use plan::Plan;
 use plan::Root;
 use single::Single;
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Cpu, Result, error, interrupt};
-use tensorwood_table::{View, memory};
+use tensorwood_base::{Cpu, Result, interrupt, memory};
+use tensorwood_table::View;
 
 /// Vectors of rows that take each step together, when there are enough to go round.
 const VECTORS: usize = 2;
@@ -183,11 +183,5 @@ impl Job<'_> {
 
 /// Zeros, or an error where `vec!` would end the process.
 pub(crate) fn zeros<T: Zeroable>(count: usize) -> Result<Vec<T>> {
-    memory::zeros(count).ok_or_else(|| {
-        let gigabytes = count as f64 * size_of::<T>() as f64 / 1e9;
-        error!(
-            "explaining needs {gigabytes:.1} GB of memory, which is not there; use fewer rows, \
-             threads or trees"
-        )
-    })
+    memory::zeros(count, "explaining")
 }

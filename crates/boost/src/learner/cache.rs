@@ -13,9 +13,9 @@ use tensorwood_base::{Cpu, Result, ensure};
 use super::Learner;
 use super::trainer::APPROXIMATE;
 use crate::bin::Store;
-use crate::columns::transposed;
 use crate::dataset::Identity;
 use crate::grow::Routes;
+use crate::margins::transposed;
 use crate::predict::Predictor;
 use crate::{Dataset, Metric, Tree, linear};
 

@@ -7,9 +7,9 @@ use tensorwood_table::{Reading, Table, View};
 
 use super::request::Request;
 use super::{Learner, Output, PredictOptions, Prediction, Rows};
-use crate::columns::{make_room, transposed};
 use crate::cuda::Input;
 use crate::dataset::check_base_margin;
+use crate::margins::{make_room, transposed};
 use crate::predict::Predictor;
 use crate::{Dataset, Objective, linear};
 

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use tensorwood_base::{Cpu, Result, error};
-use tensorwood_table::{Reading, Table, View, memory};
+use tensorwood_base::{Cpu, Result, memory};
+use tensorwood_table::{Reading, Table, View};
 
 use super::Learner;
 use crate::Dataset;
@@ -105,9 +105,8 @@ impl Prediction {
         if size <= self.values.capacity() {
             self.values.resize(size, 0.0);
         } else {
-            self.values = memory::zeros(size).ok_or_else(|| {
-                error!("{rows} rows of {columns} values do not fit in memory; predict fewer rows at a time")
-            })?;
+            self.values =
+                memory::zeros(size, format_args!("{rows} rows of {columns} predictions"))?;
         }
         self.columns = columns;
         Ok(())

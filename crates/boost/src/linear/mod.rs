@@ -9,7 +9,7 @@ use tensorwood_base::simd::Level;
 use tensorwood_base::{Cpu, Result, dispatch};
 use tensorwood_table::View;
 
-use crate::columns::transposed;
+use crate::margins::transposed;
 
 /// Dense rows are read this many at a time, and this many of their columns.
 const TILE: (usize, usize) = (256, 16);

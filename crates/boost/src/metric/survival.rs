@@ -1,6 +1,5 @@
 //! Metrics for times that may be censored. They read margins, as logarithms of hazards or times.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
 use std::iter::zip;
 
 use tensorwood_base::warning::warn;
@@ -24,7 +23,7 @@ impl Scored<'_> {
         let of_all = weighted_sum(cpu, targets.group, events.len(), None, 2, |at, terms| {
             let stages = zip(&events[at.clone()], &at_risk[at]);
             dispatch!(cpu.level(), _simd => for (term, (events, &hazard)) in zip(terms, stages) {
-                *term = events * ln(hazard);
+                *term = events * math::ln(hazard);
             });
         })?;
         let own =
@@ -53,29 +52,5 @@ impl Scored<'_> {
                 *term = f64::from((lower <= time) & (time <= upper));
             });
         })
-    }
-}
-
-/// The logarithm of a positive, normal number, to a few ulps. Unlike `libm`'s, it vectorises.
-#[inline(always)]
-fn ln(x: f64) -> f64 {
-    // The mantissa is taken to between √½ and √2, where ln m = 2 artanh((m − 1) / (m + 1)).
-    let exponent = (x.to_bits() as i64 - FRAC_1_SQRT_2.to_bits() as i64) >> 52;
-    let mantissa = f64::from_bits((x.to_bits() as i64 - (exponent << 52)) as u64);
-    let ratio = (mantissa - 1.0) / (mantissa + 1.0);
-    let mut series = 0.0;
-    for odd in [19.0, 17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
-        series = series * (ratio * ratio) + 2.0 / odd;
-    }
-    f64::from(exponent as i32) * LN_2 + ratio * series
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn logarithms_agree_with_libm() {
-        for x in (-4000..4000).map(|step| libm::exp(f64::from(step) * 0.0917)) {
-            assert!((super::ln(x) - libm::log(x)).abs() <= 1e-15 * libm::log(x).abs(), "{x}");
-        }
     }
 }

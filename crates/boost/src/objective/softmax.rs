@@ -77,7 +77,7 @@ pub(crate) fn for_each_tile<T: Send>(
         .map(|start| (start, classes.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>()));
     cpu.for_each(blocks, |(start, mut parts)| {
         let len = parts[0].len();
-        for tile in (0..len).step_by(TILE).map(|offset| offset..len.min(offset + TILE)) {
+        for tile in tensorwood_base::blocks(0..len, TILE) {
             let at = start + tile.start..start + tile.end;
             work(at, &mut parts.iter_mut().map(|part| &mut part[tile.clone()]));
         }

@@ -19,7 +19,7 @@ use tensorwood::{Cpu, Error, Result, ensure, error};
 use self::columns::{Columns, Wanted};
 use self::results::Results;
 use crate::args::Predict;
-use crate::csv::{self, Lines};
+use crate::csv::{self, CsvText};
 use crate::memory;
 use crate::output::{self, Sink};
 
@@ -88,10 +88,7 @@ fn bind<'a>(
         at.ok_or_else(|| error!("the program has no argument `{name}`: it is {}", method.schema()))
     };
     for (name, word) in stated {
-        let known = DType::ALL.into_iter().find(|dtype| dtype.name() == word);
-        dtypes[place(name)?] = known.ok_or_else(|| {
-            error!("there is no dtype `{word}`; try `string`, `int64` or `float32`")
-        })?;
+        dtypes[place(name)?] = word.parse()?;
     }
     let value = |(name, text)| {
         Ok((name, columns::parse(text, dtypes[place(name)?]).map_err(|error| error.context(name))?))
@@ -158,7 +155,7 @@ impl Run<'_> {
 
     /// A parameter that takes a number or a str takes one row at a time.
     fn print_one_by_one(&mut self, columns: &Arguments, data: &Data, out: &mut Sink) -> Result<()> {
-        let mut lines = Lines::default();
+        let mut lines = CsvText::default();
         for row in 0..data.table.rows() {
             let in_row = |error: Error| error.context(data.places.of(row));
             let results = self.call(columns, row..row + 1).map_err(in_row)?;

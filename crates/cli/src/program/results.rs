@@ -5,7 +5,7 @@ use std::iter::zip;
 use tensorwood::tensor::{DType, Tensor};
 use tensorwood::{Result, ensure};
 
-use crate::csv::{self, Lines};
+use crate::csv::{self, CsvText};
 
 pub struct Results {
     /// The name of each cell of a row.
@@ -47,7 +47,7 @@ impl Results {
         Ok(Self { names, parts })
     }
 
-    pub fn print(&self, row: usize, line: &mut Lines) {
+    pub fn print(&self, row: usize, line: &mut CsvText) {
         for (values, width) in &self.parts {
             let span = row * width..(row + 1) * width;
             match values {

@@ -13,7 +13,7 @@ use crate::args::{Spelling, Train};
 use crate::features::{Access, Features};
 use crate::labelled::Labelled;
 use crate::output::{self, note};
-use crate::{labels, memory};
+use crate::{labels, memory, outputs};
 
 /// What XGBoost's other front doors call the things that are options here.
 const OPTIONS: [(&str, &str); 5] = [
@@ -84,8 +84,7 @@ fn train_on<T: Features>(
         labels::choose_task(label, &mut params, is_given || implied.is_some()).map_err(in_file)?;
     let all = Labelled::new(data, params.objective, classes.as_ref()).map_err(in_file)?;
     describe(all.labels.len(), &schema, &params, classes.as_ref());
-    let has_odds =
-        classes.is_some() && !matches!(params.objective, Objective::Hinge | Objective::Custom);
+    let has_odds = classes.is_some() && outputs::has_odds(params.objective);
     if has_odds && params.eval_metric.is_empty() && !params.disable_default_eval_metric {
         // The share of mistakes is easier to read, but early stopping watches the last metric.
         let mistakes =

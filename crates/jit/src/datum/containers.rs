@@ -7,6 +7,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexMap;
+use tensorwood_base::lock;
 
 use super::{Datum, Key};
 use crate::types::{ClassType, DictType, ListType, TupleType};
@@ -31,10 +32,6 @@ pub struct Dict(Arc<Shared<DictType, Mutex<IndexMap<Key, Datum>>>>);
 /// An instance of a class.
 #[derive(Clone)]
 pub struct Instance(Arc<Shared<ClassType, Mutex<Vec<Datum>>>>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl List {
     /// A new list. The caller vouches for the items.

@@ -5,9 +5,9 @@
 
 use std::collections::HashMap;
 use std::iter::zip;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use tensorwood_base::{Cpu, Result, bail, ensure, error};
+use tensorwood_base::{Cpu, Result, bail, ensure, error, lock};
 use tensorwood_boost::LossInputs;
 use tensorwood_expr::{Expr, Input};
 use tensorwood_tensor::{DType, Tensor, Value, autograd};
@@ -186,7 +186,7 @@ fn run(
         several @ (Datum::Tuple(_) | Datum::List(_)) if !is_loss => several.items()?,
         one => vec![one],
     };
-    let mut shadows = shadows.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut shadows = lock(&shadows);
     let mut by_row = vec![Vec::new(); rows];
     for result in &results {
         let result: &Tensor = result.get()?;
@@ -233,7 +233,7 @@ fn shadowed(program: &Program, shadows: &Arc<Mutex<Shadows>>) -> Result<Program>
                         let values =
                             zip(&data, op.params).map(|(datum, param)| datum.to_value(param.kind));
                         let values: Vec<Value> = values.collect::<Result<_>>()?;
-                        let mut shadows = shadows.lock().unwrap_or_else(PoisonError::into_inner);
+                        let mut shadows = lock(&shadows);
                         Ok(Datum::from_value(shadows.run(op, &values)?, &ty))
                     };
                     let foreign = Foreign { name: op.name.into(), call: Arc::new(call) };

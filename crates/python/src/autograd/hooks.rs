@@ -1,14 +1,14 @@
 //! Python functions that hear of gradients and of saved tensors.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyWeakrefReference};
 use pyo3::{PyTraverseError, PyVisit};
-use tensorwood::Result;
 use tensorwood::tensor::Tensor;
 use tensorwood::tensor::autograd::{self, Hook, Packed, Packer};
+use tensorwood::{Result, lock};
 
 use super::callback;
 use super::function::PyRule;
@@ -138,12 +138,12 @@ impl Packing {
 
     fn __enter__(&self) {
         let outer = autograd::set_packer(Some(self.packer.clone()));
-        self.outer.lock().unwrap_or_else(PoisonError::into_inner).push(outer);
+        lock(&self.outer).push(outer);
     }
 
     #[pyo3(signature = (*_exception))]
     fn __exit__(&self, _exception: &Bound<'_, PyTuple>) {
-        let outer = self.outer.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let outer = lock(&self.outer).pop();
         autograd::set_packer(outer.flatten());
     }
 }

@@ -10,6 +10,7 @@ mod recorder;
 mod syntax;
 pub mod tracing;
 mod types;
+mod variant;
 
 use pyo3::prelude::*;
 use tensorwood::Error;
@@ -35,7 +36,7 @@ pub fn export(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "jit")?;
     module.add_class::<entry::Entry>()?;
     module.add_class::<entry::Shortcut>()?;
-    module.add_class::<entry::Variant>()?;
+    module.add_class::<variant::Variant>()?;
     module.add_class::<graph::PyBlock>()?;
     module.add_class::<graph::PyGraph>()?;
     module.add_class::<graph::PyNode>()?;
@@ -48,7 +49,7 @@ pub fn export(parent: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<recorder::Traced>()?;
     module.add_class::<syntax::Syntax>()?;
     module.add_class::<types::PyType>()?;
-    module.add_function(wrap_pyfunction!(entry::last_executed_optimized_graph, &module)?)?;
+    module.add_function(wrap_pyfunction!(variant::last_executed_optimized_graph, &module)?)?;
     module.add_function(wrap_pyfunction!(host::compile, &module)?)?;
     module.add_function(wrap_pyfunction!(host::is_operation, &module)?)?;
     tracing::export(&module)?;

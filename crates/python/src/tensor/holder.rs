@@ -2,12 +2,13 @@
 #![expect(unsafe_code, reason = "every operation pays for a lock here, or for PyO3's constructor")]
 
 use std::cell::UnsafeCell;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyType, PyWeakrefReference};
 use pyo3::{PyTypeInfo, ffi, intern};
+use tensorwood::lock;
 use tensorwood::tensor::{DType, Tensor};
 
 use crate::jit::tracing::noted;
@@ -82,7 +83,7 @@ impl PyTensor {
 
     #[inline]
     pub(super) fn links(&self) -> MutexGuard<'_, Links> {
-        self.links.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.links)
     }
 }
 

@@ -1,11 +1,12 @@
 //! Where a tensor's values and sizes leave for Python.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
+use tensorwood::lock;
 use tensorwood::tensor::{DType, Dims, PrintOptions, Scalar, Tensor};
 
 use super::size::size;
@@ -210,7 +211,7 @@ impl PyTensor {
 }
 
 fn print_options() -> std::sync::MutexGuard<'static, PrintOptions> {
-    PRINT_OPTIONS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&PRINT_OPTIONS)
 }
 
 /// Sets how tensors print. `profile` ("default", "short" or "full") sets all the others first.

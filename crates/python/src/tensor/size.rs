@@ -4,12 +4,13 @@
 use std::ffi::c_void;
 use std::mem::transmute;
 use std::ptr::null_mut;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyTuple, PyType};
+use tensorwood::lock;
 use tensorwood::tensor::Dims;
 
 fn class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
@@ -27,7 +28,7 @@ pub fn size<'py>(py: Python<'py>, shape: &[usize]) -> PyResult<Bound<'py, PyAny>
     type Slot = Option<(Dims, Py<PyAny>)>;
     const SLOTS: usize = 251;
     static RECENT: Mutex<[Slot; SLOTS]> = Mutex::new([const { None }; SLOTS]);
-    let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let recent = || lock(&RECENT);
 
     let slot = shape.iter().fold(1_usize, |hash, &n| hash.wrapping_mul(33).wrapping_add(n)) % SLOTS;
     if let Some((known, size)) = &recent()[slot]

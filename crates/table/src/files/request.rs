@@ -6,7 +6,7 @@ use tensorwood_base::{Error, Result, bail, ensure, error, suggestion};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Data, Places, excerpt};
-use crate::table::{places, position_of};
+use crate::names::{places, position_of};
 use crate::{Categories, Column, Kind, Schema, Table};
 
 /// What to read from a file. The default reads every column and infers its kind.

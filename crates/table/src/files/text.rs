@@ -4,12 +4,12 @@
 use std::borrow::Cow;
 use std::io::{Cursor, Read};
 use std::mem;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::{memchr, memchr2_iter, memrchr2};
-use tensorwood_base::{Cpu, Error, Result, error};
+use tensorwood_base::{Cpu, Error, Result, error, lock};
 
 use super::source::{Opened, Source, Stored, Stream, unreadable};
 
@@ -240,10 +240,6 @@ impl Text {
         }
         Ok(())
     }
-}
-
-fn lock<T>(list: &Mutex<Vec<T>>) -> MutexGuard<'_, Vec<T>> {
-    list.lock().expect("pushing and popping do not panic")
 }
 
 fn too_long() -> Fault {

@@ -4,10 +4,10 @@ use std::backtrace::Backtrace;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tensorwood_base::{Result, ensure, warning};
+use tensorwood_base::{Result, ensure, lock, warning};
 
 use super::Node;
-use crate::{Scalar, Tensor, lock};
+use crate::{Scalar, Tensor};
 
 /// While it is set, every node remembers where it was made, and a failure in backward says so.
 #[derive(Clone, Copy, Debug)]

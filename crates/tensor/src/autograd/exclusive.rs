@@ -3,10 +3,9 @@
 use std::cell::Cell;
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use tensorwood_base::{Result, bail};
+use tensorwood_base::{Result, bail, lock};
 
 use super::nesting;
-use crate::lock;
 
 /// Which chain of nested passes holds, or waits for, which node. Nodes go by address.
 struct Ledger {

@@ -2,10 +2,10 @@
 
 use std::sync::Mutex;
 
-use tensorwood_base::{Result, ensure, warning};
+use tensorwood_base::{Result, ensure, lock, warning};
 
 use super::is_grad_enabled;
-use crate::{Tensor, lock};
+use crate::Tensor;
 
 /// A tensor owns it and the graph only refers to it, so a gradient with a graph forms no cycle.
 #[derive(Default)]

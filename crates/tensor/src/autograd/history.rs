@@ -3,11 +3,11 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use tensorwood_base::{Result, ensure};
+use tensorwood_base::{Result, ensure, lock};
 
 use super::gradient::Slot;
 use super::{Edge, Node, window};
-use crate::{Tensor, lock};
+use crate::Tensor;
 
 pub struct History {
     view: Option<View>,

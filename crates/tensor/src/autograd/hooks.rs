@@ -3,11 +3,11 @@
 use std::any::Any;
 use std::sync::{Arc, Weak};
 
-use tensorwood_base::{Result, ensure, error};
+use tensorwood_base::{Result, ensure, error, lock};
 
 use super::gradient::Slot;
 use super::{Edge, Node};
-use crate::{Tensor, lock};
+use crate::Tensor;
 
 /// A function of a tensor's gradient.
 pub trait Hook: Any + Send + Sync {

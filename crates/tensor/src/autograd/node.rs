@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
-use tensorwood_base::Result;
+use tensorwood_base::{Result, lock};
 
 use super::hooks::Listener;
 use super::saved::Saved;
 use super::{Pass, anomaly_mode};
-use crate::{DType, Dims, Tensor, lock};
+use crate::{DType, Dims, Tensor};
 
 /// How a node turns its outputs' gradients into its inputs'. Many threads may run it at once.
 pub trait Rule: Any + Send + Sync {

@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use tensorwood_base::{Result, bail, ensure};
+use tensorwood_base::{Result, bail, ensure, lock};
 
 use super::{Edge, Node};
+use crate::Tensor;
 use crate::memory::Snapshot;
-use crate::{Tensor, lock};
 
 /// Stands between nodes and the tensors that they save, as checkpointing does.
 pub trait Packer: Send + Sync {

@@ -113,6 +113,10 @@ unsafe fn copy<T: Pod>(level: Level, axes: &[Axis], to: *mut T, from: *const T) 
 }
 
 /// Fills each row with one element, in whole vectors: what spills over, the next row overwrites.
+///
+/// # Safety
+///
+/// As for [`copy`], with a `columns.from` of zero.
 #[inline(always)]
 unsafe fn repeat_rows<T: Pod>(columns: Axis, rows: Axis, to: *mut T, from: *const T) {
     for row in 0..rows.len {
@@ -133,6 +137,10 @@ unsafe fn repeat_rows<T: Pod>(columns: Axis, rows: Axis, to: *mut T, from: *cons
 
 /// Copies rows of at least a vector, each of whose last overlaps the one before. A call of `memcpy`
 /// would take longer than a short row.
+///
+/// # Safety
+///
+/// As for [`copy`], with rows of `bytes` contiguous bytes at each end.
 #[inline(always)]
 unsafe fn copy_rows<T>(bytes: usize, rows: Axis, to: *mut T, from: *const T) {
     // The array's rows are fetched about a page ahead. The flat end is in cache.
@@ -159,6 +167,10 @@ unsafe fn copy_rows<T>(bytes: usize, rows: Axis, to: *mut T, from: *const T) {
 }
 
 /// Copies every other element of each row.
+///
+/// # Safety
+///
+/// As for [`copy`], with a `columns.from` of 2 and a `columns.to` of 1.
 #[inline(always)]
 unsafe fn thin_rows<T: Copy>(columns: Axis, rows: Axis, to: *mut T, from: *const T) {
     for row in 0..rows.len {

@@ -4,11 +4,11 @@ use std::fmt::{self, Debug};
 use std::sync::{Arc, Mutex};
 
 use hashbrown::HashTable;
-use tensorwood_base::{Error, Result, ensure, error};
+use tensorwood_base::{Error, Result, ensure, error, lock};
 
 use super::TensorKey;
+use crate::Tensor;
 use crate::registry::Class;
-use crate::{Tensor, lock};
 
 /// A mapping from [`TensorKey`]s to tensors, in the order of insertion, for any number of threads.
 ///

@@ -5,6 +5,8 @@
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
+use tensorwood_base::memory::prefer_huge;
+
 /// From this size on, blocks are aligned for vectors, and are worth caching.
 pub const LARGE: usize = 4096;
 
@@ -44,17 +46,9 @@ impl Block {
             // SAFETY: the allocation has `size` bytes.
             unsafe { start.write_bytes(0, size) };
         }
-        #[cfg(target_os = "linux")]
         if size >= 2 * HUGE_PAGE {
-            let skipped = start.align_offset(4096);
-            // SAFETY: the range lies in the allocation, and this advice changes no contents.
-            unsafe {
-                libc::madvise(
-                    start.add(skipped).as_ptr().cast(),
-                    size - skipped,
-                    libc::MADV_HUGEPAGE,
-                )
-            };
+            // SAFETY: the allocation has `size` zeros, which nobody else sees yet.
+            prefer_huge(unsafe { std::slice::from_raw_parts_mut(start.as_ptr(), size) });
         }
         Some(Self { start, size })
     }

@@ -5,7 +5,8 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use tensorwood_base::{Result, error};
+use tensorwood_base::Result;
+use tensorwood_base::memory::lacking;
 
 use super::block::Block;
 use super::{Storage, cache};
@@ -48,13 +49,10 @@ impl<T: Pod> Buffer<T> {
 
     #[inline]
     fn allocate(len: usize) -> Result<(Self, bool)> {
-        let (block, is_zero) =
-            len.checked_mul(size_of::<T>()).and_then(cache::take).ok_or_else(|| {
-                let gigabytes = len as f64 * size_of::<T>() as f64 / 1e9;
-                error!(
-                    "not enough memory for {len} elements ({gigabytes:.1} GB); use smaller tensors"
-                )
-            })?;
+        let (block, is_zero) = len
+            .checked_mul(size_of::<T>())
+            .and_then(cache::take)
+            .ok_or_else(|| lacking(len, size_of::<T>(), &format_args!("{len} elements")))?;
         Ok((Self { block, len, element: PhantomData }, is_zero))
     }
 

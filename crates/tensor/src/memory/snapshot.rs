@@ -5,8 +5,10 @@
 use std::mem::take;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use tensorwood_base::lock;
+
 use super::{Storage, cache};
-use crate::{Tensor, lock};
+use crate::Tensor;
 
 /// While anyone holds it, the next write to a storage first leaves here its version and a copy.
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tensorwood_base::{Result, ensure, error};
+use tensorwood_base::{Result, ensure, error, memory};
 
 use super::Words;
 use super::words::numbers_from;
@@ -29,8 +29,8 @@ impl StringsBuilder {
     /// If there is not enough memory.
     #[inline]
     pub fn push(&mut self, string: &[u8]) -> Result<()> {
-        let room = self.bytes.try_reserve(string.len()).and_then(|()| self.offsets.try_reserve(1));
-        room.map_err(|_| error!("not enough memory for {} bytes of strings", self.bytes.len()))?;
+        memory::reserve(&mut self.bytes, string.len(), "the strings")?;
+        memory::reserve(&mut self.offsets, 1, "the strings")?;
         self.bytes.extend_from_slice(string);
         self.offsets.push(self.bytes.len() as i64);
         Ok(())

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use tensorwood_base::{Result, ensure};
+use tensorwood_base::{Result, ensure, lock};
 
 use super::{BATCH, MaybeText, PIECE, StringsBuilder};
-use crate::{Buffer, DType, Element, Reading, Tensor, kernel, lock};
+use crate::{Buffer, DType, Element, Reading, Tensor, kernel};
 
 /// Numbered strings. A number keeps its meaning, so any number of tensors can share them.
 pub struct Words {

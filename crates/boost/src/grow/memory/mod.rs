@@ -3,9 +3,9 @@
 
 mod arranged;
 mod buffer;
+mod few_rows;
 mod histogram;
 pub(super) mod layout;
-mod listed;
 mod lists;
 mod pooled;
 mod rows;
@@ -19,14 +19,15 @@ use std::sync::{Arc, Mutex};
 use buffer::Buffer;
 pub(crate) use layout::Layout;
 pub(crate) use rows::Routes;
-use source::{MemorySource, Workspace, lock};
-use tensorwood_base::{Cpu, Result, interrupt};
+use source::{MemorySource, Workspace};
+use tensorwood_base::{Cpu, Result, interrupt, lock};
 use tensorwood_collective::Group;
 
 use super::{Engine, GrowSome, Start};
 use crate::bin::{Cuts, Store};
+use crate::margins::make_room;
 use crate::sum::count_weighty;
-use crate::{GradientPair, Params, Round, Targets, Tree, columns};
+use crate::{GradientPair, Params, Round, Targets, Tree};
 
 /// With fewer cells to add for each thread than this, and a histogram of at most so many cells, the
 /// steps of one tree are too short to share well. Each thread then grows whole trees, if a round
@@ -70,7 +71,7 @@ impl MemoryEngine {
             Start::Margins(margins) => margins,
             Start::Intercept(intercept) => {
                 let mut margins = Vec::new();
-                columns::make_room(&mut margins, rows, intercept.len())?;
+                make_room(&mut margins, rows, intercept.len())?;
                 margins
                     .extend(intercept.iter().flat_map(|&margin| std::iter::repeat_n(margin, rows)));
                 margins

@@ -5,10 +5,10 @@
 
 use std::ops::Add;
 
-use tensorwood_base::{Cpu, Result};
+use tensorwood_base::{Cpu, Result, lock};
 
 use super::histogram;
-use super::source::{Batch, Histogram, MemorySource, Part, Unit, Worker, lock};
+use super::source::{Batch, Histogram, MemorySource, Part, Unit, Worker};
 use crate::grow::Sum;
 
 impl MemorySource<'_> {

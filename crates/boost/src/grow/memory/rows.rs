@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Cpu, Result, dispatch};
+use tensorwood_base::{Cpu, Result, blocks, dispatch};
 
 use super::super::{PerOutput, RowSample, Sum};
 use super::histogram::Segment;
@@ -25,8 +25,7 @@ pub(super) fn shard_len(rows: usize) -> usize {
 }
 
 pub(super) fn shard_ranges(rows: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
-    let len = shard_len(rows);
-    (0..rows).step_by(len).map(move |start| start..rows.min(start + len))
+    blocks(0..rows, shard_len(rows))
 }
 
 struct Shard {

@@ -7,14 +7,14 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::{Add, Sub};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use tensorwood_base::{Cpu, Result};
+use tensorwood_base::{Cpu, Result, lock};
 use tensorwood_collective::Group;
 
 use super::arranged::Rows;
+use super::few_rows::Listing;
 use super::histogram::{self, Pass, Tile};
-use super::listed::Listing;
 use super::{Layout, Routes};
 use crate::bin::Store;
 use crate::grow::search::{block, categorical};
@@ -367,8 +367,4 @@ impl Source for MemorySource<'_> {
     fn add_leaves(&mut self, tree: &Tree) -> Result<()> {
         self.space.routes.add_leaves(self.cpu, self.store, tree, self.margins)
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

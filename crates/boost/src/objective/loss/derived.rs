@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::iter::zip;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use smallvec::SmallVec;
 use tensorwood_base::simd::Level;
-use tensorwood_base::{Cpu, Result, dispatch};
+use tensorwood_base::{Cpu, Result, dispatch, lock};
 use tensorwood_expr::{Expr, Input, Program};
 
 use super::LossInputs;
@@ -70,7 +70,7 @@ impl Derived {
     pub fn step(&self, recipe: &Recipe, write: impl Fn(&Formulas) -> Vec<Expr>) -> Arc<Evaluator> {
         const MOST_KEPT: usize = 8;
 
-        let lock = || self.steps.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || lock(&self.steps);
         if let Some(known) = lock().get(recipe) {
             return known.clone();
         }

@@ -5,7 +5,9 @@
 //! can trust, and [`step`] writes the formula that gives them.
 
 mod derived;
+mod inputs;
 mod intercept;
+mod joint;
 mod predict;
 mod sample;
 pub(crate) mod step;
@@ -19,6 +21,8 @@ use tensorwood_base::{Cpu, Result, ensure, error};
 use tensorwood_expr::Expr;
 
 use self::derived::{Derived, Evaluator};
+pub use self::inputs::LossInputs;
+pub use self::joint::{JointLoss, JointLossReader};
 pub(crate) use self::sample::Sample;
 use crate::{Objective, Params, Targets};
 
@@ -28,8 +32,6 @@ const JOINT_ON_WORKERS: &str = "this loss runs as a program over many rows, whic
 /// The most steps in a formula, and in all its derivatives before they are simplified.
 const MOST_STEPS: usize = 1 << 13;
 const MOST_DERIVED_STEPS: usize = 1 << 16;
-/// The most margins that a row may have, and the most labels and other columns together.
-const MOST_INPUTS: usize = 1 << 10;
 
 /// A loss of your own, and the way from its margins to predictions. Clones share it.
 ///
@@ -55,58 +57,6 @@ const MOST_INPUTS: usize = 1 << 10;
 /// ```
 #[derive(Clone)]
 pub struct Loss(Arc<Inner>);
-
-/// What a [`Loss`] takes of each row.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LossInputs {
-    /// The margins, each of which gets trees of its own.
-    pub margins: usize,
-    /// The labels.
-    pub labels: usize,
-    /// The names of further numbers, such as costs. In a dataset they are the last columns of the
-    /// labels.
-    pub columns: Vec<String>,
-}
-
-impl Default for LossInputs {
-    /// One margin and one label.
-    fn default() -> Self {
-        Self { margins: 1, labels: 1, columns: Vec::new() }
-    }
-}
-
-/// A loss that is no formula of one row. Margins and labels have a run of rows for each column.
-pub trait JointLoss: Send + Sync {
-    /// Whether it gives one loss for all rows, rather than one for each.
-    fn is_of_all_rows(&self) -> bool;
-
-    /// The loss of each row, or the one of them all.
-    ///
-    /// # Errors
-    ///
-    /// If it cannot be computed.
-    fn values(&self, margins: &[f32], targets: &Targets<'_>) -> Result<Vec<f32>>;
-
-    /// The gradient of the weighted total, and if that is `wanted`, the diagonal of its Hessian.
-    ///
-    /// # Errors
-    ///
-    /// If they cannot be computed.
-    fn derivatives(
-        &self,
-        margins: &[f32],
-        targets: &Targets<'_>,
-        wanted: bool,
-    ) -> Result<[Vec<f32>; 2]>;
-}
-
-/// Makes a [`JointLoss`] of the bytes that were saved for it. The crate that can submits one to
-/// `inventory`.
-pub struct JointLossReader(pub Read);
-
-type Read = fn(&LossInputs, &[u8]) -> Result<Box<dyn JointLoss>>;
-
-inventory::collect!(JointLossReader);
 
 #[derive(Clone)]
 enum Definition {
@@ -338,53 +288,6 @@ fn per_weight(mut derivatives: [Vec<f32>; 2], targets: &Targets<'_>) -> [Vec<f32
         }
     }
     derivatives
-}
-
-impl LossInputs {
-    /// All the numbers of a row.
-    pub fn count(&self) -> usize {
-        self.margins + self.labels + self.columns.len()
-    }
-
-    /// Whether it has one margin, one label and nothing else, and so serves any number of targets.
-    fn is_plain(&self) -> bool {
-        self.count() == 2
-    }
-
-    /// Checks the counts and the names.
-    ///
-    /// # Errors
-    ///
-    /// If there are too few or too many, or a name is no identifier.
-    pub fn check(&self) -> Result<()> {
-        let Self { margins, labels, columns } = self;
-        ensure!(
-            (1..=MOST_INPUTS).contains(margins),
-            "a loss takes from 1 to {MOST_INPUTS} margins a row, not {margins}"
-        );
-        ensure!(
-            (1..=MOST_INPUTS.saturating_sub(columns.len())).contains(labels),
-            "a loss takes at least 1 label a row, and at most {MOST_INPUTS} with its other columns, \
-             not {labels} and {}",
-            columns.len()
-        );
-        let is_odd = |name: &&String| name.is_empty() || name.contains([',', ';', '\n']);
-        columns.iter().find(is_odd).map_or(Ok(()), |name| {
-            Err(error!("a loss's column cannot be called {name:?}; use letters, digits and `_`"))
-        })
-    }
-
-    fn check_given(&self, given: usize) -> Result<()> {
-        let wanted = self.count() - self.margins;
-        let others = self.columns.iter().map(|name| format!(", then `{name}`")).collect::<String>();
-        ensure!(
-            given == wanted,
-            "the loss takes {wanted} columns of labels ({} for `label`{others}), but the data has \
-             {given}; give them side by side",
-            self.labels
-        );
-        Ok(())
-    }
 }
 
 impl Params {

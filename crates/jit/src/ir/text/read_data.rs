@@ -132,10 +132,8 @@ impl Reader<'_> {
             }
             word if let Ok(number) = word.parse() => Datum::Int(number),
             word if let Ok(number) = word.parse() => Datum::Float(number),
-            word => {
-                let dtype = DType::ALL.into_iter().find(|dtype| dtype.name() == word);
-                dtype.ok_or_else(|| error!("`{word:.40}` is not a value"))?.into()
-            }
+            word if let Ok(dtype) = word.parse::<DType>() => dtype.into(),
+            word => bail!("`{word:.40}` is not a value"),
         })
     }
 

@@ -1,8 +1,8 @@
 //! Room for the values that one thread parses.
 
-use tensorwood_base::{Result, error};
+use tensorwood_base::{Result, memory};
 
-use crate::{Matrix, memory};
+use crate::Matrix;
 
 /// Once a thread has parsed so many values, it takes room for this many at a time, which comes in
 /// huge pages. Faulting in small ones would take a third as long as parsing.
@@ -28,9 +28,7 @@ impl Slabs {
     pub fn lend(&mut self, count: usize) -> Result<(Lot, &mut [f64])> {
         if self.all.last().is_none_or(|last| last.len() - self.used < count) {
             let size = if self.total < FEW_VALUES { count } else { count.max(SLAB_VALUES) };
-            let slab =
-                memory::zeros(size).ok_or_else(|| error!("the table does not fit in memory"))?;
-            self.all.push(slab);
+            self.all.push(memory::zeros(size, "more of the table")?);
             self.used = 0;
         }
         let lot = Lot { slab: self.all.len() - 1, start: self.used };

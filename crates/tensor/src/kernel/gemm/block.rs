@@ -34,6 +34,9 @@ pub(super) unsafe fn compute<T: Factor>(level: Level, by_dots: bool, block: Bloc
     });
 }
 
+/// # Safety
+///
+/// As for [`compute`].
 #[inline(never)]
 unsafe fn by_tiles<S: Simd, T: Factor>(simd: S, mut block: Block<T>) {
     let Block { m, n, k, .. } = block;
@@ -94,7 +97,11 @@ fn is_compact<T>(rows: usize, stride: usize) -> bool {
     rows * stride * size_of::<T>() <= COMPACT
 }
 
-/// Computes a block without packing. The rows of `b` must be contiguous and at least a vector long.
+/// Computes a block without packing.
+///
+/// # Safety
+///
+/// As for [`strips`], and the rows of `b` must be at least a vector long.
 #[inline(always)]
 unsafe fn few_rows<S: Simd, T: Factor>(simd: S, mut block: Block<T>) {
     let width = ROW_VECTORS * lanes::<S, T>();
@@ -113,6 +120,10 @@ unsafe fn few_rows<S: Simd, T: Factor>(simd: S, mut block: Block<T>) {
 }
 
 /// Computes a slab with the dense kernel.
+///
+/// # Safety
+///
+/// As for [`strips`], but `b` may lie in any order. The rooms must fit the largest slab.
 #[inline(always)]
 unsafe fn dense<S: Simd, T: Factor>(simd: S, slab: Block<T>, a_room: *mut T, b_room: *mut T) {
     let Block { n, k, a, b, .. } = slab;
@@ -148,6 +159,11 @@ unsafe fn dense<S: Simd, T: Factor>(simd: S, slab: Block<T>, a_room: *mut T, b_r
 }
 
 /// Runs the dense kernel over a block, whose `b` is at `packed` if that is given.
+///
+/// # Safety
+///
+/// The block must be valid, with rows as [`tile::strip`] needs them. `packed` must hold all its
+/// panels, one after another.
 #[inline(never)]
 unsafe fn strips<S: Simd, T: Factor>(simd: S, block: Block<T>, packed: Option<*mut T>) {
     for first in steps(block.m, tile::ROWS) {

@@ -46,7 +46,12 @@ pub(super) unsafe fn compute<S: Simd, T: Factor>(simd: S, block: Block<T>) {
     });
 }
 
-/// Computes `N` columns from `first` on, so far `apart`. The rows of `a` must be contiguous.
+/// Computes `N` columns from `first` on, so far `apart`.
+///
+/// # Safety
+///
+/// The block must be valid, with contiguous rows of `a` and columns of `b`, and all `N` columns
+/// within it.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "the loops must unroll, to stay in registers")]
 unsafe fn columns<S: Simd, T: Factor, const N: usize>(

@@ -119,6 +119,10 @@ pub(super) unsafe fn copy<T: Copy>(from: View<T>, [rows, columns]: [usize; 2], t
 
 /// As [`copy`], from contiguous columns to contiguous rows, in squares of 16-byte vectors. There
 /// must be room for one square; those at the edges overlap their neighbours.
+///
+/// # Safety
+///
+/// As for [`copy`].
 #[inline(always)]
 unsafe fn transpose<S: Simd, T: Factor, V: SimdBase<S, Element = T>>(
     simd: S,

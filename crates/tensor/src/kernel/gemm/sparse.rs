@@ -88,7 +88,9 @@ pub(super) unsafe fn compute<S: Simd, T: Factor>(
     true
 }
 
-/// `len` must be a multiple of a panel's width.
+/// # Safety
+///
+/// `values` must lead to `len` elements, a multiple of a panel's width.
 #[inline(always)]
 unsafe fn is_finite<S: Simd, T: Factor>(simd: S, values: *const T, len: usize) -> bool {
     simd.vectorize(
@@ -113,7 +115,11 @@ unsafe fn is_finite<S: Simd, T: Factor>(simd: S, values: *const T, len: usize) -
     )
 }
 
-/// Sets `masks[depth / DEPTH][row]`. The rows of `a` must be contiguous.
+/// Sets `masks[depth / DEPTH][row]`.
+///
+/// # Safety
+///
+/// The block must be valid, with contiguous rows of `a`.
 #[inline(always)]
 unsafe fn find_non_zeros<S: Simd, T: Factor>(simd: S, block: &Block<T>, masks: &mut [[u64; ROWS]]) {
     simd.vectorize(
@@ -145,6 +151,11 @@ unsafe fn find_non_zeros<S: Simd, T: Factor>(simd: S, block: &Block<T>, masks: &
 }
 
 /// Computes a block that is one packed panel, given a mask for each row.
+///
+/// # Safety
+///
+/// The block must be valid, with contiguous rows of `start` and `out`, and a whole panel at `b`.
+/// The masks may have bits only for its depths.
 #[inline(never)]
 unsafe fn panel<S: Simd, T: Factor>(simd: S, block: &Block<T>, masks: &[u64]) {
     const AHEAD: usize = 2;

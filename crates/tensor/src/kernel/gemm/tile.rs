@@ -79,6 +79,10 @@ pub(super) unsafe fn strip<S: Simd, T: Factor>(
 }
 
 /// As [`strip`], with tiles of `M` rows, which is no fewer than the block has, and `V` vectors.
+///
+/// # Safety
+///
+/// As for [`strip`].
 #[inline(never)]
 pub(super) unsafe fn tiles<S: Simd, T: Factor, const M: usize, const V: usize>(
     simd: S,
@@ -108,6 +112,9 @@ pub(super) unsafe fn tiles<S: Simd, T: Factor, const M: usize, const V: usize>(
     );
 }
 
+/// # Safety
+///
+/// As for [`strip`], with `b` at the panel that starts at `column`.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "the loops must unroll, to stay in registers")]
 unsafe fn tile<S: Simd, T: Factor, const M: usize, const V: usize>(

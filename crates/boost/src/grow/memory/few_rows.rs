@@ -6,12 +6,12 @@
 
 use std::ops::Range;
 
-use tensorwood_base::dispatch;
+use tensorwood_base::{dispatch, lock};
 
 use super::arranged::Rows;
 use super::histogram::Segment;
 use super::layout::Lanes;
-use super::source::{Batch, MemorySource, Unit, Worker, lock};
+use super::source::{Batch, MemorySource, Unit, Worker};
 use crate::Condition;
 use crate::bin::{Bin, Cuts};
 use crate::grow::Sum;
