@@ -74,8 +74,9 @@ bench:
 	$(MAKE) VENV=$(BENCH_VENV) $(BENCH_VENV)/bench.installed
 	$(BENCH_VENV)/bin/pip install --quiet .
 	$(BENCH_VENV)/bin/python benchmarks/run.py $(TABLES)
-	for name in methods objectives explain folds losses scaling; do $(BENCH_VENV)/bin/python benchmarks/$$name.py || exit; done
+	for name in methods objectives explain folds files losses scaling; do $(BENCH_VENV)/bin/python benchmarks/$$name.py || exit; done
 	cargo build --release
+	$(BENCH_VENV)/bin/python benchmarks/shapes.py
 	for name in c_row pipeline; do $(BENCH_VENV)/bin/python benchmarks/$$name.py $(TARGET)/release/$(LIBRARY) || exit; done
 
 bench-tensors:

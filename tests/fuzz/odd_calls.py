@@ -389,9 +389,8 @@ def objects():
                     call(tell, setattr, first, "grad", call(tell, tw.ones_like, first))
                     call(tell, optimiser.step, lambda: 0.0)
                     for state in optimiser.state.values():
-                        state |= dict.fromkeys(
-                            rng.sample(list(state), min(1, len(state))), make(None)
-                        )
+                        if state:
+                            state[rng.choice(list(state))] = make(None)
             case 5:
                 name = rng.choice(["sum", "softmax", "unsqueeze", "repeat", "add", "topk", "pow"])
                 traced = call(
