@@ -3,6 +3,7 @@
 `python capped.py GROUP` prints those that crash, hang or get another answer than they should.
 """
 
+import gzip
 import io
 import json
 import mmap
@@ -148,6 +149,9 @@ def files():
             "margins",
             partial(xgb.Loss.from_text, f"loss:margins={size};labels=1;columns=;f=;output="),
         )
+    commas = gzip.compress(b"," * (60 << 20) + b"\n", 1)
+    yield "cells", lambda: xgb.DMatrix(file(commas))
+    yield EITHER, lambda: xgb.DMatrix(file(gzip.compress(b"1,2\n" * 10**5) + 4 * commas))
     yield "limit", partial(model, {"booster": "gblinear"}, boosted_rounds=2**26)
     yield (
         "categories",

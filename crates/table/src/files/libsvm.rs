@@ -26,14 +26,20 @@ pub(super) fn recognises(text: &str) -> bool {
     };
     let lines =
         text.split(['\n', '\r']).map(tokens).filter(|tokens| tokens.clone().next().is_some());
-    let mut lines = lines
-        .take(100)
-        .skip_while(|tokens| tokens.clone().all(|token| token.parse::<f64>().is_ok()));
-    lines.next().is_some_and(|mut tokens| {
-        let numeric =
-            |first: &str| first.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c));
+    let mut lines =
+        lines.take(100).filter(|tokens| tokens.clone().any(|token| token.parse::<f64>().is_err()));
+    let numeric =
+        |first: &str| first.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c));
+    let starts_well = lines.next().is_some_and(|mut tokens| {
         tokens.clone().next().is_some_and(numeric) && tokens.any(is_entry)
-    })
+    });
+    // A title with a time of day looks the same, but a header follows it.
+    let is_header = lines.next().is_some_and(|mut tokens| {
+        let has_cells =
+            tokens.clone().count() > 1 || tokens.clone().any(|t| t.contains([',', ';', '|']));
+        has_cells && !tokens.clone().next().is_some_and(numeric) && !tokens.any(is_entry)
+    });
+    starts_well && !is_header
 }
 
 fn tokens(line: &str) -> impl Iterator<Item = &str> + Clone {

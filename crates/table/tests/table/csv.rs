@@ -38,6 +38,10 @@ fn every_way_of_saving_gives_the_same_table() {
         "size,kind,ok\n1.5,a b,true\n\u{feff}\"size\",\"kind\",\"ok\"\n,c,false\n-2000,,true\n",
         "Survey, 2024\n\nsize,kind,ok\n1.5,a b,true\n\n,,\n,c,false\n(2000),,true\n,,\n",
         "Survey,,,\n,,,\nsize,kind,ok,\n$1.50,a b,true,\n,c,false,\n-2 000,,true,\n",
+        "size,kind,ok\n1.5,a b,true,\n,c,false,\n-2000,,true,\n",
+        "Exported by,Survey,\nsize,kind,ok\n1.5,a b,true\n,c,false\n-2000,,true\n",
+        "2024-01-05 10:30\nsize,kind,ok\n1.5,a b,true\n,c,false\n-2000,,true\n",
+        "5 Jan 2024 10:30\nsize\tkind\tok\n1.5\ta b\ttrue\n\tc\tfalse\n-2000\t\ttrue\n",
         ",size,kind,ok\n0,150%,a b,true\n1,,c,false\n,size,kind,ok\n2,-2000,,true\n",
     ] {
         let table = read(text);
@@ -66,12 +70,16 @@ fn dates_are_seconds_since_1970() {
         "1970/1/2",
         "2 Jan 1970",
         "January 2, 1970",
+        "Jan 2 1970",
+        "2 Jan 1970 00:00",
+        "Jan 2, 1970 01:00:00 +01:00",
+        "Jan 2, 1970, 12:00 AM",
         "1970-01-02 00:00",
         "1970-01-02T01:30:00+01:30",
         "1970-01-02T00:00:00.000Z",
         "1970-01-02T00:00:00Z",
     ];
-    assert_eq!(column(',', &dates, &Request::default()).unwrap().to_f64(), [86_400.0; 8]);
+    assert_eq!(column(',', &dates, &Request::default()).unwrap().to_f64(), [86_400.0; 12]);
     let leap = column(',', &["2024-02-29 23:59:58"], &Request::default());
     assert_eq!(leap.unwrap().to_f64(), [1_709_251_198.0]);
 }
@@ -89,7 +97,8 @@ fn ambiguity_is_refused_with_its_place() {
     );
     assert_refused(read(',', &["1", "2024-01-02", "3"]), "line 3, column `x`");
     assert_refused(read(',', &["2024-01-02", "2024-13-02"]), "is not a date");
-    assert_refused(read(',', &["01/02/2024"]), "its day or its month");
+    assert_refused(read(',', &["01/02/2024"]), "its day, its month or its year");
+    assert_refused(read(',', &["24-Dec-23"]), "its day, its month or its year");
     assert_refused(read(',', &["1.5", "2.5", "3,5"]), "`3,5` is not a number");
     assert_refused(read(',', &["1,234"]), "decimal mark");
     assert_refused(read(';', &["1.234"]), "decimal mark");
@@ -190,6 +199,51 @@ fn a_model_without_names_loses_no_row_to_a_header() {
             own_values(&parse(text, &request).unwrap().table),
             cells(&[NAN, NAN, 3.0, 4.0, 5.0, 6.0])
         );
+    }
+}
+
+#[test]
+fn a_first_row_without_words_is_never_a_title() {
+    let schema = Schema::numbers(3);
+    let request = Request { schema: Some(&schema), keep_empty_rows: true, ..Request::default() };
+    let read = |first: &str| capture(|| parse(&format!("{first}\n4,5,6\n7,8,9\n"), &request));
+    for first in ["true,false,true", "NA,NA,NA", ",,", "0,,", ",,0", ",0,1"] {
+        assert_eq!(read(first).0.unwrap().table.rows(), 3, "{first}");
+    }
+    assert_refused(read("1,2").0, "line 1 has 2 cells");
+    assert!(read("0,1,2").1[0].starts_with("line 1 counts from 0"));
+    assert!(read("Survey").1[0].starts_with("line 1 is taken for a title"));
+}
+
+#[test]
+fn a_row_that_holds_a_requested_name_is_not_the_header() {
+    let read = |label, text| parse(text, &Request { label: Some(label), ..Request::default() });
+    for (label, text) in [
+        ("y", "age,smoker,y\n30,N,1,\n40,Y,2,\n50,N,3,\n"),
+        ("y", "smoker,owner,y\nN,n,1\nY,y,2\nN,y,3\n"),
+        ("y", "Survey of y\nsmoker,owner,y\nN,n,1\nY,y,2\nN,y,3\n"),
+        ("spam", "guess,other,spam\nspam,spam,1\nham,spam,2\nham,ham,3\n"),
+    ] {
+        assert_eq!(read(label, text).unwrap().label.unwrap().to_f64(), [1.0, 2.0, 3.0], "{text}");
+    }
+    assert_refused(read("spam", "n,kind\n1,ham\n2,spam\n3,spam\n"), "no column `spam`");
+    let nameless = capture(|| read("y", "x,,y\n1,2,3\n")).1;
+    assert!(nameless[0].starts_with("column 2 has no name"));
+}
+
+#[test]
+fn another_column_cannot_multiply_a_number_by_a_thousand() {
+    let first = |text| Ok(parse(text, &Request::default())?.table.column(0).unwrap().to_f64());
+    assert_refused(first("w,options\n1.250,\"1,2\"\n2.375,3\n"), "decimal mark");
+    assert_refused(first("w;version\n1,250;1.2\n2,375;3\n"), "decimal mark");
+    assert_refused(first("Version\t1,2\nw\ta\tb\n1,250\t1\t1\n"), "decimal mark");
+    for text in [
+        "w,options\n1.250,\"1,2\"\n2.375,none of them\n1.250,all\n",
+        "w;x\n1.250;0.5\n2.375;3\n1.250;1\n",
+        "w;x\n1,250;0,5\n2,375;3\n1,250;1\n",
+        "w,x\n\"1,25\",1\n\"2,375\",3\n\"1,250\",1\n",
+    ] {
+        assert_eq!(first(text).unwrap(), [1.25, 2.375, 1.25], "{text}");
     }
 }
 

@@ -173,7 +173,7 @@ fn libsvm_comes_in_pieces() {
 fn an_endless_line_is_refused() {
     let text = format!("{}1 0:1{}", "1 0:1\n".repeat(30), " ".repeat(1 << 26));
     assert_refused(parse(text), "line 31 is longer than 64 MB");
-    assert_refused(parse(",".repeat(1 << 22)), "line 1 has more than 4194304 cells");
+    assert_refused(parse(",".repeat(1 << 20)), "line 1 has more than 1048576 cells");
 }
 
 #[test]

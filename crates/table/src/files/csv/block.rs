@@ -70,7 +70,7 @@ pub struct Rows {
 
 impl Parser<'_> {
     pub fn parse(&self, worker: &mut Worker, text: &str) -> Parsed<Block> {
-        worker.cells.find(self.level, text, self.layout.delimiter);
+        worker.cells.find(self.level, text, self.layout.delimiter).map_err(Fault::Other)?;
         worker.words.resize_with(self.text_fields.len(), Words::default);
         let (rows, lines) = self.find_rows(worker, text)?;
         let Worker { words, slabs, cells, decimals, rows: firsts, .. } = worker;
@@ -127,7 +127,7 @@ impl Parser<'_> {
         let Some(header @ [first, _, ..]) = self.layout.header.as_deref() else { return false };
         first == first_cell
             && record.iter().eq(header.iter().map(String::as_str))
-            && header.iter().any(|name| self.layout.spelling.cell(name) == Cell::Word)
+            && header.iter().any(|name| self.layout.spelling(0).cell(name) == Cell::Word)
     }
 
     #[inline]
@@ -152,12 +152,14 @@ impl Parser<'_> {
         if seen.words {
             return;
         }
-        if seen.is_unusual() {
-            out.fill(f64::NAN);
+        let (bytes, spelling) = (run.text.as_bytes(), self.layout.spelling(run.field));
+        let inner = |span| unquoted(bytes, span);
+        if !seen.numbers && (seen.bools || seen.times) {
+            for (span, out) in zip(run.spans(), &mut *out) {
+                *out = spelling.like_before(&bytes[inner(span)], seen.bools);
+            }
             return self.read_unusual(run, seen, out);
         }
-        let (bytes, spelling) = (run.text.as_bytes(), &self.layout.spelling);
-        let inner = |span| unquoted(bytes, span);
         let empty = match run.cells.has_quotes() {
             true => decimals.parse(bytes, run.spans().map(inner), spelling.mark(), out),
             false => decimals.parse(bytes, run.spans(), spelling.mark(), out),
@@ -175,10 +177,9 @@ impl Parser<'_> {
     }
 
     fn read_unusual(&self, run: Run, seen: &mut Seen, out: &mut [f64]) {
-        let (bytes, spelling) = (run.text.as_bytes(), &self.layout.spelling);
+        let spelling = self.layout.spelling(run.field);
         for (span, out) in zip(run.spans(), out).filter(|(_, value)| value.is_nan()) {
-            let common = spelling.common(&bytes[unquoted(bytes, span.clone())]);
-            *out = seen.note(common.unwrap_or_else(|| spelling.cell(&tidy(&run.text[span]))));
+            *out = seen.note(spelling.cell(&tidy(&run.text[span])));
         }
     }
 }

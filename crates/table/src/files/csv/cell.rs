@@ -1,7 +1,7 @@
 //! What the text of one cell means.
 
 use super::date;
-use crate::files::DecimalMark;
+use crate::files::{DecimalMark, Request};
 
 /// These mean missing in any column, in any letter case.
 const MISSING: [&str; 9] = ["na", "n/a", "nan", "null", "<na>", "#n/a", "nat", "\\n", "(null)"];
@@ -39,7 +39,12 @@ pub struct Spelling<'a> {
     pub missing: &'a [String],
 }
 
-impl Spelling<'_> {
+impl<'a> Spelling<'a> {
+    /// Before any number has been looked at.
+    pub fn unknown(request: &Request<'a>) -> Self {
+        Self { decimal: None, presume_point: true, missing: request.missing }
+    }
+
     /// The byte before the fraction of a plain number, or one that no text has if that is unknown.
     pub fn mark(&self) -> u8 {
         match self.decimal {
@@ -50,17 +55,31 @@ impl Spelling<'_> {
     }
 
     /// Reads a [tidy](super::scan::tidy) cell.
+    #[inline]
     pub fn cell(&self, text: &str) -> Cell {
-        self.common(text.as_bytes()).unwrap_or_else(|| self.unusual(text))
+        let bytes = text.as_bytes();
+        if matches!(text, "" | "NA") || self.is_marker(bytes) {
+            return Cell::Missing;
+        }
+        let common =
+            truth(bytes).map(Cell::Bool).or_else(|| date::seconds_of_iso(bytes).map(Cell::Time));
+        common.unwrap_or_else(|| self.unusual(text))
     }
 
-    /// Reads only the commonest cells that are no numbers, but quickly.
+    /// Quickly reads one more truth value, or else one more time. NaN leaves it to
+    /// [`cell`](Self::cell).
     #[inline(always)]
-    pub fn common(&self, text: &[u8]) -> Option<Cell> {
-        if matches!(text, b"" | b"NA") || self.missing.iter().any(|word| word.as_bytes() == text) {
-            return Some(Cell::Missing);
+    pub fn like_before(&self, text: &[u8], is_truth: bool) -> f64 {
+        match is_truth {
+            _ if self.is_marker(text) => f64::NAN,
+            true => truth(text).map_or(f64::NAN, |is_true| [0.0, 1.0][usize::from(is_true)]),
+            false => date::seconds_of_iso(text).unwrap_or(f64::NAN),
         }
-        truth(text).map(Cell::Bool).or_else(|| date::seconds_of_iso(text).map(Cell::Time))
+    }
+
+    #[inline(always)]
+    fn is_marker(&self, text: &[u8]) -> bool {
+        self.missing.iter().any(|word| word.as_bytes() == text)
     }
 
     fn unusual(&self, text: &str) -> Cell {
@@ -77,7 +96,7 @@ impl Spelling<'_> {
             return Cell::Missing;
         }
         // Of all values, only a date such as `Dec 31, 2024` starts with a letter.
-        let is_name = text.starts_with(char::is_alphabetic) && !text.contains(',');
+        let is_name = text.starts_with(char::is_alphabetic) && !date::starts_with_month(text);
         if is_name || !text.bytes().any(|byte| byte.is_ascii_digit()) {
             return Cell::Word;
         }

@@ -1,6 +1,6 @@
 //! Dates and times in cells.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::{DateTime, Datelike, Month, NaiveDate, NaiveDateTime, NaiveTime};
 
 use crate::TimeUnit;
 
@@ -31,23 +31,23 @@ pub fn seconds_of_iso(text: &[u8]) -> Option<f64> {
 /// The seconds since 1970 of a date, with or without a time, that starts with its year or names its
 /// month. With no offset it is in UTC.
 pub fn seconds(text: &str) -> Option<f64> {
-    const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
-    const YEAR_LAST: [&str; 3] = ["%d %B %Y", "%d-%B-%Y", "%B %d, %Y"];
-    let is_year = |digits: Option<&[u8; 4]>| {
-        digits.is_some_and(|digits| digits.iter().all(u8::is_ascii_digit))
-    };
-    let formats = match text.as_bytes() {
-        bytes if is_year(bytes.first_chunk()) => YEAR_FIRST,
-        bytes if is_year(bytes.last_chunk()) => YEAR_LAST,
+    const CLOCKS: [&str; 4] = ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+    let formats: &[&str] = match text.as_bytes() {
+        [start @ .., _] if start.first_chunk().is_some_and(is_year) => {
+            &["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"]
+        }
+        bytes if bytes.array_windows().any(is_year) => {
+            &["%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"]
+        }
         _ => return None,
     };
-    let (date, rest) =
-        formats.iter().find_map(|format| NaiveDate::parse_and_remainder(text, format).ok())?;
-    let (clock, zone) = match rest.strip_prefix(['T', ' ']) {
+    let found = formats.iter().find_map(|format| NaiveDate::parse_and_remainder(text, format).ok());
+    let (date, rest) = found.filter(|(date, _)| date.year() >= 100 || text.starts_with("00"))?;
+    let (clock, zone) = match rest.strip_prefix(['T', ' ']).or_else(|| rest.strip_prefix(", ")) {
         None => (NaiveTime::MIN, rest),
-        Some(rest) => ["%H:%M:%S%.f", "%H:%M"]
-            .iter()
-            .find_map(|format| NaiveTime::parse_and_remainder(rest, format).ok())?,
+        Some(rest) => {
+            CLOCKS.iter().find_map(|format| NaiveTime::parse_and_remainder(rest, format).ok())?
+        }
     };
     let moment = match zone.trim_start() {
         "" | "Z" | "UTC" => NaiveDateTime::new(date, clock).and_utc(),
@@ -62,9 +62,21 @@ pub fn seconds(text: &str) -> Option<f64> {
     )
 }
 
-/// Whether `text` starts with a date that puts the day or the month first.
+fn is_year(digits: &[u8; 4]) -> bool {
+    digits.iter().all(u8::is_ascii_digit)
+}
+
+/// Whether its first three letters are a month's.
+pub fn starts_with_month(text: &str) -> bool {
+    text.get(..3).is_some_and(|start| start.parse::<Month>().is_ok())
+}
+
+/// Whether `text` starts with a date whose parts could be in another order.
 pub fn is_ambiguous(text: &str) -> bool {
     let date = text.split(' ').next().unwrap_or_default();
+    if NaiveDate::parse_from_str(date, "%d-%b-%y").is_ok() {
+        return true;
+    }
     let lengths =
         date.split(['/', '.', '-']).map(|part| part.parse::<u16>().map_or(0, |_| part.len()));
     match Vec::from_iter(lengths)[..] {

@@ -168,7 +168,7 @@ fn misfit(
             "reads one way with a decimal point and another with a decimal comma; say which is the decimal mark",
         ),
         Cell::AmbiguousDate => {
-            Some("could have its day or its month first; write dates as 2024-12-31")
+            Some("could start with its day, its month or its year; write dates as 2024-12-31")
         }
         Cell::Time(_) if of_times => None,
         _ if of_times => {

@@ -3,8 +3,10 @@
 mod block;
 mod cell;
 mod date;
+mod header;
 mod kind;
 mod layout;
+mod sample;
 mod scan;
 mod slabs;
 mod values;
@@ -39,6 +41,9 @@ pub(super) fn read(mut text: Text, head: &str, reader: &mut Reader) -> Result<()
         Some(header) => request.plan(header)?,
         None => request.plan_by_position(layout.width.end)?,
     };
+    if let Some(field) = layout.nameless_column().filter(|_| request.schema.is_none()) {
+        warn(format!("column {} has no name in the header, so it is left out", field + 1));
+    }
     text.skip(layout.start);
     let file = File { layout: &layout, cpu, keep_empty_rows: request.keep_empty_rows };
     loop {
@@ -148,7 +153,7 @@ impl File<'_> {
             }
             Share::Text(at, codes) => {
                 let texts = Texts::join(workers.iter().map(|worker| worker.words.get(at)), codes)?;
-                kind::settle(texts, wanted, &layout.spelling, &places).map(Some)
+                kind::settle(texts, wanted, &layout.spelling(wanted.field), &places).map(Some)
             }
         };
         let columns = cpu.for_work(lines.rows() * wanted.len()).map(zip(wanted, shares), join)?;

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use fearless_simd::{prelude::*, u8x64};
 use memchr::{memchr, memrchr2};
-use tensorwood_base::dispatch;
 use tensorwood_base::simd::Level;
+use tensorwood_base::{Result, dispatch, memory};
 
 use crate::files::text::{Fault, count_lines};
 
@@ -98,10 +98,10 @@ pub struct Cells {
 
 impl Cells {
     /// Finds those of `text`, which must be shorter than 4 GB.
-    pub fn find(&mut self, level: Level, text: &str, delimiter: u8) {
+    pub fn find(&mut self, level: Level, text: &str, delimiter: u8) -> Result<()> {
         let Self { starts, record_ends, .. } = self;
         record_ends.clear();
-        let (mut count, mut quoted_breaks) = (1, 0);
+        let (mut count, mut quoted_breaks, mut room) = (1, 0, Ok(()));
         let bytes = text.as_bytes();
         self.ends_in_quotes = dispatch!(level, simd => scan(simd, bytes, delimiter, #[inline(always)] |start, marks| {
             let Marks { mut ends, mut breaks, .. } = marks;
@@ -110,8 +110,8 @@ impl Cells {
                 record_ends.push(count as u32 - 1 + (ends & (breaks ^ (breaks - 1))).count_ones());
                 breaks &= breaks - 1;
             }
-            if starts.len() <= count + 64 {
-                starts.resize(2 * count + 128, 0);
+            if starts.len() <= count + 64 && !grow(starts, &mut room) {
+                return;
             }
             let found = ends.count_ones() as usize;
             for batch in starts[count..][..64].as_chunks_mut::<BATCH>().0 {
@@ -125,12 +125,14 @@ impl Cells {
             }
             count += found;
         }));
+        room?;
         (self.has_quotes, self.has_quoted_breaks) =
             (memchr(b'"', bytes).is_some(), quoted_breaks != 0);
         if self.ends_in_quotes || bytes.last().is_some_and(|last| !b"\n\r".contains(last)) {
             self.starts[count] = bytes.len() as u32 + 1;
             self.record_ends.push(count as u32);
         }
+        Ok(())
     }
 
     pub fn has_quotes(&self) -> bool {
@@ -146,21 +148,35 @@ impl Cells {
 
     /// The records of the `text` in which they were found, empty lines included.
     pub fn records<'t>(&self, text: &'t str) -> impl Iterator<Item = Record<'_, 't>> {
-        let (mut first, mut lines_before) = (0, 0);
-        self.record_ends.iter().filter_map(move |&end| {
-            let cells = std::mem::replace(&mut first, end as usize)..end as usize;
-            let mut record = Record { text, all: self, cells, lines_before, lines: 1 };
-            let start = self.starts[record.cells.start] as usize;
-            if start > 0 && text.as_bytes()[start - 1..].starts_with(b"\r\n") {
-                return None;
-            }
-            if self.has_quoted_breaks {
-                record.lines += count_lines(record.raw().as_bytes());
-            }
-            lines_before += record.lines;
-            Some(record)
-        })
+        let (mut first, mut lines_before, mut ends) = (0, 0, self.record_ends.iter());
+        std::iter::from_fn(
+            #[inline(always)]
+            move || loop {
+                let end = *ends.next()? as usize;
+                let cells = std::mem::replace(&mut first, end)..end;
+                let mut record = Record { text, all: self, cells, lines_before, lines: 1 };
+                let start = self.starts[record.cells.start] as usize;
+                if start > 0 && text.as_bytes()[start - 1..].starts_with(b"\r\n") {
+                    continue;
+                }
+                if self.has_quoted_breaks {
+                    record.lines += count_lines(record.raw().as_bytes());
+                }
+                lines_before += record.lines;
+                return Some(record);
+            },
+        )
     }
+}
+
+/// Doubles `starts` unless there is no `room`, as for a line of millions of delimiters.
+#[cold]
+fn grow(starts: &mut Vec<u32>, room: &mut Result<()>) -> bool {
+    let length = 2 * starts.len() + 128;
+    if room.is_ok() {
+        *room = memory::check(length, 2 * size_of::<u32>(), "a line's cells");
+    }
+    room.as_ref().map(|()| starts.resize(length, 0)).is_ok()
 }
 
 pub struct Record<'a, 't> {

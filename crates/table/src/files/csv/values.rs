@@ -13,19 +13,14 @@ pub const INEXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 #[derive(Clone, Default)]
 pub struct Seen {
     pub numbers: bool,
-    bools: bool,
-    times: bool,
+    pub bools: bool,
+    pub times: bool,
     pub words: bool,
     /// The whole numbers that are [`INEXACT`], in order.
     pub long: Vec<i128>,
 }
 
 impl Seen {
-    /// Whether the next cells are unlikely to be numbers.
-    pub fn is_unusual(&self) -> bool {
-        !self.numbers && (self.bools || self.times)
-    }
-
     /// The value that stands for `cell`.
     #[inline]
     pub fn note(&mut self, cell: Cell) -> f64 {
@@ -52,9 +47,15 @@ pub fn join(blocks: &[(Matrix<'static>, &Seen)]) -> Result<Option<(Column<'stati
     let mut column = Column::concat(chunks.collect())?;
     let gaps = |values: &[f64]| Vec::from_iter(values.iter().map(|value| value.is_nan()));
     if bools && !numbers {
-        let values = column.to_f64();
-        let flags = Vec::from_iter(values.iter().map(|&value| value == 1.0));
-        column = Column::masked(flags, gaps(&values))?;
+        let flags = |(values, _): &(Matrix, _)| {
+            let values: &[f64] = values.as_slice().expect("a block's values are packed");
+            let flags = Vec::from_iter(values.iter().map(|&value| value == 1.0));
+            match values.iter().fold(false, |any, value| any | value.is_nan()) {
+                true => Column::masked(flags, gaps(values)),
+                false => Ok(Column::new(flags)),
+            }
+        };
+        column = Column::concat(blocks.iter().map(flags).collect::<Result<_>>()?)?;
     } else if any(|seen| !seen.long.is_empty()) {
         let values = column.to_f64();
         let long = blocks.iter().flat_map(|(_, seen)| seen.long.iter().copied());
