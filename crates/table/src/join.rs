@@ -67,8 +67,7 @@ impl Table<'_> {
             ensure!(
                 here == there,
                 "Inconsistent feature types: {} holds {here}, but {there} in another batch; convert \
-                 it alike in all. Inconsistent number of categories between batches is no fault \
-                 in itself",
+                 it alike in all",
                 self.describe(column)
             );
         }
