@@ -1,9 +1,11 @@
 //! The threads and the SIMD level of one call.
 
 use std::cell::Cell;
-use std::sync::{Mutex, PoisonError};
+use std::iter::once;
+use std::sync::{Mutex, OnceLock};
 
 use crate::knobs::{self, Value};
+use crate::shares::Shares;
 use crate::simd::Level;
 use crate::{Result, interrupt, lock, pool};
 
@@ -20,6 +22,7 @@ pub struct Cpu {
     threads: usize,
     level: Level,
     least_work: usize,
+    takes_turns: bool,
 }
 
 impl Cpu {
@@ -53,7 +56,12 @@ impl Cpu {
             unreachable!("knobs keep their kinds")
         };
         let threads = if threads == 0 { pool::usable_cpus() } else { threads as usize };
-        Ok(Self { threads, level: Level::best(&simd), least_work: WORTH_WAKING })
+        Ok(Self {
+            threads,
+            level: Level::best(&simd),
+            least_work: WORTH_WAKING,
+            takes_turns: false,
+        })
     }
 
     /// The most threads that work at once, the caller's included.
@@ -83,14 +91,24 @@ impl Cpu {
         Self { least_work: WORTH_SHARING, ..self }
     }
 
-    /// Runs `work` on every item. Threads take items in order as they come free.
+    /// Has threads take items in order as they come free, each made only when it is taken. That
+    /// suits items that are costly to make, or that are sorted by their cost.
+    #[must_use]
+    #[inline]
+    pub fn in_turns(self) -> Self {
+        Self { takes_turns: true, ..self }
+    }
+
+    /// Runs `work` on every item. Each thread starts on its own run of them, where its caches may
+    /// still hold what the last job left, and then helps the others. On work that is bound by memory,
+    /// [taking turns](Self::in_turns) is up to 1.7 times slower.
     ///
     /// # Errors
     ///
     /// If the call is [interrupted](interrupt); some items are then left undone.
     pub fn for_each<I>(self, items: I, work: impl Fn(I::Item) + Sync) -> Result<()>
     where
-        I: IntoIterator<IntoIter: Send>,
+        I: IntoIterator<IntoIter: Send, Item: Send>,
     {
         self.for_each_with(&mut vec![(); self.threads], items, |(), item| work(item))
     }
@@ -108,7 +126,7 @@ impl Cpu {
         work: impl Fn(&mut S, I::Item) + Sync,
     ) -> Result<()>
     where
-        I: IntoIterator<IntoIter: Send>,
+        I: IntoIterator<IntoIter: Send, Item: Send>,
     {
         let mut items = items.into_iter().fuse();
         let threads =
@@ -119,19 +137,14 @@ impl Cpu {
                 interrupt::poll()
             });
         }
-        let shared = Mutex::new((scratch.iter_mut(), Ok(items)));
-        let lock = || lock(&shared);
-        let next = || lock().1.as_mut().ok()?.next();
-        pool::share(threads, &|| {
-            let scratch = lock().0.next().expect("there is scratch for every thread");
-            while let Some(item) = next() {
-                work(scratch, item);
-                if let Err(stop) = interrupt::poll() {
-                    lock().1 = Err(stop);
-                }
-            }
-        });
-        shared.into_inner().unwrap_or_else(PoisonError::into_inner).1.map(drop)
+        let scratch = &mut scratch[..threads];
+        if self.takes_turns {
+            let queue = Mutex::new(items);
+            return work_together(scratch, &|_| lock(&queue).next(), &work);
+        }
+        let mut items = Vec::from_iter(items.map(Some));
+        let shares = Shares::new(&mut items, threads);
+        work_together(scratch, &|seat| shares.next(seat), &work)
     }
 
     /// Collects what `work` makes of each item, in the items' order.
@@ -148,4 +161,27 @@ impl Cpu {
         self.for_each(&mut slots, |(item, result)| *result = item.take().map(&work))?;
         Ok(slots.into_iter().filter_map(|(_, result)| result).collect())
     }
+}
+
+/// Has a thread for each of `scratch` work on what `next` gives for its seat. A thread gets the
+/// same seat in every job, if it can.
+fn work_together<S: Send, T>(
+    scratch: &mut [S],
+    next: &(dyn Fn(usize) -> Option<T> + Sync),
+    work: &(dyn Fn(&mut S, T) + Sync),
+) -> Result<()> {
+    let (threads, stop) = (scratch.len(), OnceLock::new());
+    let seats = Mutex::new(Vec::from_iter(scratch.iter_mut().map(Some)));
+    pool::share(threads, &|usual| {
+        let free = |seat: usize| Some((seat, lock(&seats).get_mut(seat)?.take()?));
+        let seated = once(usual).chain((0..threads).rev()).find_map(free);
+        let (seat, scratch) = seated.expect("there is a seat for every thread");
+        while let Some(item) = stop.get().is_none().then(|| next(seat)).flatten() {
+            work(scratch, item);
+            if let Err(error) = interrupt::poll() {
+                stop.get_or_init(|| error);
+            }
+        }
+    });
+    stop.into_inner().map_or(Ok(()), Err)
 }

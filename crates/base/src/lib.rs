@@ -11,6 +11,7 @@ mod lock;
 pub mod memory;
 mod pool;
 pub mod random;
+mod shares;
 pub mod simd;
 pub mod warning;
 

@@ -12,9 +12,9 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use crate::lock;
-
 use arc_swap::ArcSwapOption;
+
+use crate::lock;
 
 /// How long a thread spins before it sleeps: long enough to bridge the steps of a boosting round.
 const SPIN: Duration = Duration::from_micros(100);
@@ -28,7 +28,7 @@ pub(crate) fn usable_cpus() -> usize {
 
 struct Job {
     /// Not really `'static`: see [`share`].
-    work: *const (dyn Fn() + Sync),
+    work: *const (dyn Fn(usize) + Sync),
     /// Helpers that have joined and not yet finished.
     helpers: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
@@ -62,13 +62,14 @@ struct Pool {
 }
 
 /// Runs `work` on this thread, and at the same time on up to `threads - 1` workers if they come
-/// before it returns. A panic in any of them continues here.
-pub(crate) fn share(threads: usize, work: &(dyn Fn() + Sync)) {
+/// before it returns. It is given 0 here, and each worker's number from 1. A panic in any of them
+/// continues here.
+pub(crate) fn share(threads: usize, work: &(dyn Fn(usize) + Sync)) {
     let pool = Pool::current();
     let job = Arc::new(Job {
         // SAFETY: this changes only the lifetime. `Pool::serve` says why no use outlives it.
         work: unsafe {
-            std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(work)
+            std::mem::transmute::<&(dyn Fn(usize) + Sync), &'static (dyn Fn(usize) + Sync)>(work)
         },
         helpers: AtomicUsize::new(0),
         panic: Mutex::new(None),
@@ -76,7 +77,7 @@ pub(crate) fn share(threads: usize, work: &(dyn Fn() + Sync)) {
     });
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
         pool.post(&job, threads - 1);
-        work();
+        work(0);
     }));
     pool.withdraw(&job);
     while !spin_until(Instant::now() + SPIN, || job.helpers.load(Ordering::Acquire) == 0) {
@@ -105,9 +106,9 @@ impl Pool {
     fn post(self: &Arc<Self>, job: &Arc<Job>, helpers: usize) {
         let mut board = lock(&self.board);
         while board.workers < helpers {
-            let pool = self.clone();
+            let (pool, number) = (self.clone(), board.workers + 1);
             let worker =
-                thread::Builder::new().name("tensorwood".into()).spawn(move || pool.serve());
+                thread::Builder::new().name("tensorwood".into()).spawn(move || pool.serve(number));
             if worker.is_err() {
                 break; // The threads that there are do the work.
             }
@@ -133,14 +134,14 @@ impl Pool {
         self.open_jobs.store(board.open.len(), Ordering::Relaxed);
     }
 
-    fn serve(&self) {
+    fn serve(&self, number: usize) {
         loop {
             let job = self.join();
             // SAFETY: `join` counted this helper, under the lock, while the job was on the board.
             // `share` takes it off under that lock, then keeps the closure alive until the count
             // is zero, which it cannot be before the decrement below.
             let work = unsafe { &*job.work };
-            if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(work)) {
+            if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| work(number))) {
                 *lock(&job.panic) = Some(payload);
             }
             // Before the caller can go on to post its next job.

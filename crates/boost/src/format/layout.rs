@@ -2,7 +2,7 @@
 
 use std::iter::once;
 
-use tensorwood_base::{Cpu, Result, ensure};
+use tensorwood_base::{Cpu, Result, ensure, memory};
 use tensorwood_table::Schema;
 
 use super::value::{Field, Value};
@@ -120,6 +120,8 @@ pub(super) fn read(document: Field<'_>, cpu: Cpu) -> Result<Model> {
             (0..=MOST_LINEAR_ROUNDS).contains(&rounds),
             "the model claims {rounds} rounds; the limit is {MOST_LINEAR_ROUNDS}"
         );
+        // A copy of the model, or one more round, takes as much again.
+        memory::check(rounds as usize, 4 * size_of::<usize>(), format_args!("{rounds} rounds"))?;
         model.round_ends = vec![0; rounds as usize];
     } else {
         // The weights of dropout moved into the forest in XGBoost 3.4.

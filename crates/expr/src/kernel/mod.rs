@@ -201,11 +201,17 @@ impl Kernel {
         let pitch = |index: usize| pitches[(index + self.results) % arrays];
         self.with_registers(inputs, results, rows * (bytes / LINE), pitch, |registers, _| {
             let lines = bytes / LINE;
-            let height = (self.width / lines).clamp(1, rows.max(1));
+            // Only tiles need room for their rows.
+            let code = self.machine_code(level, registers, lines).filter(|_| bytes % LINE == 0);
+            let height = match code.filter(|code| code.takes_whole(lines)) {
+                Some(_) => rows.max(1),
+                None => (self.width / lines).clamp(1, rows.max(1)),
+            };
             for first in (0..rows).step_by(height) {
                 let rows = height.min(rows - first);
                 // SAFETY: the caller's arrays have these rows, each with a line that ends at its end.
-                // A slot has room for `height` rows, or for as much of one as `run_row` takes.
+                // A slot has room for `height` rows, or for as much of one as `run_row` takes, unless
+                // code takes them all.
                 unsafe { self.run_row(level, registers, rows, lines) };
                 let ragged = bytes % LINE;
                 if ragged > 0 {
@@ -281,7 +287,8 @@ impl Kernel {
     ///
     /// # Safety
     ///
-    /// The arrays must have them. Unless there is one row, a slot must have room for them all.
+    /// The arrays must have them. Unless there is one row, or code takes them whole, a slot must have
+    /// room for them all.
     #[inline(always)]
     unsafe fn run_row(&self, level: Level, registers: &mut [Register], rows: usize, lines: usize) {
         // SAFETY: both ask what the caller promises.

@@ -9,7 +9,7 @@ use super::source::{Batch, MemorySource, Part, Unit, UnitState};
 use crate::grow::{Family, Query, Rules};
 
 /// With many categories, a node that adds to under this share of the cells is
-/// [listed](super::listed), and any other is kept.
+/// [listed](super::few_rows), and any other is kept.
 const MOST_LISTED: f64 = 0.2;
 
 impl MemorySource<'_> {
@@ -86,7 +86,9 @@ impl MemorySource<'_> {
             parts.extend((0..count).map(|k| Part { unit: index, index: k, cost }));
         }
         parts.sort_by(|a, b| b.cost.total_cmp(&a.cost));
-        (cpu, parts)
+        // A part that could not be cut small must start early.
+        let is_uneven = parts.first().is_some_and(|dearest| dearest.cost > 1.5 * largest);
+        (if is_uneven { cpu.in_turns() } else { cpu }, parts)
     }
 
     /// For each query, its rows if its histogram may be kept, and otherwise none.

@@ -110,6 +110,13 @@ impl Compiler {
     }
 }
 
+impl Code {
+    /// Whether it leaves nothing of many rows of so many `lines` to tiles.
+    pub fn takes_whole(&self, lines: usize) -> bool {
+        lines.is_multiple_of(self.best_lines)
+    }
+}
+
 impl Layout {
     fn advances(&self, input: usize) -> bool {
         has_bit(self.advancing, input)
@@ -182,7 +189,8 @@ impl Kernel {
             return 0;
         }
         let arrays = self.inputs + self.results;
-        let mut scratch = SmallVec::<[Line; 32]>::with_capacity(code.scratch_lines);
+        let mut scratch = SmallVec::<[Line; 32]>::new();
+        scratch.reserve(code.scratch_lines);
         // SAFETY: a `Function` was written at `entry`, in instructions that `level` proves.
         let function: Function = unsafe { mem::transmute(code.memory.as_ptr().add(code.entry)) };
         for _ in 0..rows {
