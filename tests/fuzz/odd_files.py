@@ -5,6 +5,7 @@ import copy
 import functools
 import io
 import json
+import os
 import pickle
 from pathlib import Path
 
@@ -243,6 +244,45 @@ def libsvm():
     return case
 
 
+def delimited():
+    cells = ["a", "b", "y", "0", "1", "2", "-1.5e-07", "1.250", "0,5", '"1,2"', "true", "NA", "é"]
+    cells += ["", "", " ", '"', '"x\ny"', "2024-02-30", "5 Jan 2024 10:30", "9" * 30, "1:1"]
+    for name, x in [("named.json", pd.DataFrame(X[:, :2], columns=["a", "b"])), ("plain.json", X)]:
+        xgb.train({}, xgb.DMatrix(x, Y), 1).save_model(name)
+
+    def case(rng, tell):
+        delimiter, width = rng.choice(",;\t|"), rng.randint(1, 4)
+        kinds = [rng.sample(cells, rng.choice([1, 2, 5])) for _ in range(width)]
+        rows = [[rng.choice(kind) for kind in kinds] for _ in range(rng.randrange(6))]
+        for _ in range(rng.randrange(3)):
+            line = rng.choice([["a", "b", "y"], rng.choices(cells, k=rng.randrange(5))])
+            rows.insert(rng.choice([0, 0, len(rows)]), line)
+        data = rng.choice(["\n", "\r\n", "\r"]).join(map(delimiter.join, rows)).encode()
+        Path("rows").write_bytes(mutations.octets(rng, data) if rng.random() < 0.2 else data)
+        tell(repr(data))
+        load(lambda: xgb.DMatrix("rows", label=rng.choice([None, "y"])))
+        model = rng.choice(["named.json", "plain.json"])
+        with stderr_dropped() as remarks:
+            _native.run_command(["tensorwood", "predict", model, "rows"])
+            remarks.seek(0)
+            assert b"panicked" not in remarks.read()
+
+    return case
+
+
+@contextlib.contextmanager
+def stderr_dropped():
+    """The command makes its remarks there, which would count as failures."""
+    saved = os.dup(2)
+    with open("remarks", "w+b") as remarks:
+        os.dup2(remarks.fileno(), 2)
+        try:
+            yield remarks
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+
+
 def loss_texts():
     known, data = [str(loss) for loss in losses()], xgb.DMatrix(X, Y)
 
@@ -346,6 +386,7 @@ TARGETS = {
     "configurations": configurations,
     "matrices": matrices,
     "libsvm": libsvm,
+    "csv": delimited,
     "losses": loss_texts,
     "programs": programs,
     "graphs": graphs,

@@ -25,7 +25,7 @@ def run(script, *arguments):
 @pytest.mark.parametrize(
     ("targets", "cases"),
     [
-        ("json ubjson configurations matrices libsvm losses", 150),
+        ("json ubjson configurations matrices libsvm csv losses", 150),
         ("programs graphs weights scripts", 300),
         ("training boosting", 100),
         ("operations objects", 1000),

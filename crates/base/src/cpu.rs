@@ -16,6 +16,9 @@ const WORTH_SHARING: usize = 5_000;
 /// Threads that a call may ask for on any machine, however few its CPUs.
 const ALWAYS_ALLOWED: usize = 16;
 
+/// The most items that are made beforehand, to be shared out.
+const MOST_SHARED: usize = 1 << 16;
+
 /// How one call computes. It is made when the call starts, so the call reads its knobs once.
 #[derive(Clone, Copy, Debug)]
 pub struct Cpu {
@@ -101,7 +104,8 @@ impl Cpu {
 
     /// Runs `work` on every item. Each thread starts on its own run of them, where its caches may
     /// still hold what the last job left, and then helps the others. On work that is bound by memory,
-    /// [taking turns](Self::in_turns) is up to 1.7 times slower.
+    /// [taking turns](Self::in_turns) is up to 1.7 times slower. They do take turns on very many
+    /// items, or an unknown number.
     ///
     /// # Errors
     ///
@@ -129,8 +133,8 @@ impl Cpu {
         I: IntoIterator<IntoIter: Send, Item: Send>,
     {
         let mut items = items.into_iter().fuse();
-        let threads =
-            items.size_hint().1.unwrap_or(usize::MAX).min(self.threads).min(scratch.len());
+        let most = items.size_hint().1.unwrap_or(usize::MAX);
+        let threads = most.min(self.threads).min(scratch.len());
         if threads <= 1 {
             return items.try_for_each(|item| {
                 work(&mut scratch[0], item);
@@ -138,7 +142,7 @@ impl Cpu {
             });
         }
         let scratch = &mut scratch[..threads];
-        if self.takes_turns {
+        if self.takes_turns || most > MOST_SHARED {
             let queue = Mutex::new(items);
             return work_together(scratch, &|_| lock(&queue).next(), &work);
         }

@@ -84,5 +84,5 @@ pub fn prefer_huge<T>(_: &mut [T]) {}
 pub fn lacking(count: usize, size: usize, what: &dyn Display) -> Error {
     let megabytes = count as f64 * size as f64 / 1e6;
     let (amount, unit) = if megabytes < 1e3 { (megabytes, "MB") } else { (megabytes / 1e3, "GB") };
-    error!(Memory: "not enough memory for {what} ({amount:.1} {unit}); use less at a time, or free some")
+    error!(Memory: "not enough memory for {what} ({amount:.1} {unit}); use fewer rows or smaller sizes")
 }
