@@ -34,7 +34,7 @@ pub(super) fn recognises(text: &str) -> bool {
         tokens.clone().next().is_some_and(numeric) && tokens.any(is_entry)
     });
     // A title with a time of day looks the same, but a header follows it.
-    let is_header = lines.next().is_some_and(|mut tokens| {
+    let is_header = lines.take(3).any(|mut tokens| {
         let has_cells =
             tokens.clone().count() > 1 || tokens.clone().any(|t| t.contains([',', ';', '|']));
         has_cells && !tokens.clone().next().is_some_and(numeric) && !tokens.any(is_entry)

@@ -162,7 +162,7 @@ impl Text {
             room = block.as_ref().map_or(0, |block| room.saturating_sub(block.len()));
             Some(block)
         });
-        cpu.for_each_with(scratch, blocks.enumerate(), |scratch, (index, block)| {
+        cpu.in_turns().for_each_with(scratch, blocks.enumerate(), |scratch, (index, block)| {
             let outcome = block.and_then(|block| {
                 let parsed = parse(scratch, &checked(&block)?)?;
                 if keeps {

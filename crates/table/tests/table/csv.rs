@@ -222,11 +222,21 @@ fn a_row_that_holds_a_requested_name_is_not_the_header() {
         ("y", "age,smoker,y\n30,N,1,\n40,Y,2,\n50,N,3,\n"),
         ("y", "smoker,owner,y\nN,n,1\nY,y,2\nN,y,3\n"),
         ("y", "Survey of y\nsmoker,owner,y\nN,n,1\nY,y,2\nN,y,3\n"),
+        ("y", "Exported,today\na,y\n0,1\n0,2\n0,3\n"),
+        ("y", ",y\n0,1\n1,2\n2,3\n"),
+        ("y", "a,y,,\ny,1,checked,twice\ny,2,,\nn,3,,\n"),
         ("spam", "guess,other,spam\nspam,spam,1\nham,spam,2\nham,ham,3\n"),
     ] {
         assert_eq!(read(label, text).unwrap().label.unwrap().to_f64(), [1.0, 2.0, 3.0], "{text}");
     }
     assert_refused(read("spam", "n,kind\n1,ham\n2,spam\n3,spam\n"), "no column `spam`");
+    assert_refused(read("y", "a\ty\nr1\t0\ty\nr2\t1\ty\n"), "line 2 has 3 cells");
+    let titled = read("spam", "Exported,today\na,spam\n0,spam\n1,ham\n");
+    assert_eq!(titled.unwrap().table.names().unwrap(), ["a"]);
+    for text in ["a,b,,,\n1,2,,mean,3\n3,4,,,\n5,6,,,\n", "a,b,\nx,A,late\ny,3,\nz,B,\n"] {
+        let table = capture(|| parse(text, &Request::default())).0.unwrap().table;
+        assert_eq!((table.rows(), &table.names().unwrap()[0][..]), (3, "a"), "{text}");
+    }
     let nameless = capture(|| read("y", "x,,y\n1,2,3\n")).1;
     assert!(nameless[0].starts_with("column 2 has no name"));
 }
@@ -235,6 +245,10 @@ fn a_row_that_holds_a_requested_name_is_not_the_header() {
 fn another_column_cannot_multiply_a_number_by_a_thousand() {
     let first = |text| Ok(parse(text, &Request::default())?.table.column(0).unwrap().to_f64());
     assert_refused(first("w,options\n1.250,\"1,2\"\n2.375,3\n"), "decimal mark");
+    assert_refused(first("w\toptions\n1.250\t1,2\n2.375\t3\n"), "decimal mark");
+    let request = Request { ignore: &["a".into()], ..Request::default() };
+    assert_refused(parse("w\ta\n1.250\t0,5\n2.375\t1,5\n3.250\tk.A.\n", &request), "decimal mark");
+    assert_refused(parse("w;a;b\n1.250;1.2;0,5\n", &request), "decimal mark");
     assert_refused(first("w;version\n1,250;1.2\n2,375;3\n"), "decimal mark");
     assert_refused(first("Version\t1,2\nw\ta\tb\n1,250\t1\t1\n"), "decimal mark");
     for text in [

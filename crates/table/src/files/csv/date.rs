@@ -50,7 +50,7 @@ pub fn seconds(text: &str) -> Option<f64> {
         }
     };
     let moment = match zone.trim_start() {
-        "" | "Z" | "UTC" => NaiveDateTime::new(date, clock).and_utc(),
+        "" | "Z" | "UTC" | "GMT" => NaiveDateTime::new(date, clock).and_utc(),
         _ if rest.is_empty() || rest == zone => return None,
         zone => DateTime::parse_from_str(&format!("{date} {clock} {zone}"), "%F %T%.f %#z")
             .ok()?

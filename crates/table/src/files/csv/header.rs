@@ -46,6 +46,9 @@ impl Known {
 /// The first line that spans the table.
 #[derive(Clone, Copy)]
 pub enum Top {
+    /// A header that has some of the names that are wanted.
+    Named(usize),
+    /// A line of words, which is taken for the header.
     Header(usize),
     /// The header that pandas gives to columns without names, which could also be a row.
     Numbering(usize),
@@ -68,25 +71,42 @@ impl Top {
         // A title or a note fills far fewer cells than the table below it.
         let in_table = |line: &Line| line.filled() * 2 > fullest || !line.has_word(&spelling);
         let spans = |line: &Line| line.cells.len() >= width && in_table(line);
-        let precedes_header = |at: usize| match &lines[at..] {
-            [line, next, row, ..] => {
-                line.filled_width() < next.filled_width()
-                    && next.cells.iter().all(|cell| cell.is_empty() || is_word(cell))
-                    && row.cells.iter().any(is_number)
-            }
-            _ => false,
+        let has_only_words =
+            |line: &Line| line.cells.iter().all(|cell| cell.is_empty() || is_word(cell));
+        let heads_numbers = |at: usize| {
+            lines[at].cells.iter().enumerate().any(|(field, cell)| {
+                let mut below = lines[at + 1..].iter().take(3).filter_map(|it| it.cells.get(field));
+                is_word(cell) && below.clone().any(is_number) && !below.any(is_word)
+            })
         };
-        let first = (0..lines.len()).find(|&at| spans(&lines[at]) && !precedes_header(at));
+        let precedes_header = |at: usize| {
+            lines.get(at + 1).is_some_and(|next| {
+                lines[at].filled_width() < next.filled_width()
+                    && has_only_words(next)
+                    && heads_numbers(at + 1)
+            })
+        };
+        let mut at =
+            (0..lines.len()).find(|&at| spans(&lines[at]) && !precedes_header(at)).unwrap_or(0);
+        // A header may be short, beside row labels or notes. A title is a lone cell at the left.
+        if let [.., above, line] = &lines[..=at]
+            && line.cells.iter().any(is_number)
+            && has_only_words(above)
+            && (above.filled_width() > 1 || known.count_in(above) > 0)
+        {
+            at -= 1;
+        }
 
         let counts = lines.iter().map(|line| known.count_in(line)).enumerate().rev();
-        let named = counts.filter(|&(at, count)| {
-            let line = &lines[at];
-            count > 0 && in_table(line) && (Some(at) <= first || !known.recurs(line, lines))
+        let named = counts.filter(|&(other, count)| {
+            let is_row =
+                || other > at && !heads_numbers(other) && known.recurs(&lines[other], lines);
+            count > 0 && (other == at || in_table(&lines[other]) && !is_row())
         });
-        if let Some((at, _)) = named.max_by_key(|&(at, count)| (count, spans(&lines[at]))) {
-            return Self::Header(at);
+        let best = named.max_by_key(|&(other, count)| (count, other == at || spans(&lines[other])));
+        if let Some((best, _)) = best {
+            return Self::Named(best);
         }
-        let at = first.unwrap_or(0);
         let unnamed = request.schema.filter(|schema| schema.names.is_none());
         match &lines[at] {
             line if unnamed.is_some_and(|schema| counts_to(line, schema.columns)) => {

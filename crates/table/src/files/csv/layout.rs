@@ -26,7 +26,7 @@ pub struct Layout<'a> {
     /// Where the first row starts.
     pub start: usize,
     spelling: Spelling<'a>,
-    /// If the file's decimal mark is unusual for its delimiter, whether each column shows any.
+    /// If some column's decimal mark is unusual for the delimiter, whether each shows one.
     shows_mark: Option<Vec<bool>>,
     /// The first rows.
     sample: Vec<Line<'a>>,
@@ -39,11 +39,17 @@ impl<'a> Layout<'a> {
         let (delimiter, mut lines) = split(level, head, &known)?;
         ensure!(!lines.is_empty(), "the file has no rows");
         let top = Top::of(&lines, &known, request);
-        let (Top::Header(at) | Top::Numbering(at) | Top::Row(at)) = top;
+        let (Top::Named(at) | Top::Header(at) | Top::Numbering(at) | Top::Row(at)) = top;
         let line = &lines[at];
         line.quotes.clone().map_err(|fault| fault.after(0))?;
-        if let Top::Numbering(_) = top {
-            warn(format!("line {} counts from 0, so it is taken for a header", line.number));
+        match top {
+            Top::Numbering(_) => {
+                warn(format!("line {} counts from 0, so it is taken for a header", line.number));
+            }
+            Top::Header(_) if lines[..at].iter().any(|above| above.filled() > 1) => {
+                warn(format!("line {} is taken for the header, below a title", line.number));
+            }
+            _ => {}
         }
         let (header, least, start, first_row) = if let Top::Row(_) = top {
             // With no header to end the titles, whatever has no word is a row.
@@ -78,7 +84,8 @@ impl<'a> Layout<'a> {
 
     /// Whether `field` has a word in the first rows.
     pub fn starts_with_words(&self, field: usize) -> bool {
-        self.has_word(field, self.spelling(field))
+        let spelling = self.spelling(field);
+        self.first_cells(field).any(|cell| spelling.cell(cell) == Cell::Word)
     }
 
     /// The first column that has values but no name, bar the one that holds row labels.
@@ -92,31 +99,27 @@ impl<'a> Layout<'a> {
         self.sample.iter().filter_map(move |line| Some(&**line.cells.get(field)?))
     }
 
-    fn has_word(&self, field: usize, spelling: Spelling) -> bool {
-        self.first_cells(field).any(|cell| spelling.cell(cell) == Cell::Word)
+    fn is_mostly_words(&self, field: usize) -> bool {
+        let cells = || self.first_cells(field).filter(|cell| !cell.is_empty());
+        2 * cells().filter(|cell| self.spelling.cell(cell) == Cell::Word).count() > cells().count()
     }
 
     /// Each column of numbers votes with the first of them that has only one reading.
     fn find_decimal_mark(&mut self, request: &Request) {
-        let usual = match self.delimiter {
-            b',' => Some(DecimalMark::Point),
-            b';' => Some(DecimalMark::Comma),
-            _ => None,
-        };
+        let usual = if self.delimiter == b';' { DecimalMark::Comma } else { DecimalMark::Point };
         let shown = |field| self.first_cells(field).find_map(decimal_mark);
-        let vote = |field| shown(field).filter(|_| !self.has_word(field, self.spelling));
+        let vote = |field| shown(field).filter(|_| !self.is_mostly_words(field));
         let votes = Vec::from_iter((0..self.width.end).filter_map(vote).take(MOST_VOTES));
         let support = |&mark: &DecimalMark| {
             let count = votes.iter().filter(|&&vote| vote == mark).count();
-            (count, mark == usual.unwrap_or(DecimalMark::Point))
+            (count, mark == usual)
         };
         let voted = votes.iter().copied().max_by_key(support);
-        if request.decimal.is_none() && voted.zip(usual).is_some_and(|(mark, usual)| mark != usual)
-        {
+        if request.decimal.is_none() && votes.iter().any(|&vote| vote != usual) {
             self.shows_mark = Some((0..self.width.end).map(|at| shown(at).is_some()).collect());
         }
         self.spelling.decimal = request.decimal.or(voted);
-        self.spelling.presume_point = self.spelling.decimal.or(usual) != Some(DecimalMark::Comma);
+        self.spelling.presume_point = self.spelling.decimal.unwrap_or(usual) == DecimalMark::Point;
     }
 }
 
