@@ -10,7 +10,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def leads(section: str, column: str) -> dict[str, float]:
     """Each table's lead in a column of the section's first Markdown table."""
-    text = (DOCS / "performance.md").read_text("utf-8").split(f"## {section}\n")[1]
+    text = (DOCS / "performance.md").read_text("utf-8").split(f"## {section}\n\n")[1]
     lines = next(block for block in text.split("\n\n") if block.startswith("|")).splitlines()
     headings, _, *rows = ([cell.strip(" `") for cell in line.split("|")[1:]] for line in lines)
     at = headings.index(column)

@@ -112,7 +112,7 @@ def onnx_session(network: Any, row: np.ndarray) -> Any:
 
 
 def bare_reading(chain: Callable[..., Any], inputs: list[Any], has_backward: bool) -> Work:
-    """A sum of as many numbers as a chain moves, which is about the least that it can take."""
+    """A sum of as many numbers as a chain moves, as a yardstick for the cost of memory."""
     read, written = sum(each.size for each in inputs), chain(*map(tw.tensor, inputs)).numel()
     # Backward reads the inputs again and the result's gradient, and writes the inputs'.
     return tw.ones(3 * read + 2 * written if has_backward else read + written).sum

@@ -79,7 +79,7 @@ def categories(levels: int) -> Workload:
     return split("binary", 5, 6, x, labels.astype("float32"))
 
 
-def words(rows: int) -> Workload:
+def documents(rows: int) -> Workload:
     """Twenty words a row, among a tenth as many columns as there are rows."""
     rng, columns = np.random.default_rng(0), rows // 10
     places = np.repeat(np.arange(rows), 20), (columns * rng.random(20 * rows) ** 4).astype(int)
@@ -111,7 +111,7 @@ SHAPES: dict[str, Callable[[int], Workload]] = {
     "classes": lambda n: classes(10 * n),
     "categories": lambda n: categories(10_000 * n),
     "wide": lambda n: table(400, 500 * n, 5, 4, form=frame),
-    "sparse": lambda n: words(5_000 * n),
+    "sparse": lambda n: documents(5_000 * n),
     "linear": lambda n: replace(table(1_000, 500 * n, 10, form=frame), linear=True),
 }
 

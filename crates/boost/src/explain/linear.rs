@@ -18,7 +18,7 @@ pub(crate) fn credit(cpu: Cpu, weights: &[f32], view: &View, values: &mut [f32])
     let product = |value: f32, weight: f32| {
         std::hint::select_unpredictable(value.is_nan(), 0.0, value * weight)
     };
-    let credit_block = |row: &mut Vec<f32>, (index, values): (usize, &mut [f32])| {
+    let credit_block = |cells: &mut Vec<f32>, (index, values): (usize, &mut [f32])| {
         let rows = index * block..index * block + values.len() / per_row;
         if view.is_sparse() {
             for (row, values) in rows.zip(values.chunks_exact_mut(per_row)) {
@@ -30,17 +30,13 @@ pub(crate) fn credit(cpu: Cpu, weights: &[f32], view: &View, values: &mut [f32])
             }
             return;
         }
-        // The rows wait at the block's end, where the results reach each only once it is read.
-        let (count, first) = (rows.len(), values.len() - rows.len() * columns);
-        view.read_rows(rows, &mut values[first..]);
-        dispatch!(cpu.level(), _simd => for at in 0..count {
-            values[first + at * columns..][..columns].clone_into(row);
-            let results = values[at * per_row..][..per_row].chunks_exact_mut(columns + 1);
-            for (results, weights) in results.zip(by_output.chunks_exact(columns + 1)) {
-                for ((place, &value), &weight) in results.iter_mut().zip(&*row).zip(weights) {
-                    *place = product(value, weight);
-                }
-                results[columns] = 0.0;
+        cells.resize(rows.len() * columns, 0.0);
+        view.read_rows(rows, cells);
+        dispatch!(cpu.level(), _simd => for (index, values) in values.chunks_exact_mut(columns + 1).enumerate() {
+            let row = &cells[index / outputs * columns..][..columns];
+            let weights = &by_output[index % outputs * (columns + 1)..];
+            for ((place, &value), &weight) in values.iter_mut().zip(row).zip(weights) {
+                *place = product(value, weight);
             }
         });
     };
