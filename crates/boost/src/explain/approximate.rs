@@ -6,7 +6,7 @@ use std::ops::Range;
 use tensorwood_base::{Cpu, Result};
 use tensorwood_table::View;
 
-use super::plan::by_cover;
+use super::compile::by_cover;
 use crate::Tree;
 use crate::predict::Leaves;
 use crate::tree::in_tree;

@@ -30,6 +30,7 @@
 //! of the trees gives the same sums. A value is `(sum as f64 * unit) as f32`.
 
 mod approximate;
+mod compile;
 mod kernel;
 pub(crate) mod linear;
 mod pairs;

@@ -18,7 +18,8 @@ use std::collections::HashMap;
 
 use tensorwood_base::{Result, interrupt};
 
-use super::plan::{Plan, Root, Step, index};
+use super::compile::index;
+use super::plan::{Plan, Root, Step};
 use super::{quadrature, single};
 
 /// Another feature on the path to a branch.
