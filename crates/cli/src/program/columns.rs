@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use tensorwood::table::files::{Data, Places, Request};
+use tensorwood::table::files::{Data, INEXACT, Places, Request};
 use tensorwood::table::{Categories, Column, Kind, Schema};
 use tensorwood::tensor::{DType, Tensor};
 use tensorwood::{Result, bail, ensure, error};
 
 use crate::args::Spelling;
-
-/// From here on, a whole number that was read as `f64` may have lost digits.
-const INEXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 pub struct Wanted<'a> {
     pub name: &'a str,

@@ -31,6 +31,7 @@ use std::sync::Arc;
 
 use tensorwood_base::{Cpu, Result};
 
+pub use self::csv::INEXACT;
 pub use self::folder::list;
 use self::history::History;
 pub use self::places::Places;

@@ -20,6 +20,7 @@ use tensorwood_base::{Cpu, Result, ensure};
 
 use self::block::{Block, Parser, Rows, Worker};
 use self::layout::Layout;
+pub use self::values::INEXACT;
 use self::words::Texts;
 use super::excerpt;
 use super::history::Tally;
