@@ -81,7 +81,7 @@ const OTHERS: [fn(&Expr, &Expr, &Expr) -> Expr; 21] = [
 /// number for each row; and one for all.
 fn assert_levels_agree<T: Number + Real>(formulas: &[Expr], random: &mut Random, rarity: usize) {
     let line = 64 / size_of::<T>();
-    let (rows, is_in_place) = (1 + random.below(3), random.below(2) == 0);
+    let (rows, is_in_place) = (1 + random.below(5), random.below(2) == 0);
     let is_ragged = rows == 1 || !is_in_place;
     let len = line * (1 + random.below(11)) + random.below(line) * usize::from(is_ragged);
     let pitch = len.next_multiple_of(line) + line * random.below(2);
@@ -137,8 +137,10 @@ fn each_primitive_gives_the_bits_of_its_tiles() {
         for formula in unary.into_iter().chain(others) {
             for rarity in [2, 1000] {
                 let formulas = [formula.clone(), a + b];
-                assert_levels_agree::<f32>(&formulas, &mut random, rarity);
-                assert_levels_agree::<f64>(&formulas, &mut random, rarity);
+                for formulas in [&formulas[..1], &formulas] {
+                    assert_levels_agree::<f32>(formulas, &mut random, rarity);
+                    assert_levels_agree::<f64>(formulas, &mut random, rarity);
+                }
             }
         }
     }

@@ -200,31 +200,41 @@ impl Kernel {
         assert!(bytes >= LINE, "a row holds a line");
         let pitch = |index: usize| pitches[(index + self.results) % arrays];
         self.with_registers(inputs, results, rows * (bytes / LINE), pitch, |registers, _| {
+            let code = self.machine_code(level, registers, [rows, bytes]);
+            if let Some(code) = code.filter(|code| code.takes_whole(bytes)) {
+                // SAFETY: the caller vouches for the arrays, and a slot has room for a row or a tile.
+                return unsafe { self.run_code(code, level, registers, [rows, bytes]) };
+            }
             let lines = bytes / LINE;
-            // Only tiles need room for their rows.
-            let code = self.machine_code(level, registers, lines).filter(|_| bytes % LINE == 0);
-            let height = match code.filter(|code| code.takes_whole(lines)) {
-                Some(_) => rows.max(1),
-                None => (self.width / lines).clamp(1, rows.max(1)),
-            };
+            let height = (self.width / lines).clamp(1, rows.max(1));
             for first in (0..rows).step_by(height) {
                 let rows = height.min(rows - first);
-                // SAFETY: the caller's arrays have these rows, each with a line that ends at its end.
-                // A slot has room for `height` rows, or for as much of one as `run_row` takes, unless
-                // code takes them all.
-                unsafe { self.run_row(level, registers, rows, lines) };
-                let ragged = bytes % LINE;
-                if ragged > 0 {
-                    shift(&mut registers[..arrays], |array| {
-                        array.step.min(1) * ragged.wrapping_sub(LINE)
-                    });
-                    // SAFETY: as above.
-                    unsafe { self.run_row(level, registers, rows, 1) };
+                // SAFETY: the caller's arrays have these rows. A slot has room for `height` of them,
+                // or for as much of one as `run_row` takes.
+                unsafe {
+                    self.run_row(level, registers, rows, lines);
+                    self.end_rows(level, registers, [rows, bytes]);
                 }
-                shift(&mut registers[..arrays], |array| {
-                    (array.pitch * rows).wrapping_sub(array.step.min(1) * bytes)
-                });
             }
+        });
+    }
+
+    /// From past the whole lines of some rows: evaluates a last line that ends where a ragged row
+    /// does, and moves the arrays' registers to the start of the row below.
+    ///
+    /// # Safety
+    ///
+    /// As [`run_rows`](Self::run_rows), and a slot must have a line for each row.
+    #[inline(always)]
+    unsafe fn end_rows(&self, level: Level, registers: &mut [Register], [rows, bytes]: [usize; 2]) {
+        let (arrays, ragged) = (self.inputs + self.results, bytes % LINE);
+        if ragged > 0 {
+            shift(&mut registers[..arrays], |array| array.step.min(1) * ragged.wrapping_sub(LINE));
+            // SAFETY: each row has that line.
+            unsafe { self.run_tiles(level, registers, rows, 1) };
+        }
+        shift(&mut registers[..arrays], |array| {
+            (array.pitch * rows).wrapping_sub(array.step.min(1) * bytes)
         });
     }
 
@@ -287,16 +297,18 @@ impl Kernel {
     ///
     /// # Safety
     ///
-    /// The arrays must have them. Unless there is one row, or code takes them whole, a slot must have
-    /// room for them all.
+    /// The arrays must have them. Unless there is one row, a slot must have room for them all.
     #[inline(always)]
     unsafe fn run_row(&self, level: Level, registers: &mut [Register], rows: usize, lines: usize) {
-        // SAFETY: both ask what the caller promises.
-        unsafe {
-            let code = self.machine_code(level, registers, lines);
-            let done = code.map_or(0, |code| self.run_code(code, level, registers, rows, lines));
-            self.run_tiles(level, registers, rows, lines - done);
+        let code = self.machine_code(level, registers, [rows, lines * LINE]);
+        let done = code.map_or(0, |code| code.share(rows, lines));
+        if let Some(code) = code.filter(|_| done > 0) {
+            // SAFETY: it asks what the caller promises.
+            unsafe { self.run_code(code, level, registers, [rows, done * LINE]) };
+            shift(&mut registers[..self.inputs + self.results], |array| array.step * done);
         }
+        // SAFETY: as above.
+        unsafe { self.run_tiles(level, registers, rows, lines - done) };
     }
 
     /// # Safety

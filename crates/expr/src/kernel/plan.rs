@@ -76,11 +76,7 @@ impl Kernel {
 
         let width = Self::width(instructions.len(), inputs + results.len(), slots);
         let cost = steps.iter().map(|step| step.primitive.cost()).sum::<usize>() * lane.size() / 4;
-        // A lone step has its loop already.
-        let compiler = (instructions.len() > 1)
-            .then(|| Compiler::new(program, inputs, lane))
-            .flatten()
-            .map(Arc::new);
+        let compiler = Compiler::new(program, inputs, lane).map(Arc::new);
         let results = results.len();
         Ok(Self {
             instructions,

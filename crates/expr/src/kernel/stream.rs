@@ -52,18 +52,18 @@ impl Kernel {
 }
 
 impl Register {
-    /// Whether so many lines of each row can be written past the caches. A lone line may be a ragged
+    /// Whether so many bytes of each row can be written past the caches. A lone line may be a ragged
     /// end, which is read back or overlaps its neighbour.
     #[inline(always)]
-    pub(super) fn can_stream(&self, lines: usize) -> bool {
-        lines > 1 && (self.start.addr() | self.pitch).is_multiple_of(LINE)
+    pub(super) fn can_stream(&self, bytes: usize) -> bool {
+        bytes > LINE && (self.start.addr() | self.pitch | bytes).is_multiple_of(LINE)
     }
 }
 
 /// A [`Loop`](super::Loop) that copies.
 unsafe fn stream(_: Level, task: &Task<'_>) {
     #[cfg(target_arch = "x86_64")]
-    let is_whole = task.result.can_stream(task.lines);
+    let is_whole = task.result.can_stream(task.lines * LINE);
     let store = |to: *mut u8, values| {
         let line: Line = bytemuck::cast::<[u64; LINE / 8], _>(values);
         #[cfg(target_arch = "x86_64")]

@@ -18,7 +18,7 @@ use super::tiling::{Tile, Tiling};
 use crate::{Dims, Operand, Tensor, Walk, kernel, with_bits};
 
 /// The most rows in a tile, each of which takes a line for every broadcast column.
-const HEIGHT: usize = 128;
+const HEIGHT: usize = 512;
 
 /// The elements of a tile that pay for a call of the kernel, and the most that it has.
 const LEAST_TILE: usize = 1024;

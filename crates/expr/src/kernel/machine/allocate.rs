@@ -48,8 +48,9 @@ pub(super) fn write(tape: &Tape, layout: Layout, is_double: bool) -> (Vec<u8>, u
     writer.hoist();
     let actions = writer.actions();
     writer.write_loop(&actions, SIDE_BY_SIDE);
-    writer.write_loop(&actions, LINE / layout.vector);
-    (writer.code.finish(), entry, writer.scratch.div_ceil(LINE))
+    let line = writer.write_loop(&actions, LINE / layout.vector);
+    let arrays = layout.inputs + tape.results.len();
+    (writer.code.finish(line, arrays), entry, writer.scratch.div_ceil(LINE))
 }
 
 struct Writer<'a> {
@@ -107,8 +108,8 @@ impl Writer<'_> {
         actions.into_iter().map(|(_, action)| action).collect()
     }
 
-    /// A loop that takes so many `vectors` at a pass, while they last.
-    fn write_loop(&mut self, actions: &[Action], vectors: usize) {
+    /// A loop that takes so many `vectors` at a pass, while they last. Gives its body's position.
+    fn write_loop(&mut self, actions: &[Action], vectors: usize) -> usize {
         // For each value, the times of the actions that have yet to read it, from the last.
         let mut reads = vec![SmallVec::<[usize; 4]>::new(); self.places.len()];
         for (time, action) in actions.iter().enumerate().rev() {
@@ -159,6 +160,7 @@ impl Writer<'_> {
             }
         }
         self.code.close_loop(start, vectors);
+        start
     }
 
     /// Asks for the arrays' lines well ahead of the `bytes` that a pass takes.

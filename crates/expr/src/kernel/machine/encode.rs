@@ -1,12 +1,12 @@
 //! The few x86-64 instructions that a tape needs, as AVX2 and AVX-512 encode them.
 //!
 //! The code is a [`Function`](super::Function) in the System V convention: `rdi` has the arrays'
-//! registers, `rsi` the bytes to compute and `rdx` scratch memory. It counts the bytes that are done
-//! in `rcx`, and reaches an array through `rax`.
+//! registers, `rsi` the bytes of a row, `rdx` scratch memory and `rcx` the rows. It counts the rows
+//! that are left in `r8` and a row's bytes that are done in `rcx`, and reaches an array through `rax`.
 
 use std::mem::offset_of;
 
-use crate::kernel::Register;
+use crate::kernel::{LINE, Register};
 use crate::tape::{Op, Test};
 
 /// The most operands of an instruction. So many vector registers, from the first, are kept for
@@ -72,6 +72,8 @@ pub(super) struct Assembler {
     is_double: bool,
     /// Where the code that returns is.
     exit: usize,
+    /// Where the code for a row starts.
+    row: usize,
     /// The array that `rax` points to.
     pointed: Option<usize>,
     /// Whether vector register 0 has been used for a comparison since it was loaded.
@@ -85,6 +87,7 @@ impl Assembler {
             vector,
             is_double,
             exit: 0,
+            row: 0,
             pointed: None,
             is_first_spoilt: false,
         }
@@ -112,17 +115,32 @@ impl Assembler {
         self.leave();
         let entry = self.bytes.len();
         self.bytes.extend([0xF3, 0x0F, 0x1E, 0xFA]); // endbr64
+        self.bytes.extend([0x49, 0x89, 0xC8]); // mov r8, rcx
+        self.row = self.bytes.len();
         self.bytes.extend([0x31, 0xC9]); // xor ecx, ecx
         entry
     }
 
-    pub fn finish(mut self) -> Vec<u8> {
+    /// Ends a row: runs `body`, that of a loop over lines, again for a line that ends where a
+    /// ragged row does. Then moves so many `arrays` on to the next row.
+    pub fn finish(mut self, body: usize, arrays: usize) -> Vec<u8> {
+        self.bytes.extend([0x48, 0x39, 0xF1]); // cmp rcx, rsi
+        self.with_number(&[0x48, 0x8D, 0x8E], LINE.wrapping_neg()); // lea rcx, [rsi - LINE]
+        self.relative(&[0x0F, IF_BELOW], body);
+        for register in (0..arrays).map(|array| array * size_of::<Register>()) {
+            // mov rax, [rdi + pitch]; add [rdi + start], rax
+            self.with_number(&[0x48, 0x8B, 0x87], register + offset_of!(Register, pitch));
+            self.with_number(&[0x48, 0x01, 0x87], register + offset_of!(Register, start));
+        }
+        self.bytes.extend([0x49, 0xFF, 0xC8]); // dec r8
+        self.relative(&[0x0F, IF_NOT_ZERO], self.row);
         self.leave();
         self.bytes
     }
 
     fn leave(&mut self) {
         self.bytes.extend([0x48, 0x89, 0xC8]); // mov rax, rcx
+        self.bytes.extend([0x4C, 0x89, 0xC2]); // mov rdx, r8
         self.bytes.extend([0xC5, 0xF8, 0x77, 0xC3]); // vzeroupper; ret
     }
 

@@ -59,9 +59,17 @@ pub(super) struct Code {
     best_lines: usize,
 }
 
-/// Computes so many bytes of one row, which are whole lines, and returns how many it did. It stops
-/// short of unusual operands, before it has written their part of the first result.
-type Function = unsafe extern "C" fn(*const Register, usize, *mut Line) -> usize;
+/// Computes `bytes`, at least a line, of each of `rows`, at least one, and moves the arrays' registers
+/// down past the rows that it has finished. It stops short of unusual operands, before it has written
+/// their part of the first result.
+type Function = unsafe extern "C" fn(*mut Register, bytes: usize, *mut Line, rows: usize) -> Stop;
+
+#[repr(C)]
+struct Stop {
+    /// The bytes that are done of the first row that is left.
+    done: usize,
+    rows_left: usize,
+}
 
 impl Compiler {
     pub fn new(
@@ -111,9 +119,15 @@ impl Compiler {
 }
 
 impl Code {
-    /// Whether it leaves nothing of many rows of so many `lines` to tiles.
-    pub fn takes_whole(&self, lines: usize) -> bool {
-        lines.is_multiple_of(self.best_lines)
+    /// Whether it leaves nothing of many rows of so many `bytes` to tiles.
+    pub fn takes_whole(&self, bytes: usize) -> bool {
+        self.best_lines == 1 || bytes.is_multiple_of(self.best_lines * LINE)
+    }
+
+    /// How many of the `lines` of so many `rows` it should take.
+    pub fn share(&self, rows: usize, lines: usize) -> usize {
+        // `best_lines` is a power of two.
+        if rows > 1 { lines & !(self.best_lines - 1) } else { lines }
     }
 }
 
@@ -142,15 +156,17 @@ impl Layout {
 }
 
 impl Kernel {
-    /// The code for `lines` of the arrays in these registers, if there can be any.
+    /// The code for `rows` of `bytes` of the arrays in these registers, if there can be any.
     #[inline(always)]
     pub(super) fn machine_code(
         &self,
         level: Level,
         registers: &[Register],
-        lines: usize,
+        [rows, bytes]: [usize; 2],
     ) -> Option<&Code> {
-        let compiler = self.compiler.as_ref().filter(|_| lines > 0)?;
+        // A lone step's own loop is as fast along a row.
+        let pays = bytes >= LINE && (rows > 1 || self.instructions.len() > 1);
+        let compiler = self.compiler.as_ref().filter(|_| pays)?;
         let vector = match level {
             #[cfg(target_arch = "x86_64")]
             Level::Avx512(_) => Some(64),
@@ -162,53 +178,48 @@ impl Kernel {
             arrays.iter().rev().fold(0, |bits, array| bits << 1 | u64::from(test(array)))
         };
         let (inputs, results) = registers[..self.inputs + self.results].split_at(self.inputs);
-        let streamed = self.streamed & bits(results, &|result| result.can_stream(lines));
+        let streamed = self.streamed & bits(results, &|result| result.can_stream(bytes));
         let advancing = bits(inputs, &|input| input.step != 0);
         let layout = Layout { vector, inputs: self.inputs, advancing, streamed };
         // With nothing to loop over, code would not repay its writing.
         if advancing == 0 { None } else { compiler.code(layout) }
     }
 
-    /// Does the work of [`run_row`](Self::run_row) for the first lines, and gives their number.
+    /// Evaluates `bytes` of `rows` rows, and leaves the arrays' registers where they were.
     ///
     /// # Safety
     ///
-    /// As for that, and with the code for these arguments.
+    /// As [`run_rows`](Self::run_rows), with the code for these arguments. A slot must have room for
+    /// a row, or for a tile.
     #[inline]
     pub(super) unsafe fn run_code(
         &self,
         code: &Code,
         level: Level,
         registers: &mut [Register],
-        rows: usize,
-        lines: usize,
-    ) -> usize {
-        // `best_lines` is a power of two.
-        let lines = if rows > 1 { lines & !(code.best_lines - 1) } else { lines };
-        if lines == 0 {
-            return 0;
-        }
+        [rows, bytes]: [usize; 2],
+    ) {
         let arrays = self.inputs + self.results;
         let mut scratch = SmallVec::<[Line; 32]>::new();
         scratch.reserve(code.scratch_lines);
         // SAFETY: a `Function` was written at `entry`, in instructions that `level` proves.
         let function: Function = unsafe { mem::transmute(code.memory.as_ptr().add(code.entry)) };
-        for _ in 0..rows {
-            // SAFETY: the code touches these lines of the arrays, which lie as its layout says, and
+        let mut left = rows;
+        while left > 0 {
+            // SAFETY: the code touches these rows of the arrays, which lie as its layout says, and
             // no more scratch memory than it asked for.
-            let done =
-                unsafe { function(registers.as_ptr(), lines * LINE, scratch.as_mut_ptr()) } / LINE;
-            if done < lines {
-                shift(&mut registers[..arrays], |array| array.step * done);
-                // SAFETY: the row has the rest of its lines, whose inputs are as they were.
-                unsafe { self.run_tiles(level, registers, 1, lines - done) };
-                shift(&mut registers[..arrays], |array| (array.step * lines).wrapping_neg());
+            let Stop { done, rows_left } =
+                unsafe { function(registers.as_mut_ptr(), bytes, scratch.as_mut_ptr(), left) };
+            let Some(below) = rows_left.checked_sub(1) else { break };
+            let (done, rest) = (done / LINE, bytes / LINE - done / LINE);
+            shift(&mut registers[..arrays], |array| array.step * done);
+            // SAFETY: the row has the rest of its lines, whose inputs are as they were.
+            unsafe {
+                self.run_tiles(level, registers, 1, rest);
+                self.end_rows(level, registers, [1, bytes]);
             }
-            shift(&mut registers[..arrays], |array| array.pitch);
+            left = below;
         }
-        shift(&mut registers[..arrays], |array| {
-            (array.step * lines).wrapping_sub(array.pitch * rows)
-        });
-        lines
+        shift(&mut registers[..arrays], |array| (array.pitch * rows).wrapping_neg());
     }
 }
