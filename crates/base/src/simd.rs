@@ -66,6 +66,9 @@ pub fn prefetch<T>(items: &[T], index: usize) {
     prefetch_address(items.as_ptr().wrapping_add(index));
 }
 
+/// How many bytes ahead of its use an array that is read straight through is asked for.
+pub const PREFETCH_LEAD: usize = 4096;
+
 /// Asks for the cache line at any address.
 #[inline(always)]
 #[cfg_attr(target_arch = "x86_64", expect(unsafe_code, reason = "there is no safe prefetch"))]

@@ -7,7 +7,7 @@ use std::slice;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 use tensorwood_base::dispatch;
-use tensorwood_base::simd::{Level, prefetch_address};
+use tensorwood_base::simd::{Level, PREFETCH_LEAD, prefetch_address};
 
 use crate::kernel::pack::{self, pack};
 use crate::{DType, Walk, with_bits};
@@ -145,7 +145,7 @@ unsafe fn repeat_rows<T: Pod>(columns: Axis, rows: Axis, to: *mut T, from: *cons
 unsafe fn copy_rows<T>(bytes: usize, rows: Axis, to: *mut T, from: *const T) {
     // The array's rows are fetched about a page ahead. The flat end is in cache.
     let (gathers, pitch) = (rows.from > rows.to, rows.from.max(rows.to) * size_of::<T>());
-    let lead = 4096_usize.next_multiple_of(pitch);
+    let lead = PREFETCH_LEAD.next_multiple_of(pitch);
     for row in 0..rows.len {
         // SAFETY: as for `copy`; every vector lies within the row.
         unsafe {
@@ -173,11 +173,22 @@ unsafe fn copy_rows<T>(bytes: usize, rows: Axis, to: *mut T, from: *const T) {
 /// As for [`copy`], with a `columns.from` of 2 and a `columns.to` of 1.
 #[inline(always)]
 unsafe fn thin_rows<T: Copy>(columns: Axis, rows: Axis, to: *mut T, from: *const T) {
+    /// The bytes that are written between prefetches. Twice as many are read.
+    const STRETCH: usize = 256;
+    let stretch = STRETCH / size_of::<T>();
+    let whole = columns.len / stretch * stretch;
     for row in 0..rows.len {
         // SAFETY: as for `copy`.
         unsafe {
             let (to, from) = (to.add(row * rows.to), from.add(row * rows.from));
-            (0..columns.len).for_each(|at| to.add(at).write(from.add(2 * at).read()));
+            let take = |at: usize| to.add(at).write(from.add(2 * at).read());
+            for first in (0..whole).step_by(stretch) {
+                for line in (0..2 * STRETCH).step_by(64) {
+                    prefetch_address(from.add(2 * first).wrapping_byte_add(PREFETCH_LEAD + line));
+                }
+                (first..first + stretch).for_each(take);
+            }
+            (whole..columns.len).for_each(take);
         }
     }
 }

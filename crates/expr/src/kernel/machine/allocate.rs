@@ -5,14 +5,12 @@
 //! in memory, and is loaded for each use.
 
 use smallvec::SmallVec;
+use tensorwood_base::simd::PREFETCH_LEAD;
 
 use super::encode::{Address, Assembler, OPERANDS};
 use super::{Layout, SIDE_BY_SIDE};
 use crate::kernel::{LINE, has_bit};
 use crate::tape::{Op, Tape};
-
-/// An array is fetched so many bytes ahead of its use.
-const LEAD: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -172,7 +170,7 @@ impl Writer<'_> {
         let written =
             (0..self.tape.results.len()).filter(|&result| !has_bit(self.layout.streamed, result));
         for array in read.chain(written.map(|result| self.layout.inputs + result)) {
-            for offset in (LEAD..LEAD + bytes).step_by(LINE) {
+            for offset in (PREFETCH_LEAD..PREFETCH_LEAD + bytes).step_by(LINE) {
                 self.code.prefetch(Address::Along { array, offset });
             }
         }

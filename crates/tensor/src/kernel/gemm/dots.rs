@@ -4,6 +4,7 @@
 #![expect(unsafe_code, reason = "a bounds check would cost as much as the arithmetic")]
 
 use fearless_simd::{Select, Simd, SimdBase, SimdFloat, SimdMask};
+use tensorwood_base::simd::{PREFETCH_LEAD, prefetch_address};
 
 use super::view::{Block, View, load};
 use super::{Factor, pack};
@@ -68,6 +69,11 @@ unsafe fn columns<S: Simd, T: Factor, const N: usize>(
         // SAFETY: no line passes depth `k`, which is at least one line.
         unsafe {
             for line in 0..lines {
+                if N == 1 {
+                    // A lone chain waits too long on itself to keep memory busy.
+                    prefetch_address(a.add(line * lanes).wrapping_byte_add(PREFETCH_LEAD));
+                    prefetch_address(b.at(0, 0).add(line * lanes).wrapping_byte_add(PREFETCH_LEAD));
+                }
                 let factor: T::Line<S> = load(simd, a.add(line * lanes));
                 for j in 0..N {
                     let other: T::Line<S> = load(simd, b.at(0, j * apart).add(line * lanes));
