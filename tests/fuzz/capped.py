@@ -269,6 +269,24 @@ def tensors():
         yield NO_ROOM, work
 
 
+def loops():
+    """Scripts that take a little memory at each step, without end."""
+    source = """
+        def recorded(x):
+            while x < 2:
+                x = x.sin()
+            return x
+        def collected(x):
+            seen = [0]
+            while seen:
+                seen.append(1)
+            return seen
+    """
+    unit = tw.jit.CompilationUnit(textwrap.dedent(source))
+    for function in (unit.recorded, unit.collected):
+        yield NO_ROOM, partial(function, tw.ones(1, requires_grad=True))
+
+
 def nested(depth):
     return reduce(lambda inner, _: [inner], range(depth), 0)
 

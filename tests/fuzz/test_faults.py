@@ -36,7 +36,7 @@ def test_damaged_files_and_odd_arguments(targets, cases):
 
 
 @pytest.mark.parametrize(
-    "group", ["files", "models", "parameters", "tensors", "nesting", "squeezed"]
+    "group", ["files", "models", "parameters", "tensors", "loops", "nesting", "squeezed"]
 )
 def test_sizes_under_a_cap_on_memory(group):
     assert not run(HERE / "capped.py", group)

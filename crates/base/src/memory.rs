@@ -1,6 +1,7 @@
 //! Asking for memory first, since an ordinary allocation that fails ends the process.
 
 use std::fmt::Display;
+use std::hint::black_box;
 
 use bytemuck::Zeroable;
 use memmap2::MmapMut;
@@ -33,6 +34,12 @@ pub fn check(count: usize, size: usize, what: impl Display) -> Result<()> {
         return Ok(());
     }
     Err(lacking(count, size, &what))
+}
+
+/// Whether this thread is about to run out, for work that takes a little at a time without end.
+pub fn is_nearly_full() -> bool {
+    // An allocation that nothing uses could be optimised away.
+    black_box(&mut Vec::<u8>::new()).try_reserve_exact(HEADROOM).is_err()
 }
 
 /// Makes room for `more` items.

@@ -1,8 +1,9 @@
 //! Lists and tuples.
 
 use std::cmp::Ordering;
+use std::sync::MutexGuard;
 
-use tensorwood_base::Result;
+use tensorwood_base::{Result, memory};
 
 use super::general::have_order;
 use super::numbers::{add, fitting, pick, promoted};
@@ -56,13 +57,16 @@ pub(super) static TABLE: &[Builtin] = builtins! {
     };
 
     "append" Writes [Type::List(list), x] if x.is_subtype_of(list.element()) => Type::None,
-        |list: &List, x: &Datum| list.lock().push(x.clone());
+        |list: &List, x: &Datum| with_room(list, 1)?.push(x.clone());
     "extend" Writes [Type::List(list), more @ (Type::List(_) | Type::Tuple(_))]
         if more.contained().iter().all(|x| x.is_subtype_of(list.element())) => Type::None,
-        |list: &List, more: &Datum| more.items().map(|more| list.lock().extend(more))?;
+        |list: &List, more: &Datum| {
+            let more = more.items()?;
+            with_room(list, more.len())?.extend(more);
+        };
     "insert" Writes [Type::List(list), Int, x] if x.is_subtype_of(list.element()) => Type::None,
         |list: &List, index: i64, x: &Datum| {
-            let mut items = list.lock();
+            let mut items = with_room(list, 1)?;
             let len = items.len() as i64;
             items.insert(if index < 0 { index + len } else { index }.clamp(0, len) as usize, x.clone());
         };
@@ -95,6 +99,12 @@ fn list_of(items: &Type) -> Option<Type> {
 
 fn is_sortable(items: &Type) -> bool {
     item(items).is_some_and(|item| have_order(&item, &item))
+}
+
+fn with_room(list: &List, more: usize) -> Result<MutexGuard<'_, Vec<Datum>>> {
+    let mut items = list.lock();
+    memory::reserve(&mut items, more, "a longer list")?;
+    Ok(items)
 }
 
 fn with_item<T>(

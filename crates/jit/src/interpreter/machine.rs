@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use smallvec::SmallVec;
-use tensorwood_base::Result;
+use tensorwood_base::{Result, bail, memory};
 use tensorwood_tensor::registry::Kind;
 use tensorwood_tensor::{Value, autograd};
 
@@ -14,6 +14,9 @@ use crate::{Datum, Type};
 
 /// The effort of loops between two polls of the host.
 const POLL_EVERY: u32 = 2048;
+
+/// The polls between two looks at memory, each of which takes a system call or two.
+const LOOK_EVERY: u32 = 64;
 
 pub(crate) type Registers = SmallVec<[Datum; 16]>;
 
@@ -28,6 +31,7 @@ struct Machine<'a> {
     /// The grad mode before each region that is open.
     grad_modes: Vec<bool>,
     effort: u32,
+    polls: u32,
 }
 
 struct Frame<'a> {
@@ -46,8 +50,16 @@ impl Code {
         registers.resize_with(self.registers, Datum::default);
         let (data, values) = (&mut SmallVec::new(), &mut Slots::new());
         let frame = Frame { registers, constants: &self.constants };
-        let mut machine =
-            Machine { frame, host, state, data, values, grad_modes: Vec::new(), effort: 0 };
+        let mut machine = Machine {
+            frame,
+            host,
+            state,
+            data,
+            values,
+            grad_modes: Vec::new(),
+            effort: 0,
+            polls: 0,
+        };
         let mut next = 0;
         while let Some(instruction) = self.instructions.get(next) {
             next = match machine.step(instruction, next + 1) {
@@ -112,8 +124,7 @@ impl Machine<'_> {
                 }
                 self.effort = self.effort.saturating_add(*effort);
                 if self.effort >= POLL_EVERY {
-                    self.effort = 0;
-                    self.host.poll()?;
+                    self.poll()?;
                 }
                 self.frame.registers[outputs[1] as usize] = Datum::Int(count);
                 Datum::Int(count + 1)
@@ -122,6 +133,16 @@ impl Machine<'_> {
         };
         self.frame.registers[outputs[0] as usize] = result;
         Ok(next)
+    }
+
+    /// Ends a long loop that the host interrupts, or that has all but filled the memory.
+    #[cold]
+    fn poll(&mut self) -> Result<()> {
+        (self.effort, self.polls) = (0, (self.polls + 1) % LOOK_EVERY);
+        if self.polls == 0 && memory::is_nearly_full() {
+            bail!(Memory: "this loop has run out of memory; take fewer steps, or use no_grad");
+        }
+        self.host.poll()
     }
 
     fn step_with_any_outputs(&mut self, instruction: &Instruction) -> Result<()> {
