@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 GROUP ?= test
+PACKAGE_PROFILE ?= dev
 BENCH_VENV ?= .venv-bench
 GPU_VENV ?= .venv-gpu
 
@@ -60,7 +61,7 @@ upstream: $(VENV)/upstream.installed
 	-$(VENV)/bin/python tests/upstream/run.py package $(XGBOOST)
 
 develop: $(VENV)/$(GROUP).installed
-	$(VENV)/bin/maturin develop
+	$(VENV)/bin/maturin develop --profile $(PACKAGE_PROFILE)
 
 lint: $(VENV)/ci.installed
 	cargo fmt --all --check
