@@ -140,6 +140,11 @@ def test_integers_wrap():
         assert getattr(ours, name)(0).tolist() == getattr(theirs, name)(0).tolist()
 
 
+def test_differences_of_nothing_take_no_steps():
+    assert tw.empty(0, 2**40).diff(2**39).shape == (0, 2**39)
+    assert tw.empty(0, 2).diff(3).shape == (0, 0)
+
+
 def test_variance_of_one_value_warns():
     with pytest.warns(UserWarning, match="degrees of freedom"):
         assert tw.ones(1).var().isnan()

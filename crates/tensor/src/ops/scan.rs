@@ -98,9 +98,12 @@ fn diff(
         input.clone()
     };
     let len = out.shape()[axis] as i64;
+    if out.numel() == 0 {
+        return out.narrow(dim, 0, (len - n).max(0))?.duplicate();
+    }
     for left in (0..len).rev().take(n as usize) {
         let (after, before) = (out.narrow(dim, 1, left)?, out.narrow(dim, 0, left)?);
         out = if out.dtype() == DType::Bool { after.ne(&before)? } else { after.sub(&before)? };
     }
-    if len == 0 { out.duplicate() } else { Ok(out) }
+    Ok(out)
 }
