@@ -264,6 +264,7 @@ def tensors():
         lambda: tw.jit.CompilationUnit("def f(x): return x.tolist()").f(tw.empty(2**26, 0)),
         lambda: tw.jit.CompilationUnit("def f(n: int): return [n] * n").f(2**40),
         lambda: tw.jit.CompilationUnit("def f(n: int): return 'a' * n").f(2**40),
+        lambda: tw.jit.CompilationUnit("def f(n: int): return 'a' * n").f(GIGABYTE // 2),
         *[many.exp, many.sort, many.unique, many.tolist, many.contiguous, many.median],
     ]:
         yield NO_ROOM, work
@@ -272,19 +273,21 @@ def tensors():
 def loops():
     """Scripts that take a little memory at each step, without end."""
     source = """
-        def recorded(x):
-            while x < 2:
+        def recorded(n: int):
+            x = torch.ones(n, requires_grad=True)
+            while len(x) > 0:
                 x = x.sin()
             return x
-        def collected(x):
-            seen = [0]
+        def collected(n: int):
+            seen = [[0]]
             while seen:
-                seen.append(1)
+                seen.append([1] * n)
             return seen
     """
     unit = tw.jit.CompilationUnit(textwrap.dedent(source))
     for function in (unit.recorded, unit.collected):
-        yield NO_ROOM, partial(function, tw.ones(1, requires_grad=True))
+        for size in (1, 1000, 20_000):
+            yield NO_ROOM, partial(function, size)
 
 
 def nested(depth):

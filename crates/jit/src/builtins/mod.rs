@@ -41,7 +41,7 @@ mod tensors;
 
 use std::fmt;
 
-use tensorwood_base::{Error, Result};
+use tensorwood_base::{Error, Result, memory};
 
 use crate::{Datum, Stop, Type};
 
@@ -117,7 +117,9 @@ fn sliced<T: Clone>(items: &[T], [start, end, step]: [Option<i64>; 3]) -> Result
 /// `items`, so many times over.
 fn repeated<T: Clone>(items: &[T], times: i64) -> Result<Vec<T>> {
     let (len, mut all) = (items.len().saturating_mul(times.max(0) as usize), Vec::new());
-    all.try_reserve_exact(len)
+    // It is copied once, to become a string or a host's list.
+    memory::check(len, 2 * size_of::<T>(), "copies")
+        .and_then(|()| memory::reserve(&mut all, len, "copies"))
         .map_err(|_| Stop::raise("MemoryError", format!("there is no room for {len} items")))?;
     all.extend(items.iter().cycle().take(len).cloned());
     Ok(all)

@@ -7,6 +7,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexMap;
+use smallvec::{SmallVec, smallvec};
 use tensorwood_base::lock;
 
 use super::{Datum, Key};
@@ -164,15 +165,17 @@ impl<Type, Items: Contents> Drop for Shared<Type, Items> {
             Arc::into_inner(shared).map_or_else(Vec::new, |mut last| last.items.take_all())
         }
 
-        let mut pending = self.items.take_all();
-        while let Some(item) = pending.pop() {
-            pending.extend(match item {
-                Datum::List(list) => if_last(list.0),
-                Datum::Tuple(tuple) => if_last(tuple.0),
-                Datum::Dict(dict) => if_last(dict.0),
-                Datum::Instance(instance) => if_last(instance.0),
-                _ => continue,
-            });
+        // Items stay in their own buffers, since memory may just have run out.
+        let mut pending: SmallVec<[Vec<Datum>; 4]> = smallvec![self.items.take_all()];
+        while let Some(items) = pending.last_mut() {
+            match items.pop() {
+                Some(Datum::List(list)) => pending.push(if_last(list.0)),
+                Some(Datum::Tuple(tuple)) => pending.push(if_last(tuple.0)),
+                Some(Datum::Dict(dict)) => pending.push(if_last(dict.0)),
+                Some(Datum::Instance(instance)) => pending.push(if_last(instance.0)),
+                Some(_) => {}
+                None => drop(pending.pop()),
+            }
         }
     }
 }

@@ -1,9 +1,10 @@
 //! The loop that runs instructions.
 
 use std::mem::take;
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
-use tensorwood_base::{Result, bail, memory};
+use tensorwood_base::{Result, ensure, memory};
 use tensorwood_tensor::registry::Kind;
 use tensorwood_tensor::{Value, autograd};
 
@@ -15,8 +16,8 @@ use crate::{Datum, Type};
 /// The effort of loops between two polls of the host.
 const POLL_EVERY: u32 = 2048;
 
-/// The polls between two looks at memory, each of which takes a system call or two.
-const LOOK_EVERY: u32 = 64;
+/// A look at memory takes system calls, and no loop fills the headroom in this time.
+const LOOK_EVERY: Duration = Duration::from_micros(500);
 
 pub(crate) type Registers = SmallVec<[Datum; 16]>;
 
@@ -31,7 +32,7 @@ struct Machine<'a> {
     /// The grad mode before each region that is open.
     grad_modes: Vec<bool>,
     effort: u32,
-    polls: u32,
+    last_look: Option<Instant>,
 }
 
 struct Frame<'a> {
@@ -58,7 +59,7 @@ impl Code {
             values,
             grad_modes: Vec::new(),
             effort: 0,
-            polls: 0,
+            last_look: None,
         };
         let mut next = 0;
         while let Some(instruction) = self.instructions.get(next) {
@@ -138,9 +139,13 @@ impl Machine<'_> {
     /// Ends a long loop that the host interrupts, or that has all but filled the memory.
     #[cold]
     fn poll(&mut self) -> Result<()> {
-        (self.effort, self.polls) = (0, (self.polls + 1) % LOOK_EVERY);
-        if self.polls == 0 && memory::is_nearly_full() {
-            bail!(Memory: "this loop has run out of memory; take fewer steps, or use no_grad");
+        self.effort = 0;
+        if self.last_look.get_or_insert_with(Instant::now).elapsed() > LOOK_EVERY {
+            ensure!(
+                !memory::is_nearly_full(),
+                Memory: "this loop has run out of memory; take fewer steps, or keep less from each"
+            );
+            self.last_look = None;
         }
         self.host.poll()
     }
