@@ -145,7 +145,7 @@ impl Machine<'_> {
                 !memory::is_nearly_full(),
                 Memory: "this loop has run out of memory; take fewer steps, or keep less from each"
             );
-            self.last_look = None;
+            self.last_look = Some(Instant::now());
         }
         self.host.poll()
     }
